@@ -1,0 +1,80 @@
+"""One call of a program's `f`, in a process of its own."""
+
+import signal
+from contextlib import suppress
+from dataclasses import dataclass
+
+from azr_sandbox.forkserver import Exit
+from azr_sandbox.literals import read_value
+from azr_sandbox.pool import Flavour, Pool
+from azr_sandbox.syntax import ParseError
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one run may use. A program that sleeps for `cpu_seconds` is stopped too."""
+
+    cpu_seconds: float = 2.0
+    memory_mb: int = 1024
+
+    def __post_init__(self) -> None:
+        if not (0 < self.cpu_seconds <= 86_400 and 0 < self.memory_mb <= 1 << 30):
+            raise ValueError(f"limits must be positive and finite: {self}")
+
+
+@dataclass(frozen=True)
+class Call:
+    sources: tuple[str, ...]  # run in order, in one namespace
+    input: str  # known to be one argument list
+    literal: bool  # if not, the input is evaluated among the program's names
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: object
+    text: str
+    literal_input: str  # a literal for an input that was none, or "" if there is no such thing
+
+
+@dataclass(frozen=True)
+class Failed:
+    cause: str
+    reason: str
+    exception: str | None = None  # the bare class name, if the program raised
+
+
+def execute(pool: Pool, call: Call, limits: Limits, hash_seed: int = 0) -> Returned | Failed:
+    job = vars(call) | {"cpu_seconds": limits.cpu_seconds, "memory_bytes": limits.memory_mb << 20}
+    return _read_exit(pool.run(job, _flavour(call), hash_seed), limits)
+
+
+def _flavour(call: Call) -> Flavour:
+    text = "".join(call.sources) + call.input
+    if "import" not in text:
+        return "bare"
+    return "numpy" if "numpy" in text else "library"
+
+
+def _read_exit(ended: Exit, limits: Limits) -> Returned | Failed:
+    if ended.breach == "cpu":
+        return Failed("timeout", f"ran for more than {limits.cpu_seconds:g} s of CPU time")
+    if ended.breach == "blocked":
+        return Failed("timeout", f"was blocked for more than {limits.cpu_seconds:g} s")
+    match ended.report.decode(errors="replace").split("\0", 2):
+        case ["returned", text, literal_input] if ended.code == 0:
+            try:
+                return Returned(read_value(text), text, literal_input)
+            except ParseError as error:
+                return Failed("not_plain", f"the result cannot be read back: {error}")
+        case ["raised", name, message]:
+            return Failed("raised", f"raised {name}: {message}".removesuffix(": ")[:300], name)
+        case ["not_plain" | "forbidden" as cause, reason, _]:
+            return Failed(cause, reason[:300])
+        case ["memory", _, _]:
+            return Failed("memory", f"needed more than {limits.memory_mb} MB of memory")
+        case ["no_function", _, _]:
+            return Failed("no_function", "defines no function f")
+    how = f"status {ended.code}"
+    with suppress(ValueError):
+        how = signal.Signals(-ended.code).name
+    return Failed("crashed", f"ended with {how} and no result")

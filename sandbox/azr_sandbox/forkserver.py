@@ -1,0 +1,191 @@
+"""The pool's handle on one fork server: starting it, giving it a job, and the watchdog."""
+
+import marshal
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from azr_sandbox.values import MAX_CHARACTERS
+from azr_sandbox.worker.server import LENGTH_BYTES, STARTED, STATUS_BYTES
+
+# Loads the worker without running this package's __init__, to keep the server small.
+_BOOTSTRAP = """
+import sys
+package = sys.modules["azr_sandbox"] = type(sys)("azr_sandbox")
+package.__path__ = [sys.argv[1]]
+from azr_sandbox.worker.server import serve
+serve(int(sys.argv[2]))
+"""
+_MAX_REPORT_BYTES = 10 * MAX_CHARACTERS
+_START_SECONDS = 120
+_TICK_SECONDS = 0.05
+# However busy the machine is, a job that has not ended after this many times its limit is stuck.
+_STUCK_FACTOR, _STUCK_SECONDS = 100, 60
+_SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+Breach = Literal["cpu", "blocked", "output"]
+
+
+class WorkerLostError(Exception):
+    """The job did not get a fair run, through no fault of its own."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    """How a child ended."""
+
+    code: int  # negative for a signal
+    report: bytes
+    cpu_seconds: float
+    breach: Breach | None
+
+
+class ForkServer:
+    """Runs one job at a time, each in a fresh process. After `WorkerLostError`, close it."""
+
+    def __init__(self, settings: dict[str, Any], hash_seed: int) -> None:
+        job_fd, self._jobs = os.pipe()
+        self._reports, report_fd = os.pipe()
+        self._statuses, status_fd = os.pipe()
+        os.set_blocking(self._reports, False)
+        self._poll = select.poll()
+        self._poll.register(self._statuses, select.POLLIN)
+        theirs = [job_fd, report_fd, status_fd]
+        try:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-SsPB",
+                    "-Xutf8",
+                    "-c",
+                    _BOOTSTRAP,
+                    os.path.dirname(__file__),
+                    str(job_fd),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=[fd for fd in (*theirs, settings["ruleset_fd"]) if fd is not None],
+                cwd="/",
+                env=_environment(hash_seed),
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._close_pipes()
+            raise WorkerLostError(f"could not start a worker: {error}") from error
+        finally:
+            for fd in theirs:
+                os.close(fd)
+        self._greet(
+            settings | {"report_fd": report_fd, "status_fd": status_fd, "parent": os.getpid()}
+        )
+
+    def run(self, job: dict[str, Any]) -> Exit:
+        self._send(job)
+        report, breach = self._watch(job["cpu_seconds"])
+        code, cpu_seconds = self._read_status()
+        report += self._drain()
+        if not report.startswith(STARTED):
+            raise WorkerLostError("a worker ended before its job began")
+        if breach is None and (code == -signal.SIGPROF or cpu_seconds > job["cpu_seconds"]):
+            breach = "cpu"
+        if breach is None and -code in _SIGNALS_FROM_OUTSIDE:
+            raise WorkerLostError(f"a worker was killed by {signal.Signals(-code).name}")
+        return Exit(code, report.removeprefix(STARTED), cpu_seconds, breach)
+
+    def kill(self) -> None:
+        """End the server and its child. Another thread may call this during `run`."""
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        # With its pipes closed and its child gone, the server reaps the child and exits.
+        self._close_pipes()
+        with suppress(subprocess.TimeoutExpired):
+            if os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                self.kill()
+            self._process.wait(1)
+        self.kill()
+        self._process.wait()
+
+    def _greet(self, settings: dict[str, Any]) -> None:
+        assert self._process.stderr
+        with self._process.stderr as errors:
+            try:
+                self._send(settings)
+                if not self._poll.poll(1000 * _START_SECONDS):
+                    raise WorkerLostError("no answer")
+                self._read_status()
+            except WorkerLostError as error:
+                self.close()
+                cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise WorkerLostError(f"could not start a worker: {cause or error}") from None
+
+    def _watch(self, limit: float) -> tuple[bytes, Breach | None]:
+        """Wait for the child. Time spent waiting for a core does not count against it."""
+        report, asleep, began = b"", 0.0, time.monotonic()
+        breach: Breach | None = None
+        while not self._poll.poll(1000 * _TICK_SECONDS):
+            report += self._drain()
+            asleep += _TICK_SECONDS * _share_asleep(self._child)
+            if time.monotonic() - began > _STUCK_SECONDS + _STUCK_FACTOR * limit:
+                raise WorkerLostError("a worker stopped responding")
+            if breach is None and (asleep > limit or len(report) > _MAX_REPORT_BYTES):
+                breach = "blocked" if asleep > limit else "output"
+                with suppress(ProcessLookupError):
+                    os.kill(self._child, signal.SIGKILL)
+        return report, breach
+
+    def _send(self, message: dict[str, Any]) -> None:
+        body = marshal.dumps(message)
+        unsent = len(body).to_bytes(LENGTH_BYTES) + body
+        try:
+            while unsent:
+                unsent = unsent[os.write(self._jobs, unsent) :]
+        except BrokenPipeError:
+            raise WorkerLostError("a worker died") from None
+
+    def _read_status(self) -> tuple[int, float]:
+        """How the last child ended. The same record names the next one."""
+        record = os.read(self._statuses, STATUS_BYTES)
+        if not record:
+            raise WorkerLostError("a worker died")
+        child, status, cpu_seconds = record.split()
+        self._child = int(child)
+        return os.waitstatus_to_exitcode(int(status)), float(cpu_seconds)
+
+    def _drain(self) -> bytes:
+        try:
+            return os.read(self._reports, _MAX_REPORT_BYTES)
+        except BlockingIOError:
+            return b""
+
+    def _close_pipes(self) -> None:
+        for fd in (self._statuses, self._reports, self._jobs):
+            os.close(fd)
+
+
+def _environment(hash_seed: int) -> dict[str, str]:
+    environment = {"PYTHONHASHSEED": str(hash_seed), "TZ": "UTC", "LC_ALL": "C"}
+    environment |= dict.fromkeys(
+        ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"
+    )
+    if "LD_LIBRARY_PATH" in os.environ:  # some interpreters need it to start; the server drops it
+        environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+    return environment
+
+
+def _share_asleep(pid: int) -> float:
+    try:
+        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+    except (OSError, IndexError):
+        return 0.1  # with no way to tell, allow ten times the limit by the wall clock
+    return float(state == b"S")

@@ -1,0 +1,138 @@
+"""Fork servers shared between threads: started on demand, replaced when they die."""
+
+import os
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from typing import Any, Literal
+
+from azr_sandbox import confinement
+from azr_sandbox.forkserver import Exit, ForkServer, WorkerLostError
+
+LAYERS = ("writes", "reads", "network", "processes", "signals", "memory")
+
+# What a server has loaded before it forks. Most programs import nothing, and fork fastest so.
+Flavour = Literal["bare", "library", "numpy", "probe"]
+
+_ATTEMPTS = 5
+_SPARE_SERVERS = 48  # idle ones kept for other flavours and hash seeds
+
+
+class SandboxError(RuntimeError):
+    """A fault of the sandbox's own, which says nothing about the program."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class Pool:
+    """Runs up to `workers` jobs at once. `layers` says which kernel layers the self-test found."""
+
+    def __init__(self, workers: int, kernel: bool) -> None:
+        self._slots = threading.BoundedSemaphore(workers)
+        self._max_idle = 2 * workers + _SPARE_SERVERS
+        self._lock = threading.Lock()
+        self._idle: dict[ForkServer, tuple[Flavour, int]] = {}  # least recently used first
+        self._busy: set[ForkServer] = set()
+        self._closed = False
+        self._readable = confinement.readable_paths()
+        self._ruleset = None
+        self._filters = (b"", b"")
+        if kernel and sys.platform == "linux":
+            with suppress(OSError):
+                self._ruleset = confinement.file_rules(self._readable)
+            with suppress(OSError):
+                self._filters = confinement.syscall_filters()
+        self.layers = self._self_test()
+
+    def run(self, job: dict[str, Any], flavour: Flavour, hash_seed: int = 0) -> Exit:
+        """Run a job in a fresh process, again if its worker is lost."""
+        with self._slots:
+            for _ in range(_ATTEMPTS):
+                try:
+                    return self._run_once(job, (flavour, hash_seed))
+                except WorkerLostError as error:
+                    cause = error
+                    self._discard_idle((flavour, hash_seed))  # what killed one may have killed all
+            raise SandboxError(f"{cause} ({_ATTEMPTS} attempts)")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for server in self._busy:
+                server.kill()
+        self._discard_idle()
+        if self._ruleset:
+            self._ruleset.close()
+
+    def _run_once(self, job: dict[str, Any], key: tuple[Flavour, int]) -> Exit:
+        server = self._take(key)
+        try:
+            ended = server.run(job)
+        except BaseException:
+            with self._lock:
+                self._busy.remove(server)
+            server.kill()
+            server.close()
+            raise
+        self._give_back(server, key)
+        return ended
+
+    def _take(self, key: tuple[Flavour, int]) -> ForkServer:
+        with self._lock:
+            if self._closed:
+                raise SandboxError("the sandbox is closed")
+            server = next((s for s in reversed(self._idle) if self._idle[s] == key), None)
+            if server:
+                del self._idle[server]
+        server = server or ForkServer(self._settings(key[0]), hash_seed=key[1])
+        with self._lock:
+            self._busy.add(server)
+        return server
+
+    def _give_back(self, server: ForkServer, key: tuple[Flavour, int]) -> None:
+        with self._lock:
+            self._busy.remove(server)
+            self._idle[server] = key
+            if not self._closed and len(self._idle) <= self._max_idle:
+                return
+            oldest = next(iter(self._idle))
+            del self._idle[oldest]
+        oldest.close()
+
+    def _discard_idle(self, key: tuple[Flavour, int] | None = None) -> None:
+        with self._lock:
+            servers = [server for server, its_key in self._idle.items() if key in (None, its_key)]
+            for server in servers:
+                del self._idle[server]
+        for server in servers:
+            server.close()
+
+    def _settings(self, flavour: Flavour) -> dict[str, Any]:
+        return {
+            "flavour": flavour,
+            "readable": self._readable,
+            "packages": confinement.numpy_home(),
+            "kernel": bool(self._ruleset or self._filters[0]),
+            "ruleset_fd": self._ruleset.fileno() if self._ruleset else None,
+            "server_filter": self._filters[0],
+            "child_filter": self._filters[1],
+        }
+
+    def _self_test(self) -> dict[str, bool]:
+        """Keep the strongest confinement under which a worker runs, and see what it stops."""
+        ruleset, filters, unfiltered = self._ruleset, self._filters, (b"", b"")
+        options = [(ruleset, filters), (None, filters), (ruleset, unfiltered), (None, unfiltered)]
+        with tempfile.NamedTemporaryFile(prefix="azr-probe-") as scratch:
+            job = {"file": scratch.name, "cpu_seconds": 5.0, "memory_bytes": 256 << 20}
+            for self._ruleset, self._filters in dict.fromkeys(options):
+                try:
+                    held = self.run(job, "probe").report.decode().split()
+                except SandboxError as error:
+                    cause = error
+                else:
+                    self._discard_idle()
+                    return {layer: layer in held for layer in LAYERS}
+        raise cause

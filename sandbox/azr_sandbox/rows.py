@@ -1,0 +1,92 @@
+"""What the verifier is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self
+
+KINDS = ("run", "code_i", "code_o", "code_e", "code_f")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A task to validate (`kind="run"`), or a task and an answer to grade.
+
+    Only `code_f` takes more than one pair. Without `outputs`, the program is run to get them.
+    """
+
+    kind: str
+    program: str = ""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    answer: str = ""
+
+    @classmethod
+    def from_mapping(cls, fields: Mapping[str, Any]) -> Self:
+        """Read a row of `azr grade`. Raises ValueError, naming the field, if it is malformed."""
+        kind = fields.get("kind")
+        if kind not in KINDS:
+            raise ValueError(f"'kind' must be one of {', '.join(KINDS)}, not {kind!r:.40}")
+        program, answer = _text(fields, "program"), _text(fields, "answer")
+        inputs, outputs = (_texts(fields, name, kind == "code_f") for name in ("input", "output"))
+        present = {
+            "program": program is not None,
+            "input": bool(inputs),
+            "answer": answer is not None,
+        }
+        needed = (
+            ["program", "input"] if kind == "run" or not outputs else _NEEDED_BESIDE_OUTPUT[kind]
+        )
+        for name in needed if kind == "run" else [*needed, "answer"]:
+            if not present[name]:
+                raise ValueError(f"a {kind} row needs '{name}'")
+        if inputs and outputs and len(inputs) != len(outputs):
+            raise ValueError(f"there are {len(inputs)} inputs but {len(outputs)} outputs")
+        return cls(kind, program or "", inputs, outputs, answer or "")
+
+
+_NEEDED_BESIDE_OUTPUT = {"code_i": ["program"], "code_o": [], "code_e": [], "code_f": ["input"]}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`error` is a fault of ours or a task without a label. It is never a wrong answer."""
+
+    verdict: Literal["valid", "invalid", "correct", "wrong", "error"]
+    reason: str
+    cause: str | None = None  # the reason in one word, for counting
+    output: str | None = None  # of a valid task
+    literal_input: str | None = None  # of a valid task, if a literal can stand for its input
+
+    def to_dict(self) -> dict[str, str]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+class Verifier(Protocol):
+    """Gives verdicts, on up to `workers` threads at once."""
+
+    workers: int
+    layers: dict[str, bool]
+
+    def grade(self, row: Row | Mapping[str, Any]) -> Verdict: ...
+
+    def close(self) -> None: ...
+
+
+def _text(fields: Mapping[str, Any], name: str) -> str | None:
+    return None if fields.get(name) is None else _as_text(fields[name], name)
+
+
+def _texts(fields: Mapping[str, Any], name: str, may_be_many: bool) -> tuple[str, ...]:
+    many = fields.get(f"{name}s") if may_be_many else None
+    if many is None:
+        one = _text(fields, name)
+        return () if one is None else (one,)
+    if not isinstance(many, list | tuple):
+        raise ValueError(f"'{name}s' must be a list")
+    return tuple(_as_text(item, f"{name}s") for item in many)
+
+
+def _as_text(value: object, name: str) -> str:
+    if isinstance(value, str | int | float):
+        return str(value)
+    raise ValueError(f"'{name}' must be Python source in a string, not {type(value).__name__}")

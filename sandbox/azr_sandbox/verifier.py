@@ -1,0 +1,179 @@
+"""The rules that turn runs into verdicts. Every reward comes from here.
+
+Expected outputs stay in this process: a worker gets a program and an input, and its result is
+compared here, as plain data.
+"""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from azr_sandbox.execution import Call, Failed, Limits, Returned, execute
+from azr_sandbox.literals import read_arguments, read_value
+from azr_sandbox.pool import Pool, SandboxError
+from azr_sandbox.programs import forbidden_use, import_statements, may_depend_on_hashing
+from azr_sandbox.rows import Row, Verdict
+from azr_sandbox.syntax import ParseError, parse_argument_list, parse_program
+from azr_sandbox.values import same
+
+# Each further seed halves the chance of missing the order of a two-element set.
+HASH_SEEDS = 16
+# Answers get more time than tasks, so that the true answer to a slow task is never too slow.
+ANSWER_TIME_FACTOR = 2
+
+_CORRECT = Verdict("correct", "matches the expected result")
+
+
+class _UnlabelledError(Exception):
+    """The row gives no readable output, and its program yields none."""
+
+
+class Rules:
+    def __init__(self, pool: Pool, limits: Limits) -> None:
+        self._pool = pool
+        self._task_limits = limits
+        self._answer_limits = replace(limits, cpu_seconds=limits.cpu_seconds * ANSWER_TIME_FACTOR)
+
+    def judge(self, row: Row) -> Verdict:
+        rule = {
+            "run": self._validate,
+            "code_i": self._grade_input,
+            "code_o": self._grade_output,
+            "code_e": self._grade_error,
+            "code_f": self._grade_function,
+        }[row.kind]
+        try:
+            return rule(row)
+        except SandboxError as error:
+            return Verdict("error", str(error), "sandbox")
+        except _UnlabelledError as error:
+            return Verdict("error", f"the task has no usable output: {error}", "unlabelled")
+
+    def _validate(self, row: Row) -> Verdict:
+        program, given = row.program, row.inputs[0]
+        first = self._run([program], given, self._task_limits)
+        if isinstance(first, Failed):
+            return Verdict("invalid", first.reason, first.cause)
+        hashing_matters = may_depend_on_hashing(parse_program(program), parse_argument_list(given))
+        call = Call((program,), given, _is_literal(given))
+        for hash_seed in range(1, HASH_SEEDS if hashing_matters else 2):
+            again = execute(self._pool, call, self._task_limits, hash_seed)
+            if isinstance(again, Failed) and again.cause == "timeout":
+                return Verdict("invalid", again.reason, again.cause)
+            if not _returns(again, first.value):
+                return Verdict("invalid", "the result differs between runs", "nondeterministic")
+        literal_input = given if call.literal else self._literal_stand_in(program, first)
+        return Verdict(
+            "valid", "runs, and gives the same result each time", None, first.text, literal_input
+        )
+
+    def _literal_stand_in(self, program: str, result: Returned) -> str | None:
+        """A literal loses aliasing and subclasses, so see that it gives the same result."""
+        literal = result.literal_input
+        if literal and _is_literal(literal):
+            if _returns(self._run([program], literal, self._task_limits), result.value):
+                return literal
+        return None
+
+    def _grade_output(self, row: Row) -> Verdict:
+        expected = self._expected(row, 0)
+        try:
+            answer = read_value(row.answer)
+        except ParseError as error:
+            return Verdict("wrong", f"the answer is not a literal value: {error}", "not_literal")
+        return (
+            _CORRECT
+            if same(answer, expected)
+            else Verdict("wrong", "the value differs", "mismatch")
+        )
+
+    def _grade_input(self, row: Row) -> Verdict:
+        expected = self._expected(row, 0)
+        try:
+            read_arguments(row.answer)
+        except ParseError as error:
+            return Verdict(
+                "wrong", f"the answer is not a list of literal arguments: {error}", "not_literal"
+            )
+        return _compare(self._run([row.program], row.answer, self._answer_limits), expected)
+
+    def _grade_function(self, row: Row) -> Verdict:
+        sources = [row.answer]
+        with suppress(ParseError):  # the solver never saw the program's imports
+            sources[:0] = import_statements(parse_program(row.program))
+        expected = [self._expected(row, index) for index in range(len(row.inputs))]
+        for number, (given, output) in enumerate(zip(row.inputs, expected, strict=True), 1):
+            verdict = _compare(self._run(sources, given, self._answer_limits), output)
+            if verdict.verdict == "wrong":
+                return replace(
+                    verdict, reason=f"pair {number} of {len(expected)}: {verdict.reason}"
+                )
+        return _CORRECT
+
+    def _grade_error(self, row: Row) -> Verdict:
+        if row.outputs:
+            expected = row.outputs[0]
+        elif isinstance(
+            result := self._run([row.program], row.inputs[0], self._task_limits), Returned
+        ):
+            expected = "NoError"
+        elif result.exception:
+            expected = result.exception
+        else:
+            raise _UnlabelledError(result.reason)
+        if not _class_name(expected):
+            raise _UnlabelledError("it names no exception")
+        if _class_name(row.answer) == _class_name(expected):
+            return _CORRECT
+        return Verdict("wrong", "the exception differs", "mismatch")
+
+    def _expected(self, row: Row, index: int) -> object:
+        """The row's output or, where that is a repr that we cannot read, the program's."""
+        with suppress(ParseError, IndexError):
+            return read_value(row.outputs[index])
+        if not row.inputs:
+            raise _UnlabelledError("it is not a literal")
+        verdict = self._validate(Row("run", row.program, (row.inputs[index],)))
+        if verdict.output is None:
+            raise _UnlabelledError(verdict.reason)
+        return read_value(verdict.output)
+
+    def _run(self, sources: list[str], given: str, limits: Limits) -> Returned | Failed:
+        try:
+            trees = [parse_program(source) for source in sources]
+        except ParseError as error:
+            return Failed("syntax", f"the program does not parse: {error}")
+        try:
+            arguments = parse_argument_list(given)
+        except ParseError as error:
+            return Failed("syntax", f"the input does not parse: {error}")
+        if reason := forbidden_use(*trees, arguments):
+            return Failed("forbidden", reason)
+        return execute(self._pool, Call(tuple(sources), given, _is_literal(given)), limits)
+
+
+def _is_literal(given: str) -> bool:
+    try:
+        read_arguments(given)
+    except ParseError:
+        return False
+    return True
+
+
+def _returns(result: Returned | Failed, expected: object) -> bool:
+    return isinstance(result, Returned) and same(result.value, expected)
+
+
+def _compare(result: Returned | Failed, expected: object) -> Verdict:
+    if isinstance(result, Failed):
+        return Verdict("wrong", result.reason, result.cause)
+    return (
+        _CORRECT
+        if same(result.value, expected)
+        else Verdict("wrong", "the result differs", "mismatch")
+    )
+
+
+def _class_name(text: str) -> str:
+    """`json.decoder.JSONDecodeError: bad` and `jsondecodeerror` name the same class."""
+    return re.split(r"[\s:]", text.strip(), maxsplit=1)[0].rpartition(".")[2].lower()

@@ -1,0 +1,137 @@
+"""Calling a program's `f` in this process, and reporting what came of it.
+
+A program can write its own report. That earns it nothing: it does not know the expected answer,
+and no report can blame the sandbox.
+"""
+
+from __future__ import annotations
+
+import builtins
+import gc
+import os
+import sys
+import time
+
+from azr_sandbox.values import NotPlainError, render, render_arguments
+from azr_sandbox.worker import floor
+from azr_sandbox.worker.imports import PURE_MODULES, PURE_SYS, is_allowed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+Module = type(sys)
+
+_CLOCKS = (
+    "asctime", "clock_gettime", "clock_gettime_ns", "ctime", "gmtime", "localtime", "monotonic",
+    "monotonic_ns", "perf_counter", "perf_counter_ns", "process_time", "process_time_ns", "sleep",
+    "thread_time", "thread_time_ns", "time", "time_ns",
+)  # fmt: skip
+_OS_STATE = ("getpid", "getppid", "times", "urandom", "getrandom", "uname", "mkfifo", "mknod")
+
+
+class FunctionRunner:
+    """Made once in the server, so that a child has little left to do."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._report_fd: int = settings["report_fd"]
+        self._readable: list[str] = settings["readable"]
+        self._may_import: bool = settings["flavour"] != "bare"
+        if self._may_import:
+            for name in sorted(PURE_MODULES):
+                __import__(name)
+        if settings["flavour"] == "numpy":
+            sys.path += settings["packages"]
+            __import__("numpy")
+            del sys.path[-len(settings["packages"]) :]
+        self._remove_clocks_and_entropy()
+        self._sys = Module("sys")
+        vars(self._sys).update({name: getattr(sys, name) for name in PURE_SYS})
+        self._builtins = vars(builtins) | {
+            "__import__": self._import,
+            "open": self._forbidden("opening a file"),
+            "exit": sys.exit,
+            "quit": sys.exit,
+        }
+        self._program = sys.modules["program"] = Module("program")
+        vars(self._program)["__builtins__"] = self._builtins
+        self._literal_names = {"inf": float("inf"), "nan": float("nan"), "math": Module("math")}
+        vars(self._literal_names["math"]).update(inf=float("inf"), nan=float("nan"))
+        compile("def f(): pass", "<warm-up>", "exec")  # the first call builds the syntax tables
+
+    def run(self, job: dict[str, Any]) -> NoReturn:
+        floor.watch(self._readable, self._forbid)
+        try:
+            self._call(job)
+        except MemoryError:
+            pass  # reported below, once the frames that hold the memory are gone
+        except BaseException as error:
+            self._report("raised", type(error).__name__, _message(error))
+        vars(self._program).clear()
+        self._report("memory")
+
+    def _call(self, job: dict[str, Any]) -> NoReturn:
+        names = vars(self._program)
+        for source in job["sources"]:
+            exec(compile(source, "<program>", "exec", dont_inherit=True), names)
+        if not callable(function := names.get("f")):
+            self._report("no_function")
+        scope = self._literal_names if job["literal"] else names
+        args, kwargs = eval(f"(lambda *args, **kwargs: (args, kwargs))({job['input']}\n)", scope)
+        try:
+            # Written before the call, which may change its arguments.
+            literal_input = "" if job["literal"] else render_arguments(args, kwargs)
+        except NotPlainError:
+            literal_input = ""
+        value = function(*args, **kwargs)
+        try:
+            self._report("returned", render(value), literal_input)
+        except NotPlainError as error:
+            self._report("not_plain", str(error))
+
+    def _report(self, status: str, text: str = "", extra: str = "") -> NoReturn:
+        unsent = f"{status}\0{text}\0{extra}".encode(errors="backslashreplace")
+        while unsent:
+            unsent = unsent[os.write(self._report_fd, unsent) :]
+        os._exit(0)
+
+    def _forbid(self, reason: str) -> NoReturn:
+        # Ending the process, rather than raising, leaves the program nothing to catch.
+        self._report("forbidden", reason[:200])
+
+    def _forbidden(self, act: str) -> Any:
+        return lambda *args, **kwargs: self._forbid(f"{act} is not allowed")
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        if type(fromlist) is list and not fromlist and globals is locals is not None:
+            # C code, such as strptime, loads a helper this way and takes it from sys.modules.
+            __import__(name)
+            return None
+        if level or not (self._may_import and is_allowed(name)):
+            self._forbid(f"importing {name} is not allowed")
+        return self._sys if name == "sys" else __import__(name, None, None, fromlist)
+
+    def _remove_clocks_and_entropy(self) -> None:
+        """Allowed modules hold references to these, and two runs can agree by chance."""
+        clock = self._forbidden("reading the clock")
+        vars(time).update(dict.fromkeys(_CLOCKS, clock))
+        for module in (os, sys.modules["posix"]):
+            vars(module).update(dict.fromkeys(_OS_STATE, self._forbidden("using the system")))
+        if random := sys.modules.get("random"):
+            vars(random).update(
+                dict.fromkeys([*random.__all__, "_inst"], self._forbidden("randomness"))
+            )
+        if datetime := sys.modules.get("datetime"):
+            # A built-in type's attributes are read-only, except through the dict behind them.
+            gc.get_referents(vars(datetime.date))[0].update(today=clock)
+            gc.get_referents(vars(datetime.datetime))[0].update(now=clock, utcnow=clock)
+            sys._clear_type_cache()
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)[:200]
+    except BaseException:
+        return ""
