@@ -63,7 +63,7 @@ def _read(node: ast.expr | None, depth: int) -> Any:
             return bytearray(content)
         case ast.Call(ast.Name("complex"), [real, imaginary], []):
             return complex(_read_number(real), _read_number(imaginary))
-        case ast.BinOp(real, ast.Add() | ast.Sub() as sign, ast.Constant(complex(imaginary))):
+        case ast.BinOp(real, ast.Add() | ast.Sub() as sign, ast.Constant(complex() as imaginary)):
             first = _read_number(real)
             if not isinstance(first, complex):
                 return first + imaginary if isinstance(sign, ast.Add) else first - imaginary

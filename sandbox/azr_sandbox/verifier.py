@@ -70,10 +70,10 @@ class Rules:
     def _literal_stand_in(self, program: str, result: Returned) -> str | None:
         """A literal loses aliasing and subclasses, so see that it gives the same result."""
         literal = result.literal_input
-        if literal and _is_literal(literal):
-            if _returns(self._run([program], literal, self._task_limits), result.value):
-                return literal
-        return None
+        if not (literal and _is_literal(literal)):
+            return None
+        again = self._run([program], literal, self._task_limits)
+        return literal if _returns(again, result.value) else None
 
     def _grade_output(self, row: Row) -> Verdict:
         expected = self._expected(row, 0)

@@ -28,13 +28,14 @@ _MAX_OPEN_FILES = 64
 def serve(job_fd: int) -> NoReturn:
     settings = _receive(job_fd)
     os.environ.pop("LD_LIBRARY_PATH", None)
-    kernel_class = None
-    if settings["kernel"]:
-        from azr_sandbox.worker.kernel import Kernel as kernel_class  # noqa: N813
     runner = _make_runner(settings)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _die_with(settings["parent"])
-    kernel = kernel_class and kernel_class(settings["server_filter"], settings["child_filter"])
+    kernel = None
+    if settings["kernel"]:  # without it, ctypes stays out of a program's reach
+        from azr_sandbox.worker.kernel import Kernel
+
+        kernel = Kernel(settings["server_filter"], settings["child_filter"])
     os.dup2(1, 2)  # the pool has listened to stderr only for errors at start
     gc.freeze()
 

@@ -1,0 +1,68 @@
+"""Starting the parts that training and seeding share."""
+
+import asyncio
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from azr.config.schema import Config, SandboxConfig
+from azr.episode import Progress
+from azr.tasks.encoding import Encoder
+from azr.tasks.player import Player
+from azr.tasks.styles import make_style
+from azr_sandbox import Limits, Sandbox
+from azr_sandbox.rows import Verifier
+
+if TYPE_CHECKING:
+    from azr.model.policy import Policy
+    from azr.sampler.torch_sampler import TorchSampler
+
+T = TypeVar("T")
+
+
+def start_verifier(config: SandboxConfig, progress: Progress | None = None) -> Verifier:
+    verifier = Sandbox(workers=config.workers, limits=Limits(config.cpu_seconds, config.memory_mb))
+    missing = [layer for layer, holds in verifier.layers.items() if not holds]
+    if missing and progress:
+        progress.warn(
+            f"This kernel does not confine model code in: {', '.join(missing)}. "
+            "Only the sandbox's portable checks guard those."
+        )
+    return verifier
+
+
+def start_model(
+    config: Config, verifier: Verifier, progress: Progress, stack: ExitStack
+) -> "tuple[Policy, TorchSampler, Player]":
+    progress.phase("loading")
+    from azr.model.policy import Policy  # torch takes seconds to import
+    from azr.sampler.torch_sampler import TorchSampler
+
+    policy = Policy.load(config.model)
+    progress.say(
+        f"Loaded {config.model.path} on {policy.device}, computing in {policy.precision_name}."
+    )
+    sampler = stack.enter_context(closing(TorchSampler(policy, config.sampler.cache_tokens)))
+    style = make_style(config.prompt, Encoder(policy.tokenizer, policy.end_tokens))
+    return policy, sampler, Player(config, style, verifier, policy.context_tokens)
+
+
+def run_to_end(work: Coroutine[Any, Any, T], verifier: Verifier) -> T:
+    """`asyncio.run` with a thread for each sandbox worker. Works inside Jupyter's loop too."""
+
+    def run() -> T:
+        with asyncio.Runner() as runner:
+            runner.get_loop().set_default_executor(
+                ThreadPoolExecutor(verifier.workers, "azr-grader")
+            )
+            return runner.run(work)
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(run).result()
+    return run()

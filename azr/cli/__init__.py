@@ -1,0 +1,62 @@
+"""The `azr` command. Each subcommand is a thin module that imports its work when it runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from azr.cli import check, grade, seed, train
+from azr.errors import UserError
+from azr.text import printable
+from azr_sandbox import SandboxError
+
+COMMANDS = {"train": train, "seed": seed, "check": check, "grade": grade}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        return _run(sys.argv[1:] if arguments is None else list(arguments))
+    except UserError as error:
+        return _fail(str(error), 2)
+    except SandboxError as error:
+        return _fail(f"The sandbox failed: {error}", 1)
+    except KeyboardInterrupt:
+        return _fail(
+            "Interrupted. A training run resumes from its last checkpoint when started again.", 1
+        )
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _run(arguments: list[str]) -> int:
+    parser = _Parser(prog="azr", description="Train a language model to reason with no human data.")
+    parser.add_argument("--version", action="version", version=f"azr {version('azr')}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, module in COMMANDS.items():
+        summary = (module.__doc__ or "").partition("\n")[0]
+        layout = argparse.RawDescriptionHelpFormatter
+        module.add_arguments(
+            subparsers.add_parser(
+                name, help=summary, description=module.__doc__, formatter_class=layout
+            )
+        )
+    if not arguments or arguments[0] not in COMMANDS:
+        parser.parse_args(arguments[:1])  # prints help, the version or the mistake
+    # Intermixed, so that flags may stand between overrides.
+    options = subparsers.choices[arguments[0]].parse_intermixed_args(arguments[1:])
+    COMMANDS[arguments[0]].run(options)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"azr: {printable(message)}", file=sys.stderr)
+    return status

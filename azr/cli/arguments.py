@@ -1,0 +1,44 @@
+"""Arguments that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from azr.errors import UserError
+
+if TYPE_CHECKING:
+    from azr.config.schema import SandboxConfig
+
+
+def add_overrides(parser: ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
+    parser.add_argument(
+        "--config-dir", metavar="DIR", help="a folder with your own experiment/ or recipe/ files"
+    )
+
+
+def add_sandbox_overrides(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "overrides", nargs="*", metavar="sandbox.key=value", help="such as sandbox.cpu_seconds=10"
+    )
+
+
+def refuse_unread(overrides: list[str], read: tuple[str, ...], command: str) -> None:
+    """A key that a command would not read is a mistake, and never ignored."""
+    from azr.config.compose import key_of
+
+    for key in map(key_of, overrides):
+        if not key.startswith(read):
+            raise UserError(f"{key} has no effect on `{command}`. Leave it out.")
+
+
+def sandbox_config(options: Namespace, command: str) -> "SandboxConfig":
+    """The schema's limits, not those of an experiment that is tuned for speed."""
+    from azr.config.compose import compose, key_of
+    from azr.config.schema import Config, SandboxConfig
+
+    if not options.overrides:
+        return SandboxConfig()
+    given = compose(Config, options.overrides).sandbox
+    refuse_unread(options.overrides, ("sandbox.",), command)
+    names = (key_of(override).removeprefix("sandbox.") for override in options.overrides)
+    return SandboxConfig(**{name: getattr(given, name) for name in names})

@@ -1,0 +1,67 @@
+"""Make seed buffers: one file of tasks for each kind.
+
+keys, beside those of `azr train` that decide how tasks are proposed:
+  output=DIR               where the files go (runs/seeds)
+  source=model|generator   the model, starting from the identity function, or our grammar (model)
+  count=N                  rows per kind (256)
+  difficulty=N             the most operations in a generator program (3)
+
+examples:
+  azr seed source=generator count=512 difficulty=4 output=my-seeds
+  azr train selfplay.seeds=my-seeds
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from azr.cli.arguments import add_overrides, refuse_unread
+
+_READ = (
+    "experiment",
+    "recipe",
+    "output",
+    "source",
+    "count",
+    "run.seed",
+    "sandbox.",
+    "selfplay.kinds",
+    "selfplay.buffer.max_per_shape",
+    "selfplay.proposer.inputs",
+)
+_READ_BY_SOURCE = {
+    "generator": ("difficulty",),
+    "model": (
+        "model.",
+        "prompt.",
+        "sampler",
+        "selfplay.patience",
+        *(
+            f"selfplay.proposer.{key}"
+            for key in (
+                "prompts",
+                "samples",
+                "examples",
+                "max_tokens",
+                "single_function",
+                "banned_imports",
+            )
+        ),
+    ),
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_overrides(parser)
+
+
+def run(options: Namespace) -> None:
+    from azr.config.compose import compose
+    from azr.config.schema import SeedConfig
+    from azr.seeding import run_seeding
+
+    config = compose(SeedConfig, options.overrides, options.config_dir)
+    refuse_unread(
+        options.overrides,
+        _READ + _READ_BY_SOURCE[config.source],
+        f"azr seed source={config.source}",
+    )
+    print(*run_seeding(config), sep="\n")

@@ -1,0 +1,1 @@
+"""The typed schema, its checks, and composition by Hydra."""

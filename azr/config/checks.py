@@ -1,0 +1,74 @@
+"""Checks of a config's values: each key's own rules, and those that span keys."""
+
+import difflib
+import math
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import Field, fields, is_dataclass
+from typing import Any
+
+from azr.config.schema import Config
+from azr.errors import UserError
+
+_BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
+
+
+def options(section: Any, prefix: str = "") -> Iterator[tuple[str, "Field[Any]", Any]]:
+    """Each dotted key of a config, with its field and its value."""
+    for field in fields(section):
+        value = getattr(section, field.name)
+        if is_dataclass(value):
+            yield from options(value, f"{prefix}{field.name}.")
+        else:
+            yield f"{prefix}{field.name}", field, value
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a mistyped word to the likeliest known one."""
+    known = list(known)
+    last = word.rpartition(".")[2]
+    # A near miss, else the same name in another section, else anything alike.
+    close = difflib.get_close_matches(word, known, cutoff=0.85)
+    close = close or [name for name in known if name.rpartition(".")[2] == last]
+    close = close or difflib.get_close_matches(word, known, cutoff=0.5)
+    if close:
+        return f"Did you mean {close[0]}?"
+    return (
+        f"Choose from {', '.join(known)}."
+        if len(known) < 12
+        else "`azr train --dry-run` lists the keys."
+    )
+
+
+def check(config: Config) -> None:
+    for key, field, value in options(config):
+        for item in value if isinstance(value, list) else [value]:
+            _check_value(key, field, item)
+    selfplay = config.selfplay
+    if not selfplay.kinds or len(set(selfplay.kinds)) < len(selfplay.kinds):
+        raise UserError("selfplay.kinds must name at least one kind, and none twice.")
+    if len(config.learner.betas) != 2 or not all(0 <= beta < 1 for beta in config.learner.betas):
+        raise UserError("learner.betas must be two numbers from 0 to below 1, such as [0.9,0.99].")
+    if (selfplay.solver.estimates or selfplay.solver.samples) < 2:
+        raise UserError(
+            "With one answer, every task is always or never solved, and the proposer learns "
+            "nothing. "
+            "Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
+        )
+    if config.prompt.chat and config.prompt.style == "plain":
+        raise UserError(
+            "prompt.chat=true needs prompt.style=think: the plain style has no chat template."
+        )
+
+
+def _check_value(key: str, field: "Field[Any]", value: Any) -> None:
+    rules = field.metadata
+    if isinstance(value, float) and not math.isfinite(value):
+        raise UserError(f"{key} must be a finite number, not {value}.")
+    if isinstance(value, list | dict) or value == "":
+        raise UserError(f"{key} cannot hold {value!r}.")
+    if "choices" in rules and value not in rules["choices"]:
+        raise UserError(f"{key} cannot be {value!r}. {nearest(value, rules['choices'])}")
+    for rule, holds in _BOUNDS.items():
+        if rule in rules and value is not None and not holds(value, rules[rule]):
+            raise UserError(f"{key} must be {rule.replace('_', ' ')} {rules[rule]}, not {value}.")

@@ -1,0 +1,117 @@
+"""From `key=value` overrides to a checked config, by Hydra. Every mistake gets a line or two."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+from hydra import compose as hydra_compose
+from hydra import initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from omegaconf import OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from azr.bundled import bundled
+from azr.config.checks import check, nearest, options
+from azr.config.schema import Config
+from azr.errors import UserError
+
+C = TypeVar("C", bound=Config)
+
+GROUPS = ("experiment", "recipe", "sampler")
+
+OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative)), replace=True)
+
+
+def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = None) -> C:
+    """Later wins: the schema's defaults, the recipe, the experiment, the overrides."""
+    types = {key: field.type for key, field, _ in options(schema())}
+    folders = [bundled("configs"), *([_existing(config_dir)] if config_dir else [])]
+    arguments = [_for_hydra(override, types, folders) for override in overrides]
+    if config_dir:
+        arguments.append(f"hydra.searchpath=[{_quoted(f'file://{folders[1]}')}]")
+    with _explained(types), _own_hydra():
+        ConfigStore.instance().store(name="azr_schema", node=schema)
+        composed = hydra_compose("azr", arguments, return_hydra_config=True)
+        chosen = composed.hydra.runtime.choices
+        composed.experiment, composed.recipe = chosen.experiment, chosen.recipe
+        with open_dict(composed):
+            del composed["hydra"]
+        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), composed))
+    assert isinstance(config, schema)
+    check(config)
+    return config
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+").strip()
+
+
+def _existing(config_dir: str) -> Path:
+    if not Path(config_dir).is_dir():
+        raise UserError(f"--config-dir: there is no folder {config_dir}.")
+    return Path(config_dir).resolve()
+
+
+def _for_hydra(override: str, types: dict[str, object], folders: list[Path]) -> str:
+    """Check an override's key, and quote a value that Hydra's grammar would split or refuse."""
+    key, (_, equals, value) = key_of(override), override.partition("=")
+    if not equals:
+        raise UserError(f"{override!r} is not an override. Write key=value, such as run.steps=10.")
+    if key in GROUPS:
+        choices = sorted(file.stem for folder in folders for file in (folder / key).glob("*.yaml"))
+        if value not in choices:
+            raise UserError(f"There is no {key} {value!r}. {nearest(value, choices)}")
+    elif key not in types:
+        raise UserError(f"There is no config key {key}. {nearest(key, [*types, *GROUPS])}")
+    elif not value.startswith(("'", '"', "[")):
+        if types[key] == list[str]:
+            value = f"[{_quoted(value)}]"
+        elif types[key] is str or (types[key] == str | None and value != "null"):
+            value = _quoted(value)
+    return f"{key}={value}"
+
+
+def _quoted(text: str) -> str:
+    return "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text) + "'"
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Compose from our folder, and hand a calling Hydra application its own state back."""
+    theirs = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(bundled("configs")), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = theirs
+
+
+@contextmanager
+def _explained(types: dict[str, object]) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause: BaseException = error
+        while not isinstance(cause, OmegaConfBaseException) and (
+            cause.__cause__ or cause.__context__
+        ):
+            cause = cause.__cause__ or cause.__context__ or cause
+        key = getattr(cause, "full_key", None)
+        if (
+            key
+            and key.partition("[")[0] not in types
+            and isinstance(cause, KeyError | AttributeError)
+        ):
+            raise UserError(f"There is no config key {key}. {nearest(key, types)}") from None
+        if key:
+            raise UserError(f"{key}: {str(cause).splitlines()[0]}") from None
+        lines = [
+            line.strip() for line in str(error).splitlines() if line.strip() and "http" not in line
+        ]
+        raise UserError(f"The config cannot be read: {' '.join(lines[:2])}") from None

@@ -1,0 +1,116 @@
+"""The few types that every layer shares."""
+
+import hashlib
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+Tokens = tuple[int, ...]
+Metrics = dict[str, float]
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that depends on its parts alone, so that nothing needs a random state saved."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
+
+
+@dataclass(frozen=True)
+class Request:
+    """Several samples from one prompt."""
+
+    prompt: Tokens
+    samples: int
+    max_tokens: int
+    seed: int
+    temperature: float = 1.0  # 0 is greedy
+    top_p: float = 1.0
+    stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reply:
+    tokens: Tokens  # with the token that ended it
+    logprobs: tuple[float, ...]  # under the whole distribution, at the request's temperature
+    versions: tuple[int, ...]  # the policy version that sampled each token
+    text: str  # up to the end of its stop string; for grading, and never encoded again
+    truncated: bool  # cut off at `max_tokens`
+
+
+class Sampler(Protocol):
+    def submit(self, request: Request) -> Awaitable[list[Reply]]:
+        """Requests submitted in one turn of the event loop are generated together."""
+        ...
+
+
+@dataclass(frozen=True)
+class Episode:
+    prompt: Tokens
+    tokens: Tokens
+    loss_mask: tuple[bool, ...]
+    logprobs: tuple[float, ...]
+    versions: tuple[int, ...]
+    reward: float
+    group: str  # episodes that answer the same prompt
+    baseline: str  # episodes whose rewards are comparable: one task kind and role
+    truncated: bool = False
+    weight: float = 1.0  # scales the advantage
+
+    @classmethod
+    def from_reply(
+        cls,
+        prompt: Tokens,
+        reply: Reply,
+        reward: float,
+        group: str,
+        baseline: str,
+        weight: float = 1.0,
+    ) -> Self:
+        """An episode of one turn, all of it the policy's own."""
+        mask = (True,) * len(reply.tokens)
+        return cls(
+            prompt,
+            reply.tokens,
+            mask,
+            reply.logprobs,
+            reply.versions,
+            reward,
+            group,
+            baseline,
+            reply.truncated,
+            weight,
+        )
+
+    @property
+    def trained_tokens(self) -> int:
+        return sum(self.loss_mask)
+
+
+@dataclass
+class Rollout:
+    """What an environment made of one step."""
+
+    episodes: list[Episode]
+    metrics: Metrics = field(default_factory=dict)
+    samples: list[dict[str, Any]] = field(default_factory=list)  # episodes as text, to be read
+
+
+class Environment(Protocol):
+    """Turns a sampler into scored episodes."""
+
+    async def rollout(self, sampler: Sampler, step: int) -> Rollout: ...
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that the environment remembers, as JSON data."""
+        ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+class Progress(Protocol):
+    """Where a component tells the user what it is doing."""
+
+    def phase(self, name: str) -> None: ...
+
+    def say(self, message: str) -> None: ...
+
+    def warn(self, message: str) -> None: ...

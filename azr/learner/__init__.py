@@ -1,0 +1,1 @@
+"""The learner: packing episodes into rows, scoring their tokens, and the update."""

@@ -1,0 +1,65 @@
+"""Attention over one packed row of tokens, through transformers' attention interface.
+
+The model's own code computes everything else. A `Layout`, passed with each forward call, says
+which tokens attend to which: that is how a group's replies all read one copy of their prompt.
+"""
+
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, PreTrainedConfig
+
+PACKED_ATTENTION = "azr_packed"
+
+# Checked against the plain path by the tests. Their logits are the output head's and no more.
+_PACKABLE_MODELS = ("llama", "qwen2", "qwen3")
+
+
+class Layout(Protocol):
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        """Takes and returns tensors of shape [tokens, heads, head size]."""
+        ...
+
+
+def can_pack(config: PreTrainedConfig) -> bool:
+    return config.model_type in _PACKABLE_MODELS and not getattr(config, "sliding_window", None)
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, scale: float, mask: Tensor | None = None
+) -> Tensor:
+    """Attention within one sequence of shape [tokens, heads, head size]; causal without a mask."""
+    query, key, value = (x.transpose(0, 1)[None] for x in (query, key, value))
+    if query.device.type != "cpu":  # the fused kernels that take a mask want equal head counts
+        key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
+    output = scaled_dot_product_attention(
+        query,
+        key,
+        value,
+        mask,
+        is_causal=mask is None,
+        scale=scale,
+        enable_gqa=query.shape[1] != key.shape[1],
+    )
+    return output[0].transpose(0, 1)
+
+
+def _packed_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: None,
+    *,
+    scaling: float,
+    layout: Layout,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    # Under autocast the rotary embedding leaves queries and keys in float32.
+    query, key, value = (x[0].transpose(0, 1).to(value.dtype) for x in (query, key, value))
+    assert isinstance(module.layer_idx, int)
+    return layout.attend(module.layer_idx, query, key, value, scaling)[None], None
+
+
+AttentionInterface.register(PACKED_ATTENTION, _packed_attention)

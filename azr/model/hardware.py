@@ -1,0 +1,53 @@
+"""Choosing the device, and the precision that is faster on it."""
+
+import time
+
+import torch
+
+from azr.errors import UserError
+
+# bfloat16 has to win clearly, so that noise does not flip the choice between runs.
+_BFLOAT16_MARGIN = 1.3
+
+
+def choose_device(wanted: str) -> torch.device:
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if wanted == "auto":
+        wanted = next(name for name, found in available.items() if found)
+    if not available[wanted]:
+        raise UserError(
+            f"model.device={wanted}, but torch finds no such device. Try model.device=auto."
+        )
+    return torch.device(wanted)
+
+
+def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
+    if wanted != "auto":
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16}[wanted]
+    if device.type == "cuda":
+        faster = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        # Processor flags mislead: some have the instructions and are slower with them.
+        faster = _seconds(torch.float32, device) > _BFLOAT16_MARGIN * _seconds(
+            torch.bfloat16, device
+        )
+    return torch.bfloat16 if faster else torch.float32
+
+
+def _seconds(dtype: torch.dtype, device: torch.device) -> float:
+    """The best of several timings of one layer-sized matrix product."""
+    size = 512 if device.type == "cpu" else 2048
+    timings = []
+    try:
+        matrix = torch.ones(size, size, dtype=dtype, device=device)
+        for _ in range(8):
+            began = time.perf_counter()
+            torch.nn.functional.linear(matrix, matrix)[0, 0].item()
+            timings.append(time.perf_counter() - began)
+    except (RuntimeError, TypeError):  # the device lacks this type
+        return float("inf")
+    return min(timings)

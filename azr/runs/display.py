@@ -1,0 +1,126 @@
+"""Progress on stderr: a live panel in a terminal, and plain lines anywhere else."""
+
+import time
+from collections import Counter
+from typing import Any, Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from azr.episode import Metrics
+from azr.text import duration, printable
+
+_TASK_LINES = 10
+
+
+class Display:
+    """Also times the phases, since it is told of each."""
+
+    def __init__(self, kinds: list[str], steps: int = 0, console: Console | None = None) -> None:
+        self._kinds = kinds
+        self._steps = steps
+        self._console = console or Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._step = 0
+        self._step_seconds: list[float] = []
+        self._metrics: Metrics = {}
+        self._task = ""
+        self._phase, self._phase_began = "starting", time.monotonic()
+        self._seconds: Counter[str] = Counter()
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._render,
+            transient=True,
+            refresh_per_second=1,
+            redirect_stdout=False,
+        )
+
+    def __enter__(self) -> Self:
+        if self._console.is_interactive:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def say(self, message: str) -> None:
+        self._console.print(Text(printable(message)), soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        self._console.print(Text(printable(f"Warning: {message}"), "yellow"), soft_wrap=True)
+
+    def phase(self, name: str) -> None:
+        now = time.monotonic()
+        self._seconds.update({self._phase: now - self._phase_began})
+        self._phase, self._phase_began = name, now
+
+    def resume_at(self, step: int) -> None:
+        self._step = step
+
+    def take_timings(self) -> Metrics:
+        """Seconds by phase since the last call. Saving follows, and counts toward the next."""
+        self.phase("saving")
+        seconds, self._seconds = self._seconds, Counter()
+        return {f"perf/{phase}_seconds": round(value, 3) for phase, value in seconds.items()}
+
+    def finish_step(
+        self, step: int, seconds: float, metrics: Metrics, samples: list[dict[str, Any]]
+    ) -> None:
+        self._step, self._metrics = step, metrics
+        self._step_seconds.append(seconds)
+        new = [sample["task"] for sample in samples if sample.get("new")]
+        if task := max(
+            new, key=lambda task: (task["message"] is None, len(task["program"])), default=None
+        ):
+            self._task = printable(
+                f"{task['program']}\n\nf({task['inputs'][0]}) == {task['outputs'][0]}"
+            )
+        rates = "  ".join(
+            f"{kind} {self._share(f'propose/{kind}/valid')} valid, "
+            f"{self._share(f'solve/{kind}/correct')} solved"
+            for kind in self._kinds
+        )
+        self.say(
+            f"step {step}/{self._steps}  {rates}  {len(new)} new  {duration(seconds)}, "
+            f"{self._time_left()}"
+        )
+        if task and not self._live.is_started:
+            self.say(f"  {' '.join(self._task.split())[:160]}")
+
+    def _share(self, metric: str) -> str:
+        return f"{self._metrics[metric]:4.0%}" if metric in self._metrics else "   -"
+
+    def _time_left(self) -> str:
+        if not (recent := self._step_seconds[-10:]):
+            return "time left unknown"
+        return f"{duration((self._steps - self._step) * sum(recent) / len(recent))} left"
+
+    def _render(self) -> RenderableType:
+        doing = f"{self._phase} for {duration(time.monotonic() - self._phase_began)}"
+        if not self._steps:
+            return Text(doing)
+        heading = Table.grid(padding=(0, 2))
+        heading.add_row(
+            f"step {self._step}/{self._steps}",
+            ProgressBar(self._steps, self._step, 24),
+            doing,
+            self._time_left(),
+        )
+        rates = Table("kind", "valid proposals", "solved", "in buffer", box=None, pad_edge=False)
+        for kind in self._kinds:
+            size = str(self._metrics.get(f"buffer/{kind}/tasks", "-"))
+            rates.add_row(
+                kind,
+                self._share(f"propose/{kind}/valid"),
+                self._share(f"solve/{kind}/correct"),
+                size,
+            )
+        lines = self._task.splitlines()
+        lines = (
+            lines if len(lines) <= _TASK_LINES else [*lines[: _TASK_LINES - 2], "...", lines[-1]]
+        )
+        task = Text("\n".join(lines) or "none yet", no_wrap=True, overflow="ellipsis")
+        return Group(heading, rates, Panel(task, title="a recent task", title_align="left"))

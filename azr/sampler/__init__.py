@@ -1,0 +1,1 @@
+"""Samplers: they turn requests into replies, behind `azr.episode.Sampler`."""

@@ -1,0 +1,1 @@
+"""The proposer/solver environment, with its buffers, rewards and seeds."""

@@ -1,0 +1,73 @@
+"""The tasks of one kind that the model can be shown or asked, oldest first."""
+
+from collections import Counter
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+from azr.config.schema import BufferConfig
+from azr.tasks.kind import TaskKind
+from azr.tasks.reserved import reserved_shapes
+from azr.tasks.task import Task
+
+RESERVED, DUPLICATE, REPEATED_SHAPE = "reserved_shape", "duplicate", "repeated_shape"
+
+
+class Buffer:
+    def __init__(self, kind: TaskKind, config: BufferConfig) -> None:
+        self.kind = kind
+        self._size = config.size
+        # A kind that is handed its program cannot be blamed for that program's shape.
+        self._max_per_shape = config.max_per_shape if kind.writes_programs else None
+        self._tasks: dict[tuple[str, tuple[str, ...]], Task] = {}
+        self._shapes: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._tasks.values())
+
+    @property
+    def distinct_shapes(self) -> int:
+        return len(self._shapes)
+
+    def refusal(self, task: Task) -> str | None:
+        """Why a proposal is not new, if it is not."""
+        if task.shape in reserved_shapes():
+            return RESERVED
+        if _identity(task) in self._tasks:
+            return DUPLICATE
+        if self._max_per_shape and self._shapes[task.shape] >= self._max_per_shape:
+            return REPEATED_SHAPE
+        return None
+
+    def add(self, task: Task) -> None:
+        """Store a task, unless it is here or has a held-out shape. Seeds may share shapes."""
+        if self.refusal(task) in (RESERVED, DUPLICATE):
+            return
+        self._tasks[_identity(task)] = task
+        self._shapes[task.shape] += 1
+        if len(self._tasks) > self._size:
+            oldest = self._tasks.pop(next(iter(self._tasks)))
+            self._shapes[oldest.shape] -= 1
+            if not self._shapes[oldest.shape]:
+                del self._shapes[oldest.shape]
+
+    def draw(self, count: int, random: Random, besides: list[Task]) -> list[Task]:
+        """Up to `count` different tasks that are not among `besides`."""
+        drawn = random.sample(list(self), min(len(self), max(0, count) + len(besides)))
+        return [task for task in drawn if task not in besides][: max(0, count)]
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [task.to_row(self.kind.name) for task in self]
+
+    def load_state_dict(self, rows: list[dict[str, Any]]) -> None:
+        self._tasks.clear()
+        self._shapes.clear()
+        for row in rows:
+            self.add(Task.from_row(row))
+
+
+def _identity(task: Task) -> tuple[str, tuple[str, ...]]:
+    return task.program, task.inputs

@@ -1,0 +1,47 @@
+"""A step of self-play in numbers. `docs/runs.md` says what each one means."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from azr.episode import Metrics
+from azr.selfplay.buffer import Buffer
+from azr.selfplay.proposing import Proposal
+from azr.tasks.player import Attempt
+
+
+def measure(
+    samples: Sequence[dict[str, Any]],
+    estimates: Sequence[Attempt],
+    proposals: Sequence[Proposal],
+    buffers: Sequence[Buffer],
+) -> Metrics:
+    metrics: Metrics = {
+        "sampler/generated_tokens": sum(s["tokens"] for s in samples)
+        + sum(len(a.reply.tokens) for a in estimates),
+        "sandbox/faults": sum(s["verdict"] == "error" for s in samples)
+        + sum(a.verdict.verdict == "error" for a in estimates),
+    }
+    for buffer in buffers:
+        kind = buffer.kind.name
+        for role, success in (("propose", "valid"), ("solve", "correct")):
+            scored = [
+                s
+                for s in samples
+                if (s["role"], s["kind"]) == (role, kind) and s["reward"] is not None
+            ]
+            if scored:
+                metrics[f"{role}/{kind}/{success}"] = fmean(s["verdict"] == success for s in scored)
+                metrics[f"{role}/{kind}/reward"] = fmean(s["reward"] for s in scored)
+                metrics[f"{role}/{kind}/cut_off"] = fmean(
+                    s.get("cause") == "cut_off" for s in scored
+                )
+        new = [p.task for p in proposals if p.buffer is buffer and p.task and p.is_new]
+        metrics[f"propose/{kind}/new"] = len(new)
+        metrics[f"buffer/{kind}/tasks"] = len(buffer)
+        metrics[f"buffer/{kind}/shapes"] = buffer.distinct_shapes
+        if not buffer.kind.writes_programs:
+            metrics[f"propose/{kind}/constant"] = sum(task.is_constant for task in new)
+    causes = Counter(p.refusal or p.attempt.verdict.cause for p in proposals if not p.is_new)
+    return metrics | {f"rejected/{cause}": count for cause, count in causes.items()}

@@ -1,0 +1,180 @@
+"""Reading seed files. Every row is run again, and then kept, repaired or dropped."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from azr.episode import Progress
+from azr.errors import UserError
+from azr.jsonl import Line, read_lines
+from azr.selfplay.buffer import RESERVED, Buffer
+from azr.tasks.code_f import distinct_inputs
+from azr.tasks.kind import TaskKind
+from azr.tasks.player import Player
+from azr.tasks.registry import KINDS
+from azr.tasks.task import RejectedError, Task
+from azr_sandbox import SandboxError
+from azr_sandbox.literals import read_value
+from azr_sandbox.programs import import_statements
+from azr_sandbox.rows import Verifier
+from azr_sandbox.syntax import ParseError, parse_program
+from azr_sandbox.values import same
+
+
+@dataclass
+class Seed:
+    """One line of a seed file, as far as it has got."""
+
+    line: int
+    written: Task | None = None
+    kinds: list[str] = field(default_factory=list)  # that the row is meant for
+    tasks: dict[str, Task] = field(default_factory=dict)  # verified, by kind
+    repairs: list[str] = field(default_factory=list)
+    problem: str | None = None  # why it is dropped
+
+    def to_row(self) -> dict[str, Any]:
+        (kind, task), *others = self.tasks.items()
+        return task.to_row(None if others else kind)
+
+
+def seed_files(sources: Iterable[str]) -> list[Path]:
+    files = []
+    for source in map(Path, sources):
+        found = sorted(source.glob("*.jsonl")) if source.is_dir() else [source]
+        if not found or not source.exists():
+            raise UserError(
+                f"selfplay.seeds: there is no seed file at {source}. `azr seed` makes some."
+            )
+        files += found
+    return files
+
+
+def read_seeds(path: str | Path) -> list[Seed]:
+    return [_read(line) for line in read_lines(path)]
+
+
+def read_sound_seeds(path: Path) -> list[Seed]:
+    """As `read_seeds`, but a line that is no seed row is the user's to look at."""
+    seeds = read_seeds(path)
+    for seed in seeds:
+        if seed.problem:
+            raise UserError(
+                f"{path}, line {seed.line}: {seed.problem}. Mend or remove the line, "
+                "or write a clean copy with `azr check FILE --output NEW`."
+            )
+    return seeds
+
+
+def rerun(seeds: Sequence[Seed], kinds: Sequence[TaskKind], verifier: Verifier) -> None:
+    """Fill in each seed's tasks and repairs, or its problem."""
+    with ThreadPoolExecutor(verifier.workers) as threads:
+        list(threads.map(lambda seed: _rerun(seed, kinds, verifier), seeds))
+
+
+def fill_buffers(
+    buffers: Sequence[Buffer],
+    sources: Iterable[str],
+    player: Player,
+    verifier: Verifier,
+    progress: Progress,
+) -> None:
+    by_kind = {buffer.kind.name: buffer for buffer in buffers}
+    for path in seed_files(sources):
+        seeds = [seed for seed in read_sound_seeds(path) if by_kind.keys() & seed.kinds]
+        rerun(seeds, [buffer.kind for buffer in buffers], verifier)
+        notes: Counter[str] = Counter()
+        for seed in seeds:
+            changes = {"dropped"} if seed.problem else {"repaired"} if seed.repairs else set()
+            for kind, task in seed.tasks.items():
+                if not player.fits(by_kind[kind].kind.ask_solver(task)):
+                    changes.add("too long for a prompt")
+                    continue
+                if refusal := by_kind[kind].refusal(task):
+                    changes |= {"left out for a held-out shape"} if refusal == RESERVED else set()
+                by_kind[kind].add(replace(task, step=0))
+            notes.update(changes)
+        if notes:
+            counts = ", ".join(f"{count} {note}" for note, count in sorted(notes.items()))
+            progress.say(
+                f"{path}: of {len(seeds)} rows, {counts}. `azr check` explains repairs and drops."
+            )
+    for kind, buffer in by_kind.items():
+        if not buffer:
+            raise UserError(
+                f"selfplay.seeds holds no usable {kind} task. "
+                "Add a file of them, raise prompt.max_tokens "
+                f"if they are too long, or leave {kind} out of selfplay.kinds."
+            )
+
+
+def _read(line: Line) -> Seed:
+    if line.problem:
+        return Seed(line.number, problem=line.problem)
+    try:
+        task = Task.from_row(line.fields)
+    except ValueError as error:
+        return Seed(line.number, problem=str(error))
+    # A row that names no kind serves every kind with its layout.
+    fitting = [
+        name for name, kind in KINDS.items() if kind.writes_programs == (task.message is None)
+    ]
+    named = line.fields.get("kind")
+    if named is not None and named not in fitting:
+        return Seed(
+            line.number,
+            problem=f"its fields are those of {' or '.join(fitting)}, not {named!r:.40}",
+        )
+    return Seed(line.number, _with_listed_imports(task, line.fields), [named] if named else fitting)
+
+
+def _with_listed_imports(task: Task, row: Mapping[str, Any]) -> Task:
+    """A row may list imports that its source lacks."""
+    listed = row.get("imports")
+    try:
+        present = import_statements(parse_program(task.program))
+        wanted = (
+            import_statements(parse_program("\n".join(map(str, listed))))
+            if isinstance(listed, list)
+            else []
+        )
+    except ParseError:
+        return task
+    return replace(
+        task, program="\n".join([*(s for s in wanted if s not in present), task.program])
+    )
+
+
+def _rerun(seed: Seed, kinds: Sequence[TaskKind], verifier: Verifier) -> None:
+    if (written := seed.written) is None:
+        return
+    draft = replace(written, inputs=distinct_inputs(written.inputs), outputs=())
+    for kind in kinds:
+        try:
+            if kind.name in seed.kinds:
+                seed.tasks[kind.name] = kind.verify(draft, verifier)
+        except RejectedError as rejection:
+            if rejection.verdict.verdict == "error":
+                raise SandboxError(rejection.verdict.reason) from None
+            seed.problem = rejection.verdict.reason
+    if seed.tasks:
+        seed.problem = None
+        seed.repairs = _repairs(written, draft, next(iter(seed.tasks.values())))
+
+
+def _repairs(written: Task, draft: Task, verified: Task) -> list[str]:
+    repairs = []
+    if len(draft.inputs) < len(written.inputs):
+        repairs.append("repeated inputs were removed")
+    if verified.inputs != draft.inputs:
+        repairs.append("an input that used the program was replaced by its value")
+    stored = dict(zip(written.inputs, written.outputs, strict=False))
+    for given, output in zip(draft.inputs, verified.outputs, strict=True):
+        try:
+            if not same(read_value(stored.get(given, "")), read_value(output)):
+                repairs.append("a stored output was not what the program returns")
+        except ParseError:
+            repairs.append("a stored output was empty, cut or not a literal")
+    return list(dict.fromkeys(repairs))

@@ -1,0 +1,166 @@
+"""Induction: given some of a program's inputs and outputs and a hint, write the program."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
+from azr.tasks.question import (
+    NEXT_STATEMENT,
+    Completion,
+    Instruction,
+    Question,
+    fence,
+    fenced,
+    leading_arguments,
+    malformed,
+    names_in,
+)
+from azr.tasks.source import ingredients_hint, top_level_names
+from azr.tasks.task import RejectedError, Task
+from azr_sandbox.literals import read_arguments
+from azr_sandbox.rows import Verifier
+from azr_sandbox.syntax import ParseError
+from azr_sandbox.values import fingerprint
+
+_PROPOSER_INSTRUCTION = """\
+Turn the program below into a puzzle. The solver will never see it. They will get half of your \
+inputs with their outputs, and a hint from you, and must write a function that also gets the other \
+half right.
+
+{program}
+
+Choose {count} different inputs on which `f` runs without an error, and which together show all \
+that it does. Write a hint that makes the puzzle hard but fair, and that does not quote the code.
+
+Give each input in an `input` block of its own, as arguments separated by commas with strings in \
+quotes, and then the hint in a `message` block. This input is known to run:
+
+{known}
+```message
+Your hint goes here.
+```"""
+
+_SOLVER_INSTRUCTION = """\
+Write the function `f` that turns each of these inputs into its output. It will also be tested on \
+inputs that you cannot see, so find the rule behind them.
+
+{pairs}
+
+The author's hint:
+{message}
+
+Rules for the program:
+{rules}
+
+Look for the rule step by step. Then give the whole program in a `python` block."""
+
+_CALL = "print(f"
+
+
+class FunctionInduction(TaskKind):
+    name = "code_f"
+    writes_programs = False
+
+    def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
+        (source,) = examples
+        program, known, count = source.program, source.inputs[0], self.config.inputs
+        instruction = _PROPOSER_INSTRUCTION.format(
+            program=fence("python", program), count=count, known=fence("input", known)
+        )
+        script = f"{_worked_example(count)}\n\n{program}\n\n{_CALL}({known}))\n{_CALL}"
+        return Question(
+            Instruction(instruction, partial(self._read_fences, program)),
+            Completion(script, ("\n\n",), partial(self._read_calls, source)),
+        )
+
+    def draft(self, program: str, inputs: Sequence[str]) -> Task:
+        chosen = distinct_inputs(inputs)[: self.config.inputs]
+        if len(chosen) < self.config.inputs:
+            raise RejectedError.invalid(
+                "repeated_input", f"{self.config.inputs} different inputs are needed"
+            )
+        return Task(program, chosen, message=ingredients_hint(program))
+
+    def verify(self, draft: Task, verifier: Verifier) -> Task:
+        if len(draft.inputs) < 2:
+            raise RejectedError.invalid("input", "one input to show and one to hide are needed")
+        if _quotes(draft.message or "", draft.program):
+            raise RejectedError.invalid("leaked_program", "the message holds the program")
+        runs = [(given, *run_valid(draft.program, given, verifier)) for given in draft.inputs]
+        if len(distinct_inputs([literal or given for given, _, literal in runs])) < len(runs):
+            raise RejectedError.invalid("repeated_input", "the inputs are not all different")
+        inputs = tuple(_independent(draft.program, given, literal) for given, _, literal in runs)
+        return replace(draft, inputs=inputs, outputs=tuple(output for _, output, _ in runs))
+
+    def ask_solver(self, task: Task) -> Question[str]:
+        visible = task.pairs[: len(task.inputs) // 2]
+        instruction = _SOLVER_INSTRUCTION.format(
+            pairs="\n\n".join(
+                f"{fence('input', given)}\n{fence('output', output)}" for given, output in visible
+            ),
+            message=fence("message", task.message or ""),
+            rules=PROGRAM_RULES,
+        )
+        lines = [f"assert f({given}) == {output}" for given, output in visible]
+        hint = "".join(f"# {line}\n" for line in (task.message or "").splitlines())
+        return Question(
+            Instruction(instruction, _last_program),
+            Completion(
+                "\n".join([*lines, "", f"{hint}def f"]),
+                NEXT_STATEMENT,
+                lambda body: f"def f{body}".rstrip(),
+            ),
+        )
+
+    def _read_fences(self, program: str, answer: str) -> Task:
+        inputs, messages = fenced(answer, "input"), fenced(answer, "message")
+        if len(inputs) < self.config.inputs or not messages:
+            raise malformed(
+                f"the answer needs {self.config.inputs} input blocks and a message block"
+            )
+        return Task(program, tuple(inputs[-self.config.inputs :]), message=messages[0])
+
+    def _read_calls(self, source: Task, continuation: str) -> Task:
+        """The known input counts as the first. A small model writes no hint, so we derive one."""
+        calls = [leading_arguments(call) for call in continuation.split(f"\n{_CALL}")]
+        return self.draft(source.program, [source.inputs[0], *calls])
+
+
+def distinct_inputs(inputs: Sequence[str]) -> tuple[str, ...]:
+    """The first of each, by value: `'a'` and `"a"` are one input."""
+    firsts: dict[object, str] = {}
+    for given in inputs:
+        try:
+            firsts.setdefault(fingerprint(read_arguments(given)), given)
+        except ParseError:
+            firsts.setdefault("".join(given.split()), given)
+    return tuple(firsts.values())
+
+
+def _independent(program: str, given: str, literal: str | None) -> str:
+    """An input that the solver's program can be called with, though it lacks ours."""
+    if not names_in(given) & top_level_names(program):
+        return given
+    if literal is None:
+        raise RejectedError.invalid("input", "an input depends on the hidden program")
+    return literal
+
+
+def _quotes(message: str, program: str) -> bool:
+    """Whether the message holds the program, or the whole of a body that is more than a phrase."""
+    body = program.rpartition("def f(")[2].partition("\n")[2]
+    message, program, body = ("".join(text.split()) for text in (message, program, body))
+    return program in message or (len(body) > 12 and body in message)
+
+
+def _last_program(answer: str) -> str:
+    programs = fenced(answer, "python", "py", "")
+    if not programs:
+        raise malformed("the answer needs a python block")
+    return programs[-1]
+
+
+def _worked_example(count: int) -> str:
+    calls = "\n".join(f"{_CALL}({(7 * n) % 10 + 10 * (n // 10)}))" for n in range(1, count + 1))
+    return f"def f(n):\n    return n + 1\n\n{calls}"

@@ -1,0 +1,57 @@
+"""Abduction: given a program and its output, find an input."""
+
+from azr.tasks.question import (
+    Completion,
+    Instruction,
+    Question,
+    fence,
+    final_answer,
+    leading_arguments,
+)
+from azr.tasks.task import Task
+from azr.tasks.triple import TripleKind
+
+_INSTRUCTION = """\
+Find arguments for which `f` returns the output below. Any that do will count.
+
+{program}
+{output}
+
+Work backwards from the output, step by step. Then give the arguments in an `input` block, as \
+literals separated by commas, with strings in quotes. For the call `f('ab', 3)` that would be:
+
+```input
+'ab', 3
+```"""
+
+# Without these, a small model answers with the parameter's name.
+_WORKED_EXAMPLES = """\
+def f(s):
+    return s + '!'
+
+assert 'hi!' == f('hi')
+
+def f(a):
+    return a[1:]
+
+assert [2, 3] == f([1, 2, 3])
+"""
+
+
+class InputPrediction(TripleKind):
+    name = "code_i"
+    challenge = (
+        "The solver will see the program and its output, and must find an input that gives it."
+    )
+    heading = "Guess the input"
+    needs_literal_input = True
+
+    def ask_solver(self, task: Task) -> Question[str]:
+        instruction = _INSTRUCTION.format(
+            program=fence("python", task.program), output=fence("output", task.outputs[0])
+        )
+        script = f"{_WORKED_EXAMPLES}\n{task.program}\n\nassert {task.outputs[0]} == f"
+        return Question(
+            Instruction(instruction, lambda answer: final_answer(answer, "input")),
+            Completion(script, ("\n",), leading_arguments),
+        )

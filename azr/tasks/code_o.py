@@ -1,0 +1,51 @@
+"""Deduction: given a program and an input, predict the output."""
+
+import ast
+
+from azr.tasks.question import Completion, Instruction, Question, fence, final_answer
+from azr.tasks.task import Task
+from azr.tasks.triple import TripleKind
+from azr_sandbox.syntax import ParseError, parse_program
+
+_INSTRUCTION = """\
+Predict what `f` returns when it is called with the arguments below.
+
+{program}
+{input}
+
+Follow the program step by step. Then give the value in an `output` block, as a literal, with \
+strings in quotes and several values as a tuple. For the string ababab that would be:
+
+```output
+'ababab'
+```"""
+
+
+class OutputPrediction(TripleKind):
+    name = "code_o"
+    challenge = "The solver will see the program and the input, and must predict the output."
+    heading = "Guess the output"
+
+    def ask_solver(self, task: Task) -> Question[str]:
+        instruction = _INSTRUCTION.format(
+            program=fence("python", task.program), input=fence("input", task.inputs[0])
+        )
+        return Question(
+            Instruction(instruction, lambda answer: final_answer(answer, "output")),
+            Completion(
+                f"{task.program}\n\nassert f({task.inputs[0]}) ==", ("\n",), _asserted_value
+            ),
+        )
+
+
+def _asserted_value(continuation: str) -> str:
+    """In `assert f(1) == 2, "message"` the answer is 2, and not a tuple."""
+    line = f"assert _ == {continuation.strip()}"
+    try:
+        statements = parse_program(line).body
+    except ParseError:
+        statements = []
+    match statements:
+        case [ast.Assert(ast.Compare(comparators=[value]))]:
+            return ast.get_source_segment(line, value) or ""
+    return continuation.strip()

@@ -1,0 +1,53 @@
+"""What every task kind provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from azr.config.schema import ProposerConfig
+from azr.tasks.question import Question
+from azr.tasks.task import RejectedError, Task
+from azr_sandbox import Verdict
+from azr_sandbox.rows import Row, Verifier
+
+PROGRAM_RULES = """\
+- The entry point is a function named `f`. It takes at least one parameter and returns plain data: \
+numbers, strings, lists, tuples, sets or dicts.
+- The same arguments always give the same result: no randomness, clock, files, network or printing.
+- Imports go at the top, and come from the standard library or numpy. It runs within a second."""
+
+
+class TaskKind(ABC):
+    name: ClassVar[str]
+    # Whether its proposer writes a program. If not, it builds on one from the other buffers.
+    writes_programs: ClassVar[bool] = True
+
+    def __init__(self, config: ProposerConfig) -> None:
+        self.config = config
+
+    @abstractmethod
+    def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
+        """The reply is read as a draft: a task without outputs."""
+
+    @abstractmethod
+    def draft(self, program: str, inputs: Sequence[str]) -> Task:
+        """A draft from a known program and more than enough inputs for it."""
+
+    @abstractmethod
+    def verify(self, draft: Task, verifier: Verifier) -> Task:
+        """Run a draft to get its outputs. Raises RejectedError if it is no task of this kind."""
+
+    @abstractmethod
+    def ask_solver(self, task: Task) -> Question[str]:
+        """The reply is read as the answer that `grade` takes."""
+
+    def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
+        return verifier.grade(Row(self.name, task.program, task.inputs, task.outputs, answer))
+
+
+def run_valid(program: str, given: str, verifier: Verifier) -> tuple[str, str | None]:
+    """The output, and the input as a literal if it has one. Raises RejectedError."""
+    verdict = verifier.grade(Row("run", program, (given,)))
+    if verdict.output is None:
+        raise RejectedError(verdict)
+    return verdict.output, verdict.literal_input

@@ -1,0 +1,118 @@
+"""The model in either role: ask it, read its replies, and have the sandbox judge them.
+
+Seeding, training, estimation and evaluation all go through here.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from azr.config.schema import Config
+from azr.episode import Reply, Request, Sampler, Tokens
+from azr.tasks.kind import TaskKind
+from azr.tasks.question import Question
+from azr.tasks.styles import Style
+from azr.tasks.task import RejectedError, Task
+from azr_sandbox import Verdict
+from azr_sandbox.rows import Verifier
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One reply and its verdict. In either role, a malformed reply is `invalid`."""
+
+    prompt: Tokens
+    reply: Reply
+    verdict: Verdict
+    task: Task | None = None  # of a valid proposal
+
+
+class Player:
+    def __init__(
+        self, config: Config, style: Style, verifier: Verifier, context_tokens: int | None
+    ) -> None:
+        self._config = config
+        self._style = style
+        self._verifier = verifier
+        self._context_tokens = context_tokens or 1 << 30
+        # A model with a short context keeps a quarter of it for the reply.
+        self.max_prompt_tokens = min(config.prompt.max_tokens, self._context_tokens * 3 // 4)
+
+    def fits(self, question: Question[T]) -> bool:
+        return len(self._style.encode(question)) <= self.max_prompt_tokens
+
+    async def propose(
+        self, sampler: Sampler, kind: TaskKind, examples: Sequence[Task], seed: int
+    ) -> list[Attempt]:
+        def judge(draft: Task) -> tuple[Verdict, Task | None]:
+            return Verdict("valid", "runs"), kind.verify(draft, self._verifier)
+
+        proposer = self._config.selfplay.proposer
+        question = kind.ask_proposer(examples)
+        request = self._request(question, proposer.samples, proposer.max_tokens, seed, greedy=False)
+        return await self._play(sampler, question, request, judge)
+
+    async def solve(
+        self,
+        sampler: Sampler,
+        kind: TaskKind,
+        task: Task,
+        samples: int,
+        seed: int,
+        greedy: bool = False,
+    ) -> list[Attempt]:
+        def judge(answer: str) -> tuple[Verdict, Task | None]:
+            return kind.grade(task, answer, self._verifier), None
+
+        question = kind.ask_solver(task)
+        request = self._request(
+            question, samples, self._config.selfplay.solver.max_tokens, seed, greedy
+        )
+        return await self._play(sampler, question, request, judge)
+
+    def _request(
+        self, question: Question[T], samples: int, max_tokens: int, seed: int, greedy: bool
+    ) -> Request:
+        prompt, sampling = self._style.encode(question), self._config.sampler
+        max_tokens = min(max_tokens, self._context_tokens - len(prompt))
+        temperature = 0.0 if greedy else sampling.temperature
+        return Request(
+            prompt,
+            samples,
+            max_tokens,
+            seed,
+            temperature,
+            sampling.top_p,
+            self._style.stop(question),
+        )
+
+    async def _play(
+        self,
+        sampler: Sampler,
+        question: Question[T],
+        request: Request,
+        judge: Callable[[T], tuple[Verdict, Task | None]],
+    ) -> list[Attempt]:
+        def read_and_judge(text: str, truncated: bool) -> tuple[Verdict, Task | None]:
+            if truncated:
+                return Verdict(
+                    "invalid", "the reply was cut off at the token limit", "cut_off"
+                ), None
+            try:
+                return judge(self._style.read(question, text))
+            except RejectedError as rejection:
+                return rejection.verdict, None
+
+        replies = await sampler.submit(request)
+        distinct = list(dict.fromkeys((reply.text, reply.truncated) for reply in replies))
+        results = await asyncio.gather(
+            *(asyncio.to_thread(read_and_judge, *key) for key in distinct)
+        )
+        judged = dict(zip(distinct, results, strict=True))
+        return [
+            Attempt(request.prompt, reply, *judged[reply.text, reply.truncated])
+            for reply in replies
+        ]

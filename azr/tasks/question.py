@@ -1,0 +1,84 @@
+"""A question in both prompt styles, and the pieces from which kinds write and read them."""
+
+import ast
+import re
+import string
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from azr.tasks.task import RejectedError
+from azr_sandbox.syntax import ParseError, parse_argument_list
+
+T = TypeVar("T")
+
+# Stop strings for the first line that is not indented, which ends a function.
+NEXT_STATEMENT = tuple(f"\n{first}" for first in string.ascii_letters + "_#@`'\"")
+
+_FENCE = re.compile(
+    r"```(python|py|input|output|message|text)?(?![a-z])(.*?)```", re.DOTALL | re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Instruction(Generic[T]):
+    """For the think style. `read` gets the text between the answer tags."""
+
+    text: str
+    read: Callable[[str], T]
+
+
+@dataclass(frozen=True)
+class Completion(Generic[T]):
+    """For the plain style. `read` gets the continuation, without its stop string.
+
+    `text` must end where a token ends: after `f` or `==`, never after `(` or a space, which
+    tokenizers join to what follows.
+    """
+
+    text: str
+    stop: tuple[str, ...]
+    read: Callable[[str], T]
+
+
+@dataclass(frozen=True)
+class Question(Generic[T]):
+    think: Instruction[T]
+    plain: Completion[T]
+
+
+def fence(label: str, content: str) -> str:
+    return f"```{label}\n{content}\n```"
+
+
+def fenced(text: str, *labels: str) -> list[str]:
+    """The contents of the fences with one of these labels, in order. "" is no label."""
+    return [content.strip() for label, content in _FENCE.findall(text) if label.lower() in labels]
+
+
+def final_answer(text: str, label: str) -> str:
+    """The last fence with this label, else the last fence of any other, else the whole text."""
+    return (fenced(text, label) or fenced(text, "", "python", "py", "text") or [text.strip()])[-1]
+
+
+def leading_arguments(text: str) -> str:
+    """From `(1, 'a)') and so on`, what stands between the first parentheses."""
+    for closing in list(re.finditer(r"\)", text))[:100] if text.startswith("(") else []:
+        arguments = text[1 : closing.start()]
+        try:
+            parse_argument_list(arguments)
+        except ParseError:
+            continue
+        return arguments.strip()
+    raise malformed("the reply holds no complete call of f")
+
+
+def names_in(arguments: str) -> set[str]:
+    call = parse_argument_list(arguments)
+    return {
+        node.id for node in ast.walk(call) if isinstance(node, ast.Name) and node is not call.func
+    }
+
+
+def malformed(reason: str) -> RejectedError:
+    return RejectedError.invalid("format", reason)

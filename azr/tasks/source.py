@@ -1,0 +1,99 @@
+"""Reading a program's source: its shape, its ingredients and its entry function."""
+
+import ast
+import builtins
+import hashlib
+import re
+from collections.abc import Iterator
+
+from azr_sandbox.syntax import parse_program
+
+_BUILTINS = frozenset(vars(builtins))
+_NOT_STRUCTURE = (ast.expr_context, ast.Pass, ast.Import, ast.ImportFrom)
+_CONSTRUCTS = {
+    ast.Slice: "slicing", ast.For: "a loop", ast.While: "a loop", ast.If: "a branch",
+    ast.IfExp: "a branch", ast.comprehension: "a comprehension", ast.Add: "+", ast.Sub: "-",
+    ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
+}  # fmt: skip
+_MAX_INGREDIENTS = 6
+
+
+def shape_of(program: str) -> str:
+    """A digest of a program's structure: its node types, with method and builtin names.
+
+    Variable names, constants, comments, docstrings, annotations and imports do not change it.
+    """
+    words = []
+    for node in _structure(parse_program(program)):
+        words.append(type(node).__name__)
+        words += _library_names(node)
+    return hashlib.blake2b(" ".join(words).encode(), digest_size=8).hexdigest()
+
+
+def ingredients_hint(program: str) -> str:
+    """Names what a program is made of, in alphabetical order, so not how the parts fit."""
+    found = set()
+    for node in _structure(parse_program(program)):
+        found.update(_library_names(node))
+        found.update([_CONSTRUCTS[type(node)]] if type(node) in _CONSTRUCTS else [])
+    return f"Uses {', '.join(sorted(found)[:_MAX_INGREDIENTS])}" if found else ""
+
+
+def count_functions(program: str) -> int:
+    nodes = ast.walk(parse_program(program))
+    return sum(isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) for node in nodes)
+
+
+def top_level_names(program: str) -> set[str]:
+    """The names that a program defines for itself, imports aside."""
+    names = set()
+    for statement in parse_program(program).body:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            names.add(statement.name)
+        else:
+            stores = (n for n in ast.walk(statement) if isinstance(n, ast.Name))
+            names.update(n.id for n in stores if isinstance(n.ctx, ast.Store))
+    return names
+
+
+def with_entry_named_f(program: str) -> str:
+    """Without an `f`, rename the first function and its uses, and leave all other text alone."""
+    tree = parse_program(program)
+    entry = next((node for node in tree.body if isinstance(node, ast.FunctionDef)), None)
+    if entry is None or "f" in top_level_names(program):
+        return program
+    lines = program.encode().splitlines(keepends=True)  # the parser counts columns in bytes
+    name = entry.name.encode()
+    uses = (node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == entry.name)
+    for line, column in sorted(((use.lineno - 1, use.col_offset) for use in uses), reverse=True):
+        if lines[line].startswith(name, column):
+            lines[line] = lines[line][:column] + b"f" + lines[line][column + len(name) :]
+    header = entry.lineno - 1
+    lines[header] = re.sub(rb"def\s+" + re.escape(name), b"def f", lines[header], count=1)
+    return b"".join(lines).decode()
+
+
+def _structure(tree: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that bear on what a program does, depth first."""
+    stack = [tree]
+    while stack:
+        match node := stack.pop():
+            case ast.Expr(ast.Constant()):
+                continue
+            case ast.UnaryOp(ast.USub(), ast.Constant() as constant):
+                yield constant
+            case ast.AnnAssign(target, _, value) if value:
+                stack.append(ast.Assign([target], value))
+            case _ if not isinstance(node, _NOT_STRUCTURE):
+                yield node
+                annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+                stack += reversed([c for c in ast.iter_child_nodes(node) if c is not annotation])
+
+
+def _library_names(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Attribute(attr=name):
+            return [name]
+        case ast.Call(ast.Name(name)) if name in _BUILTINS:
+            return [name]
+    return []

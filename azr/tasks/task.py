@@ -1,0 +1,89 @@
+"""A task, and its row in a seed file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from azr.tasks.source import shape_of
+from azr_sandbox import Verdict
+from azr_sandbox.programs import import_statements
+from azr_sandbox.syntax import parse_program
+
+SEED_FORMAT = 1
+
+
+class RejectedError(Exception):
+    """A reply or a draft that goes no further, with the verdict that says why."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict.reason)
+        self.verdict = verdict
+
+    @classmethod
+    def invalid(cls, cause: str, reason: str) -> Self:
+        return cls(Verdict("invalid", reason, cause))
+
+
+@dataclass(frozen=True)
+class Task:
+    """A program with inputs, and the outputs that it gave. Before it has run, it is a draft."""
+
+    program: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...] = ()
+    message: str | None = None  # the hint of a task with several pairs
+    step: int = 0  # at which it was proposed
+
+    @cached_property
+    def shape(self) -> str:
+        return shape_of(self.program)
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        return list(zip(self.inputs, self.outputs, strict=True))
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether several inputs all give one output."""
+        return len(self.outputs) > 1 and len(set(self.outputs)) == 1
+
+    def to_row(self, kind: str | None) -> dict[str, Any]:
+        """A row without a kind serves every kind that has its layout."""
+        row = {"format": SEED_FORMAT, "kind": kind, "step": self.step, "snippet": self.program}
+        pairs: dict[str, Any] = {"input": self.inputs[0], "output": self.outputs[0]}
+        if self.message is not None:
+            pairs = {"inputs": self.inputs, "outputs": self.outputs, "message": self.message}
+        return row | pairs | {"imports": self._imports}
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        """Raises ValueError, naming the field, if the row is not in the seed format."""
+        if row.get("format", SEED_FORMAT) != SEED_FORMAT:
+            raise ValueError(f"seed format {row['format']!r:.20} needs a newer azr")
+        program, step = _text(row, "snippet"), row.get("step")
+        step = step if isinstance(step, int) else 0
+        if row.get("inputs") is None:
+            return cls(program, (_text(row, "input"),), (_text(row, "output", ""),), None, step)
+        inputs, outputs = _texts(row, "inputs"), _texts(row, "outputs")
+        return cls(program, inputs, outputs, _text(row, "message", ""), step)
+
+    @cached_property
+    def _imports(self) -> list[str]:
+        return import_statements(parse_program(self.program))
+
+
+def _text(row: Mapping[str, Any], name: str, default: str | None = None) -> str:
+    value = default if row.get(name) is None else row[name]
+    if value is None:
+        raise ValueError(f"the field '{name}' is missing")
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"the field '{name}' must be text")
+    return str(value)
+
+
+def _texts(row: Mapping[str, Any], name: str) -> tuple[str, ...]:
+    values = row.get(name) or []
+    if not isinstance(values, list | tuple):
+        raise ValueError(f"the field '{name}' must be a list")
+    return tuple(_text({name: value}, name) for value in values)

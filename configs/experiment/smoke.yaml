@@ -1,0 +1,29 @@
+# @package _global_
+# A whole run in seconds, on the tiny model that ships with azr. Nothing is downloaded.
+model:
+  path: ${bundled:models/smoke}
+  precision: float32
+prompt:
+  style: plain
+  max_tokens: 320
+sampler:
+  temperature: 0.8
+selfplay:
+  seeds: ["${bundled:seeds/smoke}"]
+  proposer:
+    prompts: 3
+    examples: 1
+    inputs: 4
+    max_tokens: 64
+  solver:
+    tasks: 8
+    max_tokens: 40
+learner:
+  lr: 5.0e-5
+sandbox:
+  cpu_seconds: 0.5
+eval:
+  limit: 20
+run:
+  steps: 4
+  checkpoint_every: 2

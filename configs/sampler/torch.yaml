@@ -1,0 +1,2 @@
+# Samples from the model that the learner trains, on any device.
+name: torch

@@ -1,0 +1,61 @@
+"""Write the `heldout` and `validation` sets: python scripts/make_reserved_sets.py FOLDER
+
+The shipped sets are frozen. This shows how they were made; results compare only on those files.
+It takes about five minutes.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+from azr.config.schema import ProposerConfig
+from azr.jsonl import write_lines
+from azr.selfplay.generator import generate_tasks
+from azr.tasks.kind import TaskKind
+from azr.tasks.registry import KINDS, make_kinds
+from azr.tasks.source import shape_of
+from azr.tasks.task import Task
+from azr_sandbox import Sandbox
+
+# A shape's digest, modulo 100, says which set may use it. The rest are left for training.
+SHARES = {"heldout": range(18), "validation": range(18, 30)}
+TASKS_BY_OPERATIONS = {1: 80, 2: 80, 3: 40}
+MAX_PER_SHAPE = 6
+PAIRS = 6
+# The worked examples in prompts have these shapes.
+SHOWN = {shape_of(f"def f(x): return {body}") for body in ("x + 1", "x[1:]", "x * x")}
+
+
+def make_set(name: str, kind: TaskKind, sandbox: Sandbox) -> list[Task]:
+    random = Random(f"{name} {kind.name}")
+    tasks: list[Task] = []
+    shapes: Counter[str] = Counter()
+    for operations, count in TASKS_BY_OPERATIONS.items():
+        wanted = len(tasks) + count
+        for task in generate_tasks(kind, sandbox, random, range(operations, operations + 1)):
+            ours = int(task.shape, 16) % 100 in SHARES[name] and task.shape not in SHOWN
+            if ours and shapes[task.shape] < MAX_PER_SHAPE and task not in tasks:
+                shapes[task.shape] += 1
+                tasks.append(task)
+            if len(tasks) == wanted:
+                break
+    random.shuffle(tasks)
+    return tasks
+
+
+def main(folder: Path) -> None:
+    with Sandbox() as sandbox:
+        for name in SHARES:
+            for kind in make_kinds(KINDS, ProposerConfig(inputs=PAIRS)):
+                tasks = make_set(name, kind, sandbox)
+                write_lines(
+                    folder / name / f"{kind.name}.jsonl", (t.to_row(kind.name) for t in tasks)
+                )
+                print(
+                    name, kind.name, len(tasks), "tasks of", len({t.shape for t in tasks}), "shapes"
+                )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

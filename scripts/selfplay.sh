@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+# Train by self-play. Arguments go to `azr train`.
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+exec python -P -m azr train "$@"

@@ -1,0 +1,97 @@
+import re
+from itertools import product
+
+import pytest
+from hydra import compose as hydra_compose
+from hydra import initialize_config_dir
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from azr.bundled import bundled
+from azr.config.checks import options
+from azr.config.compose import compose
+from azr.config.schema import Config, SeedConfig
+from azr.errors import UserError
+from azr.preflight import check_files, check_names
+from tests.helpers import ROOT
+
+
+def names(group):
+    return [file.stem for file in bundled(f"configs/{group}").glob("*.yaml")]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "recipe"), list(product(names("experiment"), names("recipe")))
+)
+def test_every_shipped_config_loads(experiment, recipe):
+    config = compose(Config, [f"experiment={experiment}", f"recipe={recipe}"])
+    check_names(config)
+    check_files(config)
+    assert config.run.dir == f"runs/{experiment}-{recipe}"
+
+
+def test_every_option_is_read_somewhere():
+    source = "".join(
+        file.read_text() for file in (ROOT / "azr").rglob("*.py") if file.parent.name != "config"
+    )
+    group_names = {"recipe", "sampler.name"}  # set by choosing a file
+    unread = {
+        key
+        for key, field, _ in options(SeedConfig())
+        if not re.search(rf"\.{field.name}\b", source)
+    }
+    assert unread <= group_names
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("run.stpes=3", "no config key run.stpes. Did you mean run.steps?"),
+        ("+run.stpes=3", "Did you mean run.steps?"),
+        ("lr=0.1", "Did you mean learner.lr?"),
+        ("recipie=paper", "Did you mean recipe?"),
+        ("experiment=smok", "Did you mean smoke?"),
+        ("run.steps=many", "run.steps: Value 'many'"),
+        ("run.steps=null", "run.steps"),
+        ("run.steps=0", "run.steps must be at least 1"),
+        ("learner.lr=nan", "finite"),
+        ("learner.betas=[0.9]", "two numbers"),
+        ("model.device=gpu", "model.device cannot be 'gpu'"),
+        ("model.path=", "model.path cannot"),
+        ("run.steps", "Write key=value"),
+        ("selfplay.kinds=[code_i", "cannot be read"),
+        ("selfplay.kinds=[]", "at least one"),
+        ("selfplay.solver.samples=1", "always or never solved"),
+        ("run.dir=${nowhere}", "nowhere"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line(override, message):
+    with pytest.raises(UserError, match=re.escape(message)) as caught:
+        compose(Config, [override])
+    assert "\n" not in str(caught.value)
+
+
+@settings(max_examples=20)
+@given(st.text("a1é ,='\"\\[]{}():#/", max_size=8))
+def test_a_path_is_taken_as_typed(tail):
+    config = compose(Config, [f"run.dir=/{tail}", f"selfplay.seeds=/{tail}"])
+    assert (config.run.dir, config.selfplay.seeds) == (f"/{tail}", [f"/{tail}"])
+
+
+def test_a_users_own_experiment(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    file = tmp_path / "experiment" / "mine.yaml"
+    file.write_text("# @package _global_\ndefaults: [smoke]\nrun: {steps: 77, seed: 1}\n")
+    config = compose(Config, ["experiment=mine", "run.seed=2"], str(tmp_path))
+    assert (config.run.steps, config.run.seed, config.prompt.style) == (77, 2, "plain")
+    assert config.run.dir == "runs/mine-default"
+    file.write_text("# @package _global_\nrun: {stpes: 77}\n")
+    with pytest.raises(UserError, match=r"Did you mean run\.steps"):
+        compose(Config, ["experiment=mine"], str(tmp_path))
+
+
+def test_a_calling_hydra_application_keeps_its_state(tmp_path):
+    (tmp_path / "theirs.yaml").write_text("answer: 42")
+    with initialize_config_dir(str(tmp_path), version_base="1.3"):
+        compose(Config, [])
+        assert hydra_compose("theirs").answer == 42

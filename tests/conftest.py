@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from azr.errors import UserError
+from azr_sandbox import Limits, Sandbox
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """The one download that the tests make."""
+    from azr.model.source import read_config
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    try:
+        read_config(name)
+    except UserError as error:
+        pytest.skip(str(error))
+    return name
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox(limits=Limits(cpu_seconds=0.5)) as sandbox:
+        yield sandbox

@@ -1,0 +1,57 @@
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from azr.bundled import bundled
+
+ROOT = Path(__file__).resolve().parents[1]
+SMOKE_MODEL = str(bundled("models/smoke"))
+
+
+def shared(relative):
+    """A file of other people's data, which is kept beside the checkout and not in it."""
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"{path} is absent")
+    return path
+
+
+def read_rows(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def azr(*arguments, **options):
+    """The command, in a process of its own."""
+    command = [sys.executable, "-m", "azr", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def sample(sampler, requests):
+    async def submit_all():
+        return await asyncio.gather(*map(sampler.submit, requests))
+
+    return asyncio.run(submit_all())
+
+
+class Notes:
+    """A `Progress` that keeps what it is told."""
+
+    def __init__(self):
+        self.said = []
+
+    def phase(self, name):
+        pass
+
+    def say(self, message):
+        self.said.append(message)
+
+    warn = say

@@ -1,0 +1,124 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+import torch
+
+from azr.episode import Request
+from azr.sampler.draw import draw
+from azr.sampler.torch_sampler import TorchSampler
+from tests.helpers import sample
+from tests.tiny import ARCHITECTURES, DEVICES, chosen, plain_logprobs, tiny_policy
+
+REQUESTS = [
+    Request(tuple(range(5, 5 + length)), samples, max_tokens, seed=length, temperature=0.7)
+    for length, samples, max_tokens in [(1, 3, 9), (12, 5, 14), (7, 1, 3), (20, 4, 12), (3, 2, 1)]
+]
+
+
+def sampler_for(policy, cache_tokens=10_000):
+    return TorchSampler(policy, cache_tokens)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_logprobs_are_the_plain_models(architecture, device):
+    policy, plain = tiny_policy(architecture, device)
+    policy.model.generation_config.eos_token_id = list(range(100))  # so rows leave at odd times
+    results = sample(sampler_for(policy), REQUESTS)
+    assert [len(replies) for replies in results] == [request.samples for request in REQUESTS]
+    assert len({len(reply.tokens) for replies in results for reply in replies}) > 3
+    for request, replies in zip(REQUESTS, results, strict=True):
+        for reply in replies:
+            expected = chosen(
+                plain_logprobs(plain, request.prompt, reply.tokens, 0.7), reply.tokens
+            )
+            assert reply.logprobs == pytest.approx(expected.tolist(), abs=2e-4)
+            assert all(token >= 100 for token in reply.tokens[:-1])
+            assert reply.truncated == (reply.tokens[-1] >= 100)
+            assert len(reply.tokens) == request.max_tokens or not reply.truncated
+
+
+def test_greedy_replies_are_those_of_generate():
+    policy, plain = tiny_policy()
+    request = replace(REQUESTS[1], temperature=0)
+    expected = plain.generate(torch.tensor([request.prompt]), do_sample=False, max_new_tokens=14)
+    (replies,) = sample(sampler_for(policy), [request])
+    assert {reply.tokens for reply in replies} == {tuple(expected[0, 12:].tolist())}
+
+
+def test_a_reply_depends_on_its_seed_and_not_on_its_batch():
+    policy, _ = tiny_policy()
+
+    def tokens(requests, cache_tokens):
+        return [
+            [r.tokens for r in replies]
+            for replies in sample(sampler_for(policy, cache_tokens), requests)
+        ]
+
+    together = tokens(REQUESTS, 10_000)
+    assert together == tokens(REQUESTS, 1) == tokens(REQUESTS[::-1], 150)[::-1]
+    (neighbours,) = tokens([replace(REQUESTS[1], seed=REQUESTS[1].seed + 1)], 10_000)
+    assert len({*neighbours, *together[1]}) == 10
+
+
+def test_a_groups_prompt_is_computed_once():
+    policy, _ = tiny_policy()
+    computed = []
+    policy.model.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: computed.append(ids[0].numel())
+    )
+    results = sample(sampler_for(policy), REQUESTS)
+    replies = sum(len(reply.tokens) - 1 for replies in results for reply in replies)
+    assert sum(computed) == sum(len(request.prompt) for request in REQUESTS) + replies
+
+
+def test_a_stop_string_ends_a_reply_even_across_tokens():
+    policy, _ = tiny_policy()
+    request = replace(REQUESTS[1], samples=1, temperature=0)
+    ((whole,),) = sample(sampler_for(policy), [request])
+    before = policy.tokenizer.decode(whole.tokens[:5])
+    stop = whole.text[len(before) - 2 : len(before) + 1]
+    ((reply,),) = sample(sampler_for(policy), [replace(request, stop=("never", stop))])
+    assert (reply.tokens, reply.text, reply.truncated) == (
+        whole.tokens[:6],
+        whole.text[: len(before) + 1],
+        False,
+    )
+
+
+def test_ids_beyond_the_tokenizer_do_no_harm():
+    policy, _ = tiny_policy(vocabulary=5000)
+    (replies,) = sample(sampler_for(policy), [replace(REQUESTS[1], stop=("zzz",))])
+    assert max(max(reply.tokens) for reply in replies) >= len(policy.tokenizer)
+
+
+def test_published_weights_and_their_version_are_used():
+    policy, _ = tiny_policy()
+    _, other = tiny_policy(initializer_range=0.3)
+    sampler = sampler_for(policy)
+    sampler.publish(other.named_parameters(), version=7)
+    ((reply,),) = sample(sampler, [REQUESTS[2]])
+    expected = chosen(plain_logprobs(other, REQUESTS[2].prompt, reply.tokens, 0.7), reply.tokens)
+    assert reply.logprobs == pytest.approx(expected.tolist(), abs=2e-4)
+    assert reply.versions == (7,) * len(reply.tokens)
+
+
+def test_a_failure_reaches_the_caller():
+    policy, _ = tiny_policy()
+    with pytest.raises(IndexError):
+        sample(sampler_for(policy), [replace(REQUESTS[0], prompt=(10**6,)), REQUESTS[1]])
+
+
+@pytest.mark.parametrize(
+    ("top_p", "shares"), [(1.0, [0.5, 0, 0.3, 0.2]), (0.7, [0.625, 0, 0.375, 0])]
+)
+def test_draws_follow_the_distribution_and_report_its_untruncated_logprobs(top_p, shares):
+    probabilities = torch.tensor([0.5, 0.0, 0.3, 0.2])
+    tokens, logprobs = draw(
+        2 * probabilities.log().expand(1000, 4), torch.arange(1000) / 1000, 2.0, top_p
+    )
+    counts = Counter(tokens.tolist())
+    assert [counts[token] / 1000 for token in range(4)] == pytest.approx(shares, abs=0.002)
+    assert counts[1] == 0
+    assert torch.allclose(logprobs, probabilities[tokens].log(), atol=1e-5)

@@ -1,0 +1,68 @@
+from random import Random
+
+from azr.config.schema import BufferConfig, ProposerConfig
+from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, Buffer
+from azr.tasks.registry import make_kinds
+from azr.tasks.reserved import reserved_tasks
+from azr.tasks.task import Task
+
+CODE_O, CODE_F = make_kinds(["code_o", "code_f"], ProposerConfig())
+
+
+def adding(n, given="1", step=0):
+    return Task(f"def f(x):\n    return x + {n}", (given,), ("0",), step=step)
+
+
+def filled(tasks, kind=CODE_O, **config):
+    buffer = Buffer(kind, BufferConfig(**config))
+    for task in tasks:
+        buffer.add(task)
+    return buffer
+
+
+def test_the_oldest_task_is_evicted_and_may_come_back():
+    tasks = [adding(n, step=n) for n in range(4)]
+    buffer = filled(tasks, size=3)
+    assert list(buffer) == tasks[1:]
+    assert buffer.refusal(tasks[0]) is None
+
+
+def test_without_the_shape_rule_only_a_repeat_of_program_and_input_is_refused():
+    buffer = filled([adding(1), adding(1, step=5), adding(2), adding(3)])
+    assert len(buffer) == 3
+    assert [buffer.refusal(task) for task in (adding(1), adding(1, "2"), adding(4))] == [
+        DUPLICATE,
+        None,
+        None,
+    ]
+
+
+def test_the_shape_rule_binds_only_kinds_that_write_programs():
+    assert filled([adding(1)], max_per_shape=2).refusal(adding(3)) is None
+    assert filled([adding(1), adding(2)], max_per_shape=2).refusal(adding(3)) == REPEATED_SHAPE
+    assert filled([adding(1), adding(2)], CODE_F, max_per_shape=2).refusal(adding(3)) is None
+
+
+def test_a_held_out_shape_never_enters_even_in_disguise():
+    for name in ("heldout", "validation"):
+        original = reserved_tasks(name)["code_i"][0]
+        disguised = Task(f"{original.program}  # mine", ("0",), ("0",))
+        buffer = filled([disguised])
+        assert (len(buffer), buffer.refusal(disguised)) == (0, RESERVED)
+
+
+def test_draws_are_distinct_and_leave_out_what_is_taken():
+    tasks = [adding(n) for n in range(5)]
+    assert set(filled(tasks).draw(9, Random(0), besides=tasks[:2])) == set(tasks[2:])
+    assert len(filled(tasks).draw(2, Random(0), besides=tasks[:2])) == 2
+    assert filled(tasks).draw(-1, Random(0), besides=tasks[:2]) == []
+
+
+def test_state_survives_a_round_trip():
+    original, restored = (
+        filled([adding(1, step=3), adding(2)]),
+        filled([adding(9)], max_per_shape=3),
+    )
+    restored.load_state_dict(original.state_dict())
+    assert list(restored) == list(original)
+    assert restored.refusal(adding(5)) is None

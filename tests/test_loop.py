@@ -1,0 +1,248 @@
+"""Whole runs, on the tiny model that ships with azr."""
+
+import asyncio
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from statistics import fmean
+
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import azr
+from azr.tasks.registry import KINDS
+from azr.tasks.reserved import reserved_shapes
+from azr.tasks.task import Task
+from tests.helpers import SMOKE_MODEL, read_rows
+
+SMALL = [
+    "experiment=smoke",
+    "eval.limit=3",
+    "selfplay.proposer.prompts=2",
+    "selfplay.solver.tasks=3",
+]
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    return azr.train(["experiment=smoke", f"run.dir={tmp_path_factory.mktemp('smoke')}"])
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return azr.train([*SMALL, f"run.dir={tmp_path_factory.mktemp('unbroken')}"]).run_dir
+
+
+def metrics(run):
+    return read_rows(run / "metrics.jsonl")
+
+
+def outcome(run):
+    """All that a run's seed decides."""
+    files = [
+        *run.glob("buffers/*"),
+        *run.glob("samples/*"),
+        *run.glob("checkpoints/step-000004/*"),
+        run / "model/model.safetensors",
+    ]
+    untimed = [{k: v for k, v in row.items() if not k.startswith("perf/")} for row in metrics(run)]
+    return untimed, {str(file.relative_to(run)): hash(file.read_bytes()) for file in files}
+
+
+def test_smoke_has_valid_proposals_rewards_and_a_real_update(smoke):
+    before, *steps = metrics(smoke.run_dir)
+    assert [row["step"] for row in (before, *steps)] == [0, 1, 2, 3, 4]
+    for kind in KINDS:
+        assert sum(row[f"propose/{kind}/new"] for row in steps) > 0
+        assert sum(row[f"solve/{kind}/correct"] for row in steps) > 0
+        tasks = [
+            Task.from_row(row) for row in read_rows(smoke.run_dir / "buffers" / f"{kind}.jsonl")
+        ]
+        assert sum(task.step > 0 for task in tasks) == sum(
+            row[f"propose/{kind}/new"] for row in steps
+        )
+        assert not {task.shape for task in tasks} & reserved_shapes()
+    assert all(row["learner/grad_norm"] > 0 and row["learner/logprob_gap"] < 1e-4 for row in steps)
+    samples = read_rows(smoke.run_dir / "samples" / "step-000001.jsonl")
+    assert {1.0, -0.5} <= {sample["reward"] for sample in samples if sample["role"] == "solve"}
+    assert any(0 < sample["reward"] < 1 for sample in samples if sample["role"] == "propose")
+
+
+def test_the_exported_model_loads_alone_and_has_changed(smoke):
+    model, source = (
+        AutoModelForCausalLM.from_pretrained(path) for path in (smoke.model_dir, SMOKE_MODEL)
+    )
+    assert model.dtype == source.dtype == torch.bfloat16
+    assert model.generation_config.eos_token_id == source.generation_config.eos_token_id
+    assert not torch.equal(model.lm_head.weight, source.lm_head.weight)
+    tokenizer = AutoTokenizer.from_pretrained(smoke.model_dir)
+    reply = model.generate(
+        **tokenizer(
+            "assert f([3, 1]) == 3\nassert f([2, 5]) == 5\n\n# Uses max\ndef f", return_tensors="pt"
+        ),
+        max_new_tokens=40,
+    )
+    assert "return" in tokenizer.decode(reply[0])
+
+
+def test_a_run_records_itself_and_closes_with_both_scores(smoke):
+    record = json.loads((smoke.run_dir / "run.json").read_text())
+    assert (record["format"], record["resumed_from"]) == (1, [])
+    assert record["versions"]["torch"] == torch.__version__
+    assert (
+        yaml.safe_load((smoke.run_dir / "config.yaml").read_text())["model"]["path"] == SMOKE_MODEL
+    )
+    for result, row in (
+        (smoke.before, metrics(smoke.run_dir)[0]),
+        (smoke.after, metrics(smoke.run_dir)[-1]),
+    ):
+        score, (low, high) = result["heldout"]["pass@1"], result["heldout"]["interval"]
+        assert score == row["eval/heldout/pass@1"]
+        assert f"{100 * score:.1f} ({100 * low:.1f}-{100 * high:.1f})" in smoke.summary
+    assert "60 of its 600 tasks" in smoke.summary and str(smoke.model_dir) in smoke.summary
+
+
+def test_the_papers_recipe_runs(tmp_path):
+    run = azr.train(
+        [
+            *SMALL,
+            "recipe=paper",
+            "selfplay.proposer.prompts=6",
+            "run.steps=2",
+            f"run.dir={tmp_path}",
+        ]
+    )
+    for row in metrics(run.run_dir)[1:]:
+        assert row["learner/grad_norm"] > 0
+        assert row["learner/trained_tokens"] < row["sampler/generated_tokens"] / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_reward_rises_under_the_loop_and_not_without_a_learning_rate(tmp_path, recipe):
+    def gain(lr):
+        overrides = [
+            "experiment=smoke",
+            f"recipe={recipe}",
+            "selfplay.kinds=[code_o]",
+            "eval.benchmarks=[]",
+            "sampler.temperature=1.3",
+            "selfplay.proposer.prompts=8",
+            "selfplay.solver.tasks=24",
+            "run.steps=40",
+            "run.checkpoint_every=0",
+        ]
+        steps = metrics(
+            azr.train([*overrides, f"learner.lr={lr}", f"run.dir={tmp_path / str(lr)}"]).run_dir
+        )[1:]
+        rewards = [(row["solve/code_o/reward"] + row["propose/code_o/reward"]) / 2 for row in steps]
+        return fmean(rewards[-10:]) - fmean(rewards[:10])
+
+    assert gain(3e-4) > 0.1
+    assert abs(gain(0)) < 0.05
+
+
+def test_a_run_that_was_cut_short_resumes_to_the_same_end(unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "moved, and = renamed")
+    shutil.rmtree(run / "model")
+    (run / "checkpoints/step-000004").rename(run / "checkpoints/.partial")
+    with (run / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 5, "half a li')
+    azr.train([*SMALL, f"run.dir={run}"])
+    assert outcome(run) == outcome(unbroken)
+    assert json.loads((run / "run.json").read_text())["resumed_from"] == [2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_run_resumes_to_the_same_end(unbroken, tmp_path, how):
+    overrides = [*SMALL, f"run.dir={tmp_path}", "run.checkpoint_every=1"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "azr", "train", *overrides], stderr=subprocess.PIPE
+    ) as process:
+        while not (tmp_path / "checkpoints/step-000001").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(how)
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode != 0
+    azr.train(overrides)
+    assert outcome(tmp_path) == outcome(unbroken)
+
+
+def test_a_finished_run_is_left_alone_or_extended(unbroken, tmp_path, capsys):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    azr.train([*SMALL, f"run.dir={run}"])
+    assert outcome(run) == outcome(unbroken)
+    azr.train([*SMALL, f"run.dir={run}", "run.steps=5", "learner.lr=0"])
+    assert "learner.lr from" in capsys.readouterr().err
+    assert [row["step"] for row in metrics(run)] == list(range(6))
+    assert sorted(path.name for path in (run / "checkpoints").iterdir()) == [
+        "step-000004",
+        "step-000005",
+    ]
+    old, new = (load_file(run / f"checkpoints/step-00000{n}/learner.safetensors") for n in (4, 5))
+    assert all(torch.equal(old[name], new[name]) for name in old if name.startswith("weights/"))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("run.seed=1", "started with run.seed=0"), ("run.steps=3", "already at step 4")],
+)
+def test_a_resume_that_cannot_be_honoured_changes_nothing(unbroken, override, message):
+    config = (unbroken / "config.yaml").read_text()
+    with pytest.raises(azr.UserError, match=message):
+        azr.train([*SMALL, f"run.dir={unbroken}", override])
+    assert (unbroken / "config.yaml").read_text() == config
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("checkpoints/step-000004/learner.safetensors", "cut", "step-000004 is damaged"),
+        ("checkpoints/step-000004/state.json", '{"format": 99}', "newer azr"),
+        ("run.json", '{"format": 99}', "newer azr"),
+    ],
+)
+def test_what_cannot_be_read_is_named(unbroken, tmp_path, file, content, message):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    (run / file).write_text(content)
+    with pytest.raises(azr.UserError, match=message):
+        azr.train([*SMALL, f"run.dir={run}"])
+
+
+def test_a_folder_that_is_no_run_is_not_overwritten(tmp_path):
+    (tmp_path / "model").mkdir()
+    with pytest.raises(azr.UserError, match="is not a run"):
+        azr.train([*SMALL, f"run.dir={tmp_path}"])
+
+
+def test_training_can_be_called_where_an_event_loop_runs(tmp_path):
+    async def notebook_cell():
+        return azr.train([*SMALL, "run.steps=1", f"run.dir={tmp_path}"])
+
+    assert asyncio.run(notebook_cell()).model_dir.is_dir()
+
+
+@pytest.mark.slow
+def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_model):
+    overrides = [
+        "run.steps=1",
+        "eval.limit=2",
+        "selfplay.kinds=[code_i]",
+        "selfplay.proposer.prompts=3",
+    ]
+    run = azr.train([*overrides, f"model.path={real_model}", f"run.dir={tmp_path}"])
+    row = metrics(tmp_path)[-1]
+    assert row["propose/code_i/valid"] > 0 and row["learner/grad_norm"] > 0
+    assert row["learner/logprob_gap"] < 0.1
+    ours, theirs = (AutoTokenizer.from_pretrained(path) for path in (run.model_dir, real_model))
+    assert ours.chat_template == theirs.chat_template
+    assert AutoModelForCausalLM.from_pretrained(run.model_dir).dtype == torch.bfloat16
+    shutil.rmtree(tmp_path / "checkpoints")  # 1.6 GB
