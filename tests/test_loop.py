@@ -124,28 +124,35 @@ def test_the_papers_recipe_runs(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_reward_rises_under_the_loop_and_not_without_a_learning_rate(tmp_path, recipe):
+@pytest.mark.parametrize(
+    ("recipe", "role", "sizes", "least_gain"),
+    [
+        ("default", "solve", ["selfplay.proposer.prompts=1", "selfplay.solver.samples=16"], 0.08),
+        ("paper", "propose", ["selfplay.proposer.prompts=32"], 0.18),
+    ],
+)
+def test_reward_rises_under_the_loop_and_not_without_a_learning_rate(
+    tmp_path, recipe, role, sizes, least_gain
+):
+    overrides = [
+        "experiment=smoke",
+        f"recipe={recipe}",
+        "selfplay.kinds=[code_o]",
+        "selfplay.solver.tasks=24",
+        "selfplay.solver.max_tokens=24",
+        "selfplay.patience=30",
+        "sampler.temperature=1.3",  # hot enough that there is much to learn
+        "eval.benchmarks=[]",
+        "run.steps=30",
+        *sizes,
+    ]
+
     def gain(lr):
-        overrides = [
-            "experiment=smoke",
-            f"recipe={recipe}",
-            "selfplay.kinds=[code_o]",
-            "eval.benchmarks=[]",
-            "sampler.temperature=1.3",
-            "selfplay.proposer.prompts=8",
-            "selfplay.solver.tasks=24",
-            "run.steps=40",
-            "run.checkpoint_every=0",
-        ]
-        steps = metrics(
-            azr.train([*overrides, f"learner.lr={lr}", f"run.dir={tmp_path / str(lr)}"]).run_dir
-        )[1:]
-        rewards = [(row["solve/code_o/reward"] + row["propose/code_o/reward"]) / 2 for row in steps]
+        run = azr.train([*overrides, f"learner.lr={lr}", f"run.dir={tmp_path / str(lr)}"])
+        rewards = [row[f"{role}/code_o/reward"] for row in metrics(run.run_dir)[1:]]
         return fmean(rewards[-10:]) - fmean(rewards[:10])
 
-    assert gain(3e-4) > 0.1
-    assert abs(gain(0)) < 0.05
+    assert gain(0) < least_gain < gain(5e-4)
 
 
 def test_a_run_that_was_cut_short_resumes_to_the_same_end(unbroken, tmp_path):

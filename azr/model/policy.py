@@ -17,6 +17,7 @@ from transformers.utils import logging
 from azr.config.schema import ModelConfig
 from azr.model.attention import PACKED_ATTENTION, can_pack
 from azr.model.hardware import choose_device, choose_precision
+from azr.model.rounding import round_without_bias
 from azr.model.source import explained_failures, read_config
 
 
@@ -84,7 +85,14 @@ class Policy:
 
     def export(self, folder: Path) -> None:
         """Write a model that transformers loads alone, in the source's dtype."""
-        rounded = {id(p): p.detach().to("cpu", self.source_dtype) for p in self.model.parameters()}
+        generator = torch.Generator().manual_seed(0)
+
+        def narrow(weight: torch.Tensor) -> torch.Tensor:
+            if self.source_dtype in (self.precision, torch.float32):  # the very weights that ran
+                return weight.to(self.source_dtype)
+            return round_without_bias(weight, self.source_dtype, generator)
+
+        rounded = {id(p): narrow(p.detach().cpu()) for p in self.model.parameters()}
         weights = self.model.state_dict(keep_vars=True)
         self.model.save_pretrained(
             folder, state_dict={name: rounded.get(id(w), w) for name, w in weights.items()}

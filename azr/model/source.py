@@ -1,5 +1,6 @@
 """Finding a model in a folder or on the Hub, and saying plainly why that failed."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,10 +32,15 @@ def read_config(path: str) -> PreTrainedConfig:
 
 @contextmanager
 def explained_failures(path: str) -> Iterator[None]:
+    retries = logging.getLogger("huggingface_hub.utils._http")  # two lines for each attempt
+    level = retries.level
+    retries.setLevel(logging.ERROR)
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"model.path={path}: {_explain(error)}") from error
+    finally:
+        retries.setLevel(level)
 
 
 def _explain(error: BaseException) -> str:

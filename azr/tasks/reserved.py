@@ -12,7 +12,7 @@ RESERVED_SETS = ("heldout", "validation")
 @cache
 def reserved_tasks(name: str) -> dict[str, list[Task]]:
     """A set's tasks by kind. They come in random order, so that the first few are a fair sample."""
-    files = sorted(bundled(f"seeds/{name}").glob("*.jsonl"))
+    files = [bundled(f"seeds/{name}/{kind}.jsonl") for kind in ("code_i", "code_o", "code_f")]
     return {file.stem: [Task.from_row(line.fields) for line in read_lines(file)] for file in files}
 
 

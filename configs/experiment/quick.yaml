@@ -24,5 +24,5 @@ sandbox:
 eval:
   limit: 50
 run:
-  steps: 16
-  checkpoint_every: 8
+  steps: 12
+  checkpoint_every: 4

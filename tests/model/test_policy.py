@@ -1,0 +1,40 @@
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from azr.config.schema import ModelConfig
+from azr.model import hardware
+from azr.model.policy import Policy
+from azr.model.rounding import round_without_bias
+from tests.helpers import SMOKE_MODEL
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_rounding_is_unbiased_and_leaves_exact_values_alone(dtype):
+    exact = torch.tensor([1.0, -0.375, 0.0]).expand(20_000, 3)
+    generator = torch.Generator().manual_seed(0)
+    assert torch.equal(round_without_bias(exact, dtype, generator), exact.to(dtype))
+    nudge = torch.finfo(dtype).eps / 16
+    rounded = round_without_bias(exact + nudge, dtype, generator).float()
+    assert (rounded - exact).mean(0).tolist() == pytest.approx([nudge] * 3, rel=0.1)
+
+
+def test_an_update_below_the_source_dtypes_resolution_survives_the_export(tmp_path):
+    policy = Policy.load(ModelConfig(SMOKE_MODEL, "cpu", "float32"))
+    before = policy.model.lm_head.weight.detach().clone()
+    policy.model.lm_head.weight.detach().add_(1e-5)
+    policy.export(tmp_path)
+    exported = AutoModelForCausalLM.from_pretrained(tmp_path)
+    assert exported.dtype == torch.bfloat16
+    assert exported.lm_head.weight is exported.model.embed_tokens.weight
+    assert (exported.lm_head.weight.float() - before).mean().item() == pytest.approx(1e-5, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "chosen"), [(0.25, torch.bfloat16), (0.95, torch.float32), (8, torch.float32)]
+)
+def test_bfloat16_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds, chosen):
+    monkeypatch.setattr(
+        hardware, "_seconds", lambda dtype, _: seconds if dtype == torch.bfloat16 else 1
+    )
+    assert hardware.choose_precision("auto", torch.device("cpu")) == chosen
