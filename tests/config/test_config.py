@@ -13,6 +13,7 @@ from azr.config.compose import compose
 from azr.config.schema import Config, SeedConfig
 from azr.errors import UserError
 from azr.preflight import check_files, check_names
+from scripts import write_config_docs
 from tests.helpers import ROOT
 
 
@@ -95,3 +96,7 @@ def test_a_calling_hydra_application_keeps_its_state(tmp_path):
     with initialize_config_dir(str(tmp_path), version_base="1.3"):
         compose(Config, [])
         assert hydra_compose("theirs").answer == 42
+
+
+def test_the_documented_keys_are_the_schemas():
+    assert write_config_docs.PAGE.read_text().endswith(write_config_docs.table())
