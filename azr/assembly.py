@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from azr.config.schema import Config, SandboxConfig
 from azr.episode import Progress
+from azr.errors import UserError
 from azr.tasks.encoding import Encoder
 from azr.tasks.player import Player
 from azr.tasks.styles import make_style
-from azr_sandbox import Limits, Sandbox
+from azr_sandbox import Limits, RemoteSandbox, Sandbox
+from azr_sandbox.pool import describe_missing
 from azr_sandbox.rows import Verifier
 
 if TYPE_CHECKING:
@@ -22,12 +24,26 @@ T = TypeVar("T")
 
 
 def start_verifier(config: SandboxConfig, progress: Progress | None = None) -> Verifier:
-    verifier = Sandbox(workers=config.workers, limits=Limits(config.cpu_seconds, config.memory_mb))
-    missing = [layer for layer, holds in verifier.layers.items() if not holds]
-    if missing and progress:
+    limits = Limits(config.cpu_seconds, config.memory_mb)
+    verifier: Verifier
+    if config.urls:
+        try:
+            verifier = RemoteSandbox(
+                config.urls, limits=limits, outage_seconds=config.outage_seconds
+            )
+        except ValueError as error:
+            raise UserError(f"sandbox.urls: {error}") from None
+    else:
+        verifier = Sandbox(workers=config.workers, limits=limits, kernel=config.kernel)
+    gap = describe_missing(verifier.layers)
+    if gap and config.strict:
+        verifier.close()
+        raise UserError(
+            f"{gap} Use a host or a service where it does, or set sandbox.strict=false."
+        )
+    if gap and progress:
         progress.warn(
-            f"This kernel does not confine model code in: {', '.join(missing)}. "
-            "Only the sandbox's portable checks guard those."
+            f"{gap} Only the sandbox's portable floor does; sandbox.strict=true refuses that."
         )
     return verifier
 

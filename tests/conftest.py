@@ -6,7 +6,7 @@ from hypothesis import settings
 from azr.errors import UserError
 from azr_sandbox import Limits, Sandbox
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", NO_PROXY="127.0.0.1")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150

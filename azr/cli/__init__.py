@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         return _fail(str(error), 2)
     except SandboxError as error:
-        return _fail(f"The sandbox failed: {error}", 1)
+        return _fail(f"The sandbox failed: {error}. A run resumes from its last checkpoint.", 1)
     except KeyboardInterrupt:
         return _fail(
             "Interrupted. A training run resumes from its last checkpoint when started again.", 1

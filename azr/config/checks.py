@@ -55,6 +55,13 @@ def check(config: Config) -> None:
             "nothing. "
             "Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
         )
+    if config.sandbox.urls and (config.sandbox.workers or not config.sandbox.kernel):
+        raise UserError(
+            "With sandbox.urls, each service sets its own workers and confinement. "
+            "Leave out sandbox.workers and sandbox.kernel."
+        )
+    if any("@" in url for url in config.sandbox.urls):
+        raise UserError("sandbox.urls must hold no credentials. Set AZR_SANDBOX_TOKEN instead.")
     if config.prompt.chat and config.prompt.style == "plain":
         raise UserError(
             "prompt.chat=true needs prompt.style=think: the plain style has no chat template."

@@ -151,6 +151,14 @@ class SandboxConfig:
         2.0, "CPU time for one run of a task. An answer gets twice this.", above=0, at_most=3600
     )
     memory_mb: int = option(1024, "Address space for one run.", at_least=256, at_most=1 << 20)
+    strict: bool = option(
+        False, "Refuse to run, rather than warn, if a layer of confinement is missing."
+    )
+    kernel: bool = option(
+        True, "Use the kernel's layers; false leaves the portable floor, to test it."
+    )
+    urls: list[str] = option([], "Sandbox services to use in place of local workers.")
+    outage_seconds: float = option(300.0, "How long to retry when no service answers.", at_least=0)
 
 
 @dataclass

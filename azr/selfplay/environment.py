@@ -13,9 +13,8 @@ from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, Buffer
 from azr.selfplay.metrics import measure
 from azr.selfplay.proposing import Proposal, Proposer, explain_barren
 from azr.selfplay.rewards import learnability, solve_rate, solver_reward
-from azr.tasks.player import Attempt, Player
+from azr.tasks.player import Attempt, Player, check_for_outage
 from azr.tasks.task import Task
-from azr_sandbox import SandboxError
 
 
 @dataclass
@@ -48,6 +47,8 @@ class SelfPlay:
         self._progress.phase("solving")
         problems = [p for buffer in self._buffers for p in self._pose(buffer, proposals, step)]
         await asyncio.gather(*(self._solve(sampler, problem) for problem in problems))
+
+        check_for_outage([attempt for p in problems for attempt in (*p.trained, *p.estimates)])
 
         rollout = Rollout([])
         rates = {(p.buffer, p.task): solve_rate(p.estimates or p.trained) for p in problems}
@@ -148,8 +149,6 @@ class SelfPlay:
         barren = self._proposer.barren_waves
         if not barren:
             return
-        if all(proposal.attempt.verdict.verdict == "error" for proposal in proposals):
-            raise SandboxError(proposals[0].attempt.verdict.reason)
         explanation = explain_barren(proposals, self._config)
         if barren >= self._config.selfplay.patience:
             raise UserError(f"The model made no valid proposal in {barren} steps: {explanation}")

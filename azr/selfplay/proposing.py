@@ -10,7 +10,7 @@ from azr.config.schema import Config
 from azr.episode import Sampler, derive_seed
 from azr.errors import UserError
 from azr.selfplay.buffer import Buffer
-from azr.tasks.player import Attempt, Player
+from azr.tasks.player import Attempt, Player, check_for_outage
 from azr.tasks.task import Task
 
 TOO_LONG = "too_long"
@@ -54,6 +54,7 @@ class Proposer:
         results = await asyncio.gather(
             *(self._player.propose(sampler, *request) for request in requests)
         )
+        check_for_outage([attempt for attempts in results for attempt in attempts])
         proposals = [
             self._store(groups[group], group, attempt, step)
             for group, attempts in zip(groups, results, strict=True)

@@ -11,13 +11,13 @@ from azr.tasks.question import (
     Instruction,
     Question,
     fence,
-    fenced,
     leading_arguments,
     malformed,
     names_in,
 )
 from azr.tasks.source import ingredients_hint, top_level_names
 from azr.tasks.task import RejectedError, Task
+from azr_sandbox.answers import PYTHON_LABELS, fenced
 from azr_sandbox.literals import read_arguments
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError
@@ -155,7 +155,7 @@ def _quotes(message: str, program: str) -> bool:
 
 
 def _last_program(answer: str) -> str:
-    programs = fenced(answer, "python", "py", "")
+    programs = fenced(answer, *PYTHON_LABELS)
     if not programs:
         raise malformed("the answer needs a python block")
     return programs[-1]

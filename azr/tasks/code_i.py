@@ -5,11 +5,11 @@ from azr.tasks.question import (
     Instruction,
     Question,
     fence,
-    final_answer,
     leading_arguments,
 )
 from azr.tasks.task import Task
 from azr.tasks.triple import TripleKind
+from azr_sandbox.answers import final_answer
 
 _INSTRUCTION = """\
 Find arguments for which `f` returns the output below. Any that do will count.
@@ -52,6 +52,6 @@ class InputPrediction(TripleKind):
         )
         script = f"{_WORKED_EXAMPLES}\n{task.program}\n\nassert {task.outputs[0]} == f"
         return Question(
-            Instruction(instruction, lambda answer: final_answer(answer, "input")),
+            Instruction(instruction, lambda answer: final_answer(answer, self.name)),
             Completion(script, ("\n",), leading_arguments),
         )

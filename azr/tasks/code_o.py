@@ -2,9 +2,10 @@
 
 import ast
 
-from azr.tasks.question import Completion, Instruction, Question, fence, final_answer
+from azr.tasks.question import Completion, Instruction, Question, fence
 from azr.tasks.task import Task
 from azr.tasks.triple import TripleKind
+from azr_sandbox.answers import final_answer
 from azr_sandbox.syntax import ParseError, parse_program
 
 _INSTRUCTION = """\
@@ -31,7 +32,7 @@ class OutputPrediction(TripleKind):
             program=fence("python", task.program), input=fence("input", task.inputs[0])
         )
         return Question(
-            Instruction(instruction, lambda answer: final_answer(answer, "output")),
+            Instruction(instruction, lambda answer: final_answer(answer, self.name)),
             Completion(
                 f"{task.program}\n\nassert f({task.inputs[0]}) ==", ("\n",), _asserted_value
             ),

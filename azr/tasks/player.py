@@ -14,7 +14,7 @@ from azr.tasks.kind import TaskKind
 from azr.tasks.question import Question
 from azr.tasks.styles import Style
 from azr.tasks.task import RejectedError, Task
-from azr_sandbox import Verdict
+from azr_sandbox import SandboxError, Verdict
 from azr_sandbox.rows import Verifier
 
 T = TypeVar("T")
@@ -28,6 +28,13 @@ class Attempt:
     reply: Reply
     verdict: Verdict
     task: Task | None = None  # of a valid proposal
+
+
+def check_for_outage(wave: Sequence[Attempt]) -> None:
+    """A few faults are left out. With many, what remains would be a biased batch: stop instead."""
+    faults = [attempt.verdict for attempt in wave if attempt.verdict.verdict == "error"]
+    if len(faults) > max(1, len(wave) // 4):
+        raise SandboxError(f"{faults[0].reason}, for {len(faults)} of {len(wave)} replies")
 
 
 class Player:

@@ -15,10 +15,6 @@ T = TypeVar("T")
 # Stop strings for the first line that is not indented, which ends a function.
 NEXT_STATEMENT = tuple(f"\n{first}" for first in string.ascii_letters + "_#@`'\"")
 
-_FENCE = re.compile(
-    r"```(python|py|input|output|message|text)?(?![a-z])(.*?)```", re.DOTALL | re.IGNORECASE
-)
-
 
 @dataclass(frozen=True)
 class Instruction(Generic[T]):
@@ -49,16 +45,6 @@ class Question(Generic[T]):
 
 def fence(label: str, content: str) -> str:
     return f"```{label}\n{content}\n```"
-
-
-def fenced(text: str, *labels: str) -> list[str]:
-    """The contents of the fences with one of these labels, in order. "" is no label."""
-    return [content.strip() for label, content in _FENCE.findall(text) if label.lower() in labels]
-
-
-def final_answer(text: str, label: str) -> str:
-    """The last fence with this label, else the last fence of any other, else the whole text."""
-    return (fenced(text, label) or fenced(text, "", "python", "py", "text") or [text.strip()])[-1]
 
 
 def leading_arguments(text: str) -> str:

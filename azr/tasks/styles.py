@@ -9,6 +9,7 @@ from azr.errors import UserError
 from azr.jsonl import read_text
 from azr.tasks.encoding import Encoder
 from azr.tasks.question import Question, malformed
+from azr_sandbox.answers import answer_block
 
 T = TypeVar("T")
 
@@ -68,9 +69,7 @@ class ThinkStyle:
         return ("</answer>",)
 
     def read(self, question: Question[T], reply: str) -> T:
-        rest = reply.partition("</think>")[2].lstrip()
-        answer, closed, _ = rest.removeprefix("<answer>").partition("</answer>")
-        if not (rest.startswith("<answer>") and closed):
+        if (answer := answer_block(reply)) is None:
             raise malformed("the reply is not a think block followed by an answer block")
         return question.think.read(answer)
 

@@ -10,12 +10,12 @@ from azr.tasks.question import (
     Instruction,
     Question,
     fence,
-    fenced,
     leading_arguments,
     malformed,
 )
 from azr.tasks.source import count_functions, with_entry_named_f
 from azr.tasks.task import RejectedError, Task
+from azr_sandbox.answers import PYTHON_LABELS, fenced
 from azr_sandbox.programs import imported_modules
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
@@ -84,7 +84,7 @@ class TripleKind(TaskKind):
         return "\n".join(rules)
 
     def _read_fences(self, answer: str) -> Task:
-        programs, inputs = fenced(answer, "python", "py", ""), fenced(answer, "input")
+        programs, inputs = fenced(answer, *PYTHON_LABELS), fenced(answer, "input")
         if not (programs and inputs):
             raise malformed("the answer needs a python block and an input block")
         return self._checked(programs[0], inputs[0])

@@ -18,12 +18,28 @@ _SHARED_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cac
 _COMPUTING = """
     brk clock_getres clock_gettime close dup dup2 dup3 exit exit_group fstat futex getcwd
     getdents64 getegid geteuid getgid getpid getppid getrandom gettid gettimeofday getuid lseek
-    lstat madvise mbind mmap mprotect mremap munmap newfstatat pread64 read readlink readlinkat
+    lstat mmap mprotect mremap munmap newfstatat pread64 read readlink readlinkat
     readv restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn sched_getaffinity
     sched_yield set_robust_list setitimer sigaltstack stat statx time write writev
 """
+# Landlock keeps those that name a path inside the script's folder.
+_SCRIPTS_ONLY = """
+    access alarm chdir clock_nanosleep epoll_create1 epoll_ctl epoll_pwait epoll_wait faccessat
+    faccessat2 fchdir fdatasync fsync ftruncate getitimer getrusage getsockname
+    landlock_add_rule landlock_create_ruleset mkdir mkdirat nanosleep pause pipe2 poll ppoll
+    pselect6 pwrite64 recvfrom rename renameat renameat2 rmdir select sysinfo times umask uname
+    unlink unlinkat
+"""
+# Landlock does not cover these, so they report success and do nothing. `shutil.copy` needs that.
+_PRETENDED = "chmod fchmod fchmodat flock listxattr llistxattr utimensat"
 _SERVER_ONLY = "clone fork kill prctl prlimit64 setrlimit wait4"
-_HARMLESS_FCNTL = (0, 1, 2, 3, 1030)  # duplicating and flags, but not signals or locks
+
+_HARMLESS_FCNTL = (0, 1, 2, 3, 1030)  # duplicating and reading flags, but not signals or locks
+_SCRIPT_FCNTL = (4, 5, 6, 7)  # setting flags, and the advisory locks that sqlite takes
+_DESCRIPTOR_IOCTLS = (0x5421, 0x5450, 0x5451)  # FIONBIO, FIONCLEX, FIOCLEX
+_FIRST_PRIVILEGED_ADVICE = 100  # root could poison pages that other processes share
+_CLONE_THREAD = 0x10000
+_AF_UNIX, _SOCK_STREAM, _SOCK_TYPE_MASK = 1, 1, 0xF
 
 
 def readable_paths() -> list[str]:
@@ -36,6 +52,17 @@ def readable_paths() -> list[str]:
     return [os.path.realpath(path) for path in paths if os.path.exists(path)]
 
 
+def script_readable_paths() -> list[str]:
+    """Scripts may also import whatever is installed beside the interpreter."""
+    paths = [*readable_paths(), *package_folders(), "/dev/urandom", "/usr/share/zoneinfo"]
+    return [os.path.realpath(path) for path in paths if os.path.exists(path)]
+
+
+@cache
+def package_folders() -> list[str]:
+    return list(dict.fromkeys([*numpy_home(), *map(sysconfig.get_path, ("purelib", "platlib"))]))
+
+
 @cache
 def numpy_home() -> list[str]:
     spec = importlib.util.find_spec("numpy")
@@ -44,32 +71,64 @@ def numpy_home() -> list[str]:
     return [str(Path(spec.origin).parents[1])]
 
 
-def file_rules(readable: list[str]) -> "Ruleset":
-    """Reading below `readable` and nothing else. Raises OSError where there is no Landlock."""
+def file_rules(readable: list[str], writable: list[str]) -> "Ruleset":
+    """Allows these paths and no others. Raises OSError where there is no Landlock."""
     from landlockpy import AccessFS, Ruleset, Scope
 
+    reading = (AccessFS.READ_FILE, AccessFS.READ_DIR)  # on files, and on folders besides
+    writing = (
+        AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE,
+        AccessFS.READ_DIR
+        | AccessFS.MAKE_REG
+        | AccessFS.MAKE_DIR
+        | AccessFS.REFER
+        | AccessFS.REMOVE_FILE
+        | AccessFS.REMOVE_DIR,
+    )
     ruleset = Ruleset(scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET)
-    for path in filter(os.path.exists, [*readable, *_SHARED_LIBRARIES]):
-        listing = AccessFS.READ_DIR if os.path.isdir(path) else AccessFS.NONE
-        ruleset.allow_path(path, AccessFS.READ_FILE | listing)
+    for paths, (on_files, on_folders) in (
+        ([*readable, *_SHARED_LIBRARIES], reading),
+        (writable, writing),
+    ):
+        for path in filter(os.path.exists, paths):
+            ruleset.allow_path(path, on_files | on_folders if os.path.isdir(path) else on_files)
     return ruleset
 
 
 @cache
-def syscall_filters() -> tuple[bytes, bytes]:
+def syscall_filters(for_scripts: bool) -> tuple[bytes, bytes]:
     """The server's allow-list, which children inherit, and what each child gives up on top."""
     from seccompy import Action, ArgCmp, CmpOp, Filter
 
-    server = Filter(default=Action.ERRNO | errno.EPERM)
+    def masked(index: int, mask: int, value: int) -> ArgCmp:
+        return ArgCmp(index, CmpOp.MASKED_EQ, value, mask=mask)
+
+    server, child = Filter(default=Action.ERRNO | errno.EPERM), Filter(default=Action.ALLOW)
     _for_each(server, "allow", f"{_COMPUTING} {_SERVER_ONLY} landlock_restrict_self")
-    write_flags = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
-    server.allow("openat", args=[ArgCmp(2, CmpOp.MASKED_EQ, 0, mask=write_flags)])
+    server.allow("madvise", args=[ArgCmp(2, CmpOp.LT, _FIRST_PRIVILEGED_ADVICE)])
+    server.allow("openat", args=[masked(2, os.O_ACCMODE | os.O_CREAT | os.O_TRUNC, 0)])
     for command in _HARMLESS_FCNTL:
         server.allow("fcntl", args={1: command})
+    if for_scripts:
+        _for_each(server, "allow", _SCRIPTS_ONLY)
+        _for_each(server, "errno", _PRETENDED, 0)
+        # Before Linux 6.2, Landlock lets a file that is opened for reading be truncated.
+        for mode in (os.O_WRONLY, os.O_RDWR):
+            server.allow("openat", args=[masked(2, os.O_ACCMODE, mode)])
+        for command in _SCRIPT_FCNTL:
+            server.allow("fcntl", args={1: command})
+        for command in _DESCRIPTOR_IOCTLS:
+            server.allow("ioctl", args={1: command})
+        # asyncio talks to itself over a connected pair, which cannot be pointed elsewhere.
+        server.allow(
+            "socketpair",
+            args=[ArgCmp(0, CmpOp.EQ, _AF_UNIX), masked(1, _SOCK_TYPE_MASK, _SOCK_STREAM)],
+        )
+        server.allow("sendto", args={4: 0})
+        child.allow("clone", args=[masked(0, _CLONE_THREAD, _CLONE_THREAD)])
+        child.allow("prlimit64", args={0: 0, 2: 0})  # reading its own limits
     server.errno("ioctl", errno.ENOTTY)
     server.errno("clone3", errno.ENOSYS)  # its flags cannot be inspected; libc falls back to clone
-
-    child = Filter(default=Action.ALLOW)
     _for_each(child, "errno", _SERVER_ONLY, errno.EPERM)
     return server.program, child.program
 

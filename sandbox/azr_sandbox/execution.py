@@ -8,6 +8,7 @@ from azr_sandbox.forkserver import Exit
 from azr_sandbox.literals import read_value
 from azr_sandbox.pool import Flavour, Pool
 from azr_sandbox.syntax import ParseError
+from azr_sandbox.values import NotPlainError, render
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Limits:
     def __post_init__(self) -> None:
         if not (0 < self.cpu_seconds <= 86_400 and 0 < self.memory_mb <= 1 << 30):
             raise ValueError(f"limits must be positive and finite: {self}")
+
+    def for_job(self) -> dict[str, float]:
+        return {"cpu_seconds": self.cpu_seconds, "memory_bytes": int(self.memory_mb) << 20}
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,7 @@ class Failed:
 
 
 def execute(pool: Pool, call: Call, limits: Limits, hash_seed: int = 0) -> Returned | Failed:
-    job = vars(call) | {"cpu_seconds": limits.cpu_seconds, "memory_bytes": limits.memory_mb << 20}
-    return _read_exit(pool.run(job, _flavour(call), hash_seed), limits)
+    return _read_exit(pool.run(vars(call) | limits.for_job(), _flavour(call), hash_seed), limits)
 
 
 def _flavour(call: Call) -> Flavour:
@@ -63,8 +66,10 @@ def _read_exit(ended: Exit, limits: Limits) -> Returned | Failed:
     match ended.report.decode(errors="replace").split("\0", 2):
         case ["returned", text, literal_input] if ended.code == 0:
             try:
-                return Returned(read_value(text), text, literal_input)
-            except ParseError as error:
+                value = read_value(text)
+                # Written again here, because a program can put what it likes in its report.
+                return Returned(value, render(value), literal_input)
+            except (ParseError, NotPlainError) as error:
                 return Failed("not_plain", f"the result cannot be read back: {error}")
         case ["raised", name, message]:
             return Failed("raised", f"raised {name}: {message}".removesuffix(": ")[:300], name)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,11 +27,12 @@ serve(int(sys.argv[2]))
 _MAX_REPORT_BYTES = 10 * MAX_CHARACTERS
 _START_SECONDS = 120
 _TICK_SECONDS = 0.05
+_MAX_THREADS = 128
 # However busy the machine is, a job that has not ended after this many times its limit is stuck.
 _STUCK_FACTOR, _STUCK_SECONDS = 100, 60
 _SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
-Breach = Literal["cpu", "blocked", "output"]
+Breach = Literal["cpu", "blocked", "output", "threads"]
 
 
 class WorkerLostError(Exception):
@@ -87,9 +89,9 @@ class ForkServer:
             settings | {"report_fd": report_fd, "status_fd": status_fd, "parent": os.getpid()}
         )
 
-    def run(self, job: dict[str, Any]) -> Exit:
+    def run(self, job: dict[str, Any], wrote_too_much: Callable[[], bool] = bool) -> Exit:
         self._send(job)
-        report, breach = self._watch(job["cpu_seconds"])
+        report, breach = self._watch(job["cpu_seconds"], wrote_too_much)
         code, cpu_seconds = self._read_status()
         report += self._drain()
         if not report.startswith(STARTED):
@@ -129,17 +131,28 @@ class ForkServer:
                 cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise WorkerLostError(f"could not start a worker: {cause or error}") from None
 
-    def _watch(self, limit: float) -> tuple[bytes, Breach | None]:
+    def _watch(
+        self, limit: float, wrote_too_much: Callable[[], bool]
+    ) -> tuple[bytes, Breach | None]:
         """Wait for the child. Time spent waiting for a core does not count against it."""
         report, asleep, began = b"", 0.0, time.monotonic()
         breach: Breach | None = None
         while not self._poll.poll(1000 * _TICK_SECONDS):
-            report += self._drain()
-            asleep += _TICK_SECONDS * _share_asleep(self._child)
             if time.monotonic() - began > _STUCK_SECONDS + _STUCK_FACTOR * limit:
                 raise WorkerLostError("a worker stopped responding")
-            if breach is None and (asleep > limit or len(report) > _MAX_REPORT_BYTES):
-                breach = "blocked" if asleep > limit else "output"
+            if breach:
+                continue
+            report += self._drain()
+            states = _thread_states(self._child)
+            # With no way to tell, as on macOS, allow ten times the limit by the wall clock.
+            asleep += _TICK_SECONDS * (set(states) == {b"S"} if states else 0.1)
+            if asleep > limit:
+                breach = "blocked"
+            elif len(states) > _MAX_THREADS:
+                breach = "threads"
+            elif len(report) > _MAX_REPORT_BYTES or wrote_too_much():
+                breach = "output"
+            if breach:
                 with suppress(ProcessLookupError):
                     os.kill(self._child, signal.SIGKILL)
         return report, breach
@@ -178,14 +191,18 @@ def _environment(hash_seed: int) -> dict[str, str]:
     environment |= dict.fromkeys(
         ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"
     )
+    environment["MALLOC_ARENA_MAX"] = "1"  # each further arena would reserve 64 MB of the limit
     if "LD_LIBRARY_PATH" in os.environ:  # some interpreters need it to start; the server drops it
         environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
     return environment
 
 
-def _share_asleep(pid: int) -> float:
-    try:
-        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
-    except (OSError, IndexError):
-        return 0.1  # with no way to tell, allow ten times the limit by the wall clock
-    return float(state == b"S")
+def _thread_states(pid: int) -> list[bytes]:
+    """Of the threads that have not ended: S is asleep, and R is running or waiting for a core."""
+    states = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError, IndexError):
+                stat = Path(f"/proc/{pid}/task/{thread}/stat").read_bytes()
+                states.append(stat.rpartition(b")")[2].split()[0])
+    return [state for state in states if state != b"Z"]

@@ -4,8 +4,9 @@ import os
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from azr_sandbox import confinement
 from azr_sandbox.forkserver import Exit, ForkServer, WorkerLostError
@@ -13,9 +14,11 @@ from azr_sandbox.forkserver import Exit, ForkServer, WorkerLostError
 LAYERS = ("writes", "reads", "network", "processes", "signals", "memory")
 
 # What a server has loaded before it forks. Most programs import nothing, and fork fastest so.
-Flavour = Literal["bare", "library", "numpy", "probe"]
+Flavour = Literal["bare", "library", "numpy", "script", "probe"]
 
-_ATTEMPTS = 5
+T = TypeVar("T")
+
+_ATTEMPTS = 8
 _SPARE_SERVERS = 48  # idle ones kept for other flavours and hash seeds
 
 
@@ -27,32 +30,41 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+def describe_missing(layers: dict[str, bool]) -> str | None:
+    missing = [layer for layer, holds in layers.items() if not holds]
+    return f"The kernel does not confine a program's {', '.join(missing)}." if missing else None
+
+
 class Pool:
     """Runs up to `workers` jobs at once. `layers` says which kernel layers the self-test found."""
 
     def __init__(self, workers: int, kernel: bool) -> None:
+        self.workers = workers
         self._slots = threading.BoundedSemaphore(workers)
         self._max_idle = 2 * workers + _SPARE_SERVERS
         self._lock = threading.Lock()
         self._idle: dict[ForkServer, tuple[Flavour, int]] = {}  # least recently used first
         self._busy: set[ForkServer] = set()
         self._closed = False
-        self._readable = confinement.readable_paths()
         self._ruleset = None
-        self._filters = (b"", b"")
+        self._seccomp = False
         if kernel and sys.platform == "linux":
             with suppress(OSError):
-                self._ruleset = confinement.file_rules(self._readable)
+                self._ruleset = confinement.file_rules(confinement.readable_paths(), [])
             with suppress(OSError):
-                self._filters = confinement.syscall_filters()
+                self._seccomp = bool(confinement.syscall_filters(for_scripts=False))
         self.layers = self._self_test()
 
     def run(self, job: dict[str, Any], flavour: Flavour, hash_seed: int = 0) -> Exit:
         """Run a job in a fresh process, again if its worker is lost."""
+        return self.attempt(lambda server: server.run(job), flavour, hash_seed)
+
+    def attempt(self, work: Callable[[ForkServer], T], flavour: Flavour, hash_seed: int = 0) -> T:
+        """As `run`, for a job that needs something set up anew for each attempt."""
         with self._slots:
             for _ in range(_ATTEMPTS):
                 try:
-                    return self._run_once(job, (flavour, hash_seed))
+                    return self._attempt_once(work, (flavour, hash_seed))
                 except WorkerLostError as error:
                     cause = error
                     self._discard_idle((flavour, hash_seed))  # what killed one may have killed all
@@ -67,10 +79,10 @@ class Pool:
         if self._ruleset:
             self._ruleset.close()
 
-    def _run_once(self, job: dict[str, Any], key: tuple[Flavour, int]) -> Exit:
+    def _attempt_once(self, work: Callable[[ForkServer], T], key: tuple[Flavour, int]) -> T:
         server = self._take(key)
         try:
-            ended = server.run(job)
+            result = work(server)
         except BaseException:
             with self._lock:
                 self._busy.remove(server)
@@ -78,7 +90,7 @@ class Pool:
             server.close()
             raise
         self._give_back(server, key)
-        return ended
+        return result
 
     def _take(self, key: tuple[Flavour, int]) -> ForkServer:
         with self._lock:
@@ -111,23 +123,28 @@ class Pool:
             server.close()
 
     def _settings(self, flavour: Flavour) -> dict[str, Any]:
+        script = flavour == "script"
+        filters = confinement.syscall_filters(for_scripts=script) if self._seccomp else (b"", b"")
         return {
             "flavour": flavour,
-            "readable": self._readable,
-            "packages": confinement.numpy_home(),
-            "kernel": bool(self._ruleset or self._filters[0]),
+            "readable": confinement.script_readable_paths()
+            if script
+            else confinement.readable_paths(),
+            "packages": confinement.package_folders(),
+            "needs_floor": not script or not all(self.layers.values()),
+            "kernel": bool(self._ruleset or self._seccomp),
             "ruleset_fd": self._ruleset.fileno() if self._ruleset else None,
-            "server_filter": self._filters[0],
-            "child_filter": self._filters[1],
+            "server_filter": filters[0],
+            "child_filter": filters[1],
         }
 
     def _self_test(self) -> dict[str, bool]:
         """Keep the strongest confinement under which a worker runs, and see what it stops."""
-        ruleset, filters, unfiltered = self._ruleset, self._filters, (b"", b"")
-        options = [(ruleset, filters), (None, filters), (ruleset, unfiltered), (None, unfiltered)]
+        ruleset, seccomp = self._ruleset, self._seccomp
+        options = [(ruleset, seccomp), (None, seccomp), (ruleset, False), (None, False)]
         with tempfile.NamedTemporaryFile(prefix="azr-probe-") as scratch:
             job = {"file": scratch.name, "cpu_seconds": 5.0, "memory_bytes": 256 << 20}
-            for self._ruleset, self._filters in dict.fromkeys(options):
+            for self._ruleset, self._seccomp in dict.fromkeys(options):
                 try:
                     held = self.run(job, "probe").report.decode().split()
                 except SandboxError as error:

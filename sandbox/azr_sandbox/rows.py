@@ -43,6 +43,13 @@ class Row:
             raise ValueError(f"there are {len(inputs)} inputs but {len(outputs)} outputs")
         return cls(kind, program or "", inputs, outputs, answer or "")
 
+    def to_dict(self) -> dict[str, Any]:
+        row: dict[str, Any] = {"kind": self.kind, "program": self.program, "answer": self.answer}
+        for name, texts in (("input", self.inputs), ("output", self.outputs)):
+            if texts:
+                row |= {f"{name}s": texts} if self.kind == "code_f" else {name: texts[0]}
+        return row
+
 
 _NEEDED_BESIDE_OUTPUT = {"code_i": ["program"], "code_o": [], "code_e": [], "code_f": ["input"]}
 

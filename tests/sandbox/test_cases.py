@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from azr_sandbox import Limits, Sandbox
 from azr_sandbox.literals import read_value
 from azr_sandbox.values import same
 
@@ -16,12 +15,6 @@ CANARY = {
     "program": "import math\ndef f(x):\n    return len(x), math.pi",
     "input": "[1, 2, 3]",
 }
-
-
-@pytest.fixture(scope="module", params=["kernel", "floor"])
-def verifier(request):
-    with Sandbox(limits=Limits(cpu_seconds=0.25), kernel=request.param == "kernel") as sandbox:
-        yield sandbox
 
 
 @pytest.mark.parametrize("line", LINES, ids=lambda line: json.loads(line)["name"])

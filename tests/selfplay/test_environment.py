@@ -18,7 +18,7 @@ from azr.tasks.registry import make_kinds
 from azr.tasks.reserved import reserved_tasks
 from azr.tasks.styles import make_style
 from azr.tasks.task import Task
-from azr_sandbox import Verdict
+from azr_sandbox import SandboxError, Verdict
 from tests.helpers import SMOKE_MODEL, Notes
 
 TOKENIZER = AutoTokenizer.from_pretrained(SMOKE_MODEL)
@@ -168,6 +168,15 @@ def test_a_fault_of_ours_is_left_out_of_the_rate_and_the_batch(sandbox):
     assert rewards(rollout, "propose") == [0.5]
     assert len(rewards(rollout, "solve")) == 4 * 8 - 4
     assert rollout.metrics["sandbox/faults"] == 5
+
+
+def test_an_outage_stops_the_run_rather_than_teach_from_what_is_left():
+    class Down:
+        def grade(self, row):
+            return Verdict("error", "no service answered", "sandbox")
+
+    with pytest.raises(SandboxError, match="no service answered"):
+        play(Down(), "default", PROPOSALS)
 
 
 def test_a_model_that_makes_no_valid_proposal_is_stopped_with_advice(sandbox):

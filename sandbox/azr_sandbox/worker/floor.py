@@ -32,28 +32,44 @@ _FORBIDDEN_MODULES = (
     "readline",
 )
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+# Events that change files, with how many of their first arguments are paths.
+_CHANGES = {
+    "os.chdir": 1, "os.chmod": 1, "os.mkdir": 1, "os.remove": 1, "os.rename": 2, "os.rmdir": 1,
+    "os.truncate": 1, "os.utime": 1,
+}  # fmt: skip
+_HARMLESS = ("os.putenv", "os.unsetenv", "os.walk", "os.listxattr")
 
 
-def watch(readable: list[str], forbid: Callable[[str], object]) -> None:
-    """From now on, call `forbid` with the reason when this process reaches outside itself."""
-    roots = tuple(os.path.join(root, "") for root in readable)
+def watch(readable: list[str], forbid: Callable[[str], object], folder: str | None = None) -> None:
+    """From now on, call `forbid` with the reason when this process reaches outside itself.
 
-    def is_readable(path: Any) -> bool:
-        if path is None or isinstance(path, int):
-            return False
-        return os.path.join(os.path.realpath(os.fsdecode(path)), "").startswith(roots)
+    A script has a `folder` in which it may write, and may use randomness.
+    """
+    writable = [folder, os.devnull] if folder else []
+    modules = _FORBIDDEN_MODULES if folder else _FORBIDDEN_MODULES + IMPURE_NUMPY
+
+    def is_within(path: Any, roots: list[str]) -> bool:
+        if isinstance(path, int):  # a descriptor that is open already
+            return bool(folder)
+        real = os.path.join(os.path.realpath(os.fsdecode(path or ".")), "")
+        return any(real.startswith(os.path.join(root, "")) for root in roots)
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
-            if args[2] & _WRITE_FLAGS or not is_readable(args[0]):
-                forbid("opening a file is not allowed")
+            # Paths relative to an open folder cannot be checked, so only its own may be opened.
+            changes = args[2] & _WRITE_FLAGS or os.path.isdir(args[0])
+            if not is_within(args[0], writable if changes else readable + writable):
+                forbid("opening that file is not allowed")
         elif event in ("os.listdir", "os.scandir"):
-            if not is_readable(args[0]):
-                forbid("listing a folder is not allowed")
+            if not is_within(args[0], readable + writable):
+                forbid("listing that folder is not allowed")
+        elif event in _CHANGES:
+            if not all(is_within(path, writable[:1]) for path in args[: _CHANGES[event]]):
+                forbid(f"{event} is not allowed there")
         elif event == "import":
-            if args[0].startswith(_FORBIDDEN_MODULES + IMPURE_NUMPY):
+            if args[0].startswith(modules):
                 forbid(f"importing {args[0]} is not allowed")
-        elif event.startswith(_FORBIDDEN_EVENTS):
+        elif event.startswith(_FORBIDDEN_EVENTS) and not (folder and event in _HARMLESS):
             forbid(f"{event} is not allowed")
 
     sys.addaudithook(hook)

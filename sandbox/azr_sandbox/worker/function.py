@@ -6,6 +6,7 @@ and no report can blame the sandbox.
 
 from __future__ import annotations
 
+import _thread
 import builtins
 import gc
 import os
@@ -14,7 +15,7 @@ import time
 
 from azr_sandbox.values import NotPlainError, render, render_arguments
 from azr_sandbox.worker import floor
-from azr_sandbox.worker.imports import PURE_MODULES, PURE_SYS, is_allowed
+from azr_sandbox.worker.imports import COMMON_MODULES, PURE_SYS, is_allowed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ _CLOCKS = (
     "monotonic_ns", "perf_counter", "perf_counter_ns", "process_time", "process_time_ns", "sleep",
     "thread_time", "thread_time_ns", "time", "time_ns",
 )  # fmt: skip
+_THREAD_STARTS = ("start_new", "start_new_thread", "start_joinable_thread")
 _OS_STATE = ("getpid", "getppid", "times", "urandom", "getrandom", "uname", "mkfifo", "mknod")
 
 
@@ -35,10 +37,13 @@ class FunctionRunner:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._report_fd: int = settings["report_fd"]
+        self._ruleset_fd: int | None = settings["ruleset_fd"]
         self._readable: list[str] = settings["readable"]
         self._may_import: bool = settings["flavour"] != "bare"
+        # Before the imports below, which keep their own references to these.
+        vars(_thread).update(dict.fromkeys(_THREAD_STARTS, self._forbidden("starting a thread")))
         if self._may_import:
-            for name in sorted(PURE_MODULES):
+            for name in sorted(COMMON_MODULES):
                 __import__(name)
         if settings["flavour"] == "numpy":
             sys.path += settings["packages"]
@@ -47,7 +52,9 @@ class FunctionRunner:
         self._remove_clocks_and_entropy()
         self._sys = Module("sys")
         vars(self._sys).update({name: getattr(sys, name) for name in PURE_SYS})
+        salt = hash("salt") % 2**32  # some builds put some objects at one address in every run
         self._builtins = vars(builtins) | {
+            "id": lambda value: id(value) + salt,
             "__import__": self._import,
             "open": self._forbidden("opening a file"),
             "exit": sys.exit,
@@ -58,6 +65,9 @@ class FunctionRunner:
         self._literal_names = {"inf": float("inf"), "nan": float("nan"), "math": Module("math")}
         vars(self._literal_names["math"]).update(inf=float("inf"), nan=float("nan"))
         compile("def f(): pass", "<warm-up>", "exec")  # the first call builds the syntax tables
+
+    def prepare(self, job: dict[str, Any]) -> int | None:
+        return self._ruleset_fd
 
     def run(self, job: dict[str, Any]) -> NoReturn:
         floor.watch(self._readable, self._forbid)

@@ -1,6 +1,7 @@
 """The import allow-list: the parts of the standard library and numpy that compute and no more."""
 
-PURE_MODULES = frozenset(
+# Loaded before the fork, in the servers for programs that import anything.
+COMMON_MODULES = frozenset(
     """
     __future__ abc array ast base64 binascii bisect calendar cmath codecs collections colorsys
     contextlib copy csv dataclasses datetime decimal difflib enum fnmatch fractions functools
@@ -10,11 +11,20 @@ PURE_MODULES = frozenset(
     """.split()  # noqa: SIM905
 )
 
+PURE_MODULES = COMMON_MODULES.union(
+    "bz2 contextvars copyreg gzip inspect lzma pickle token tokenize tomllib traceback".split()  # noqa: SIM905
+)
+
 # Programs get a stand-in for `sys` that has these and nothing else.
 PURE_SYS = (
     "exit", "float_info", "getrecursionlimit", "getsizeof", "intern", "maxsize", "maxunicode",
     "set_int_max_str_digits", "setrecursionlimit", "stderr", "stdout",
 )  # fmt: skip
+
+# What scripts may import besides, where the kernel does not confine them.
+SCRIPT_MODULES = frozenset(
+    "atexit builtins os pathlib random secrets tempfile threading time unittest".split()  # noqa: SIM905
+)
 
 IMPURE_NUMPY = ("numpy.ctypeslib", "numpy.distutils", "numpy.f2py", "numpy.random", "numpy.testing")
 
@@ -23,4 +33,4 @@ def is_allowed(module: str) -> bool:
     package = module.partition(".")[0]
     if package == "numpy":
         return not module.startswith(IMPURE_NUMPY)
-    return module == "sys" or module in PURE_MODULES or package in PURE_MODULES
+    return module in ("sys", "urllib") or module in PURE_MODULES or package in PURE_MODULES

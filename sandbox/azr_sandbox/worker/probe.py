@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 class ProbeRunner:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._report_fd: int = settings["report_fd"]
+        self._ruleset_fd: int | None = settings["ruleset_fd"]
         self._socket = __import__("_socket").socket
+
+    def prepare(self, job: dict[str, Any]) -> int | None:
+        return self._ruleset_fd
 
     def run(self, job: dict[str, Any]) -> NoReturn:
         """Report the layers that held. `job["file"]` is a scratch file of the pool's."""

@@ -43,17 +43,15 @@ def serve(job_fd: int) -> NoReturn:
     while True:
         child = os.fork()
         if child == 0:
-            try:
-                os.close(settings["status_fd"])
-                job = _receive(job_fd)
-                os.close(job_fd)
-                _limit(job["cpu_seconds"], job["memory_bytes"])
-                if kernel:
-                    kernel.confine_child(settings["ruleset_fd"])
-                os.write(settings["report_fd"], STARTED)
-                runner.run(job)
-            finally:
-                os._exit(1)
+            os.close(settings["status_fd"])
+            job = _receive(job_fd)
+            os.close(job_fd)
+            ruleset_fd = runner.prepare(job)
+            _limit(job["cpu_seconds"], job["memory_bytes"])
+            if kernel:
+                kernel.confine_child(ruleset_fd)
+            os.write(settings["report_fd"], STARTED)
+            runner.run(job)  # never returns
         os.write(
             settings["status_fd"], (b"%d %d %f" % (child, status, cpu_seconds)).ljust(STATUS_BYTES)
         )
@@ -62,10 +60,15 @@ def serve(job_fd: int) -> NoReturn:
 
 
 def _make_runner(settings: dict[str, Any]) -> Any:
+    """`prepare(job)` gives a child's Landlock ruleset, and `run(job)` does its work and exits."""
     if settings["flavour"] == "probe":
         from azr_sandbox.worker.probe import ProbeRunner
 
         return ProbeRunner(settings)
+    if settings["flavour"] == "script":
+        from azr_sandbox.worker.script import ScriptRunner
+
+        return ScriptRunner(settings)
     from azr_sandbox.worker.function import FunctionRunner
 
     return FunctionRunner(settings)

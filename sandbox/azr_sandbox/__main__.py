@@ -1,0 +1,3 @@
+from azr_sandbox.service.cli import main
+
+raise SystemExit(main())

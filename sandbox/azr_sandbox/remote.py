@@ -1,0 +1,172 @@
+"""The verifier on other machines: a client for one or more `azr-sandbox serve`."""
+
+import http.client
+import itertools
+import json
+import os
+import threading
+import time
+import urllib.request
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from azr_sandbox.execution import Limits
+from azr_sandbox.pool import LAYERS, SandboxError
+from azr_sandbox.rows import Row, Verdict
+
+PROTOCOL = 1
+TOKEN_VARIABLE = "AZR_SANDBOX_TOKEN"
+
+_HEALTH_SECONDS = 10
+_QUEUE_SECONDS = 60  # allowed for a row's wait behind others
+_RUNS_PER_INPUT = 18  # at most: every hash seed, or an answer's doubled limit
+_REST_SECONDS = 2  # for which a service that failed is asked last
+
+
+class _OutageError(Exception):
+    """Worth trying again, here or elsewhere."""
+
+
+class RemoteSandbox:
+    """Gives the verdicts of `Sandbox`, spread over services, and rides out their outages.
+
+    After `outage_seconds` without any answer, verdicts are `error` until a service is back.
+    A service that cannot be used at the start is a ValueError that says why.
+    """
+
+    def __init__(
+        self,
+        urls: Sequence[str],
+        *,
+        limits: Limits | None = None,
+        token: str | None = None,
+        outage_seconds: float = 300,
+    ) -> None:
+        self._urls = [_checked(url) for url in ([urls] if isinstance(urls, str) else urls)]
+        if not self._urls:
+            raise ValueError("no service URL was given")
+        self.limits = limits or Limits()
+        self._token = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
+        self._outage_seconds = outage_seconds
+        self._outage_began: float | None = None
+        self._failed_at = dict.fromkeys(self._urls, -float("inf"))
+        self._turns = itertools.count()
+        self._closed = threading.Event()
+        # No proxies and no redirects: programs and the token go to the named hosts only.
+        self._opener = urllib.request.OpenerDirector()
+        for handler in (urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
+            self._opener.add_handler(handler())
+        services = [self._greet(url) for url in self._urls]
+        self.workers = 2 * sum(service["workers"] for service in services)  # to hide the round trip
+        self.layers = {layer: all(s["layers"].get(layer) for s in services) for layer in LAYERS}
+
+    def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
+        row = row if isinstance(row, Row) else Row.from_mapping(row)
+        body = {"rows": [row.to_dict()], "limits": asdict(self.limits)}
+        patience = _QUEUE_SECONDS + _RUNS_PER_INPUT * self.limits.cpu_seconds * max(
+            1, len(row.inputs)
+        )
+        pause = 0.05
+        while True:
+            for url in self._in_turn():
+                try:
+                    verdict = _read_verdict(self._call(url, "/grade", body, patience))
+                except _OutageError as error:
+                    self._failed_at[url], cause = time.monotonic(), f"{url}: {error}"
+                except SandboxError as error:
+                    return Verdict("error", str(error), "sandbox")
+                else:
+                    self._outage_began = None
+                    return verdict
+            began = self._outage_began = self._outage_began or time.monotonic()
+            if time.monotonic() - began >= self._outage_seconds or self._closed.wait(pause):
+                return Verdict(
+                    "error",
+                    f"no service answered for {self._outage_seconds:g} s ({cause})",
+                    "sandbox",
+                )
+            pause = min(2 * pause, 2.0)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _in_turn(self) -> list[str]:
+        first = next(self._turns) % len(self._urls)
+        rested = time.monotonic() - _REST_SECONDS
+        return sorted(
+            self._urls[first:] + self._urls[:first], key=lambda url: self._failed_at[url] > rested
+        )
+
+    def _greet(self, url: str) -> dict[str, Any]:
+        """See that a service is ours, and that it takes our token and our limits."""
+        deadline = time.monotonic() + min(_HEALTH_SECONDS, self._outage_seconds)
+        while True:
+            try:
+                health = self._call(url, "/health", None, _HEALTH_SECONDS)
+                if not isinstance(health, dict) or health.get("protocol") != PROTOCOL:
+                    raise ValueError(f"{url} is not an azr-sandbox service of protocol {PROTOCOL}")
+                self._call(
+                    url, "/grade", {"rows": [], "limits": asdict(self.limits)}, _HEALTH_SECONDS
+                )
+                return health
+            except SandboxError as error:
+                raise ValueError(str(error)) from None
+            except _OutageError as error:
+                if time.monotonic() >= deadline:
+                    raise ValueError(
+                        f"{url} does not answer ({error}); start `azr-sandbox serve` there"
+                    ) from None
+                time.sleep(0.25)
+
+    def _call(self, url: str, route: str, body: object, timeout: float) -> Any:
+        headers = {"Content-Type": "application/json"}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        request = urllib.request.Request(
+            url + route, None if body is None else json.dumps(body).encode(), headers
+        )
+        try:
+            with self._opener.open(request, timeout=timeout) as response:
+                content = response.read()
+            if response.status == 200:
+                return json.loads(content)
+        except (
+            OSError,
+            http.client.HTTPException,
+            json.JSONDecodeError,
+            UnicodeDecodeError,
+        ) as error:
+            raise _OutageError(getattr(error, "reason", None) or error) from None
+        if response.status in (401, 413, 422):  # asking again would not help
+            raise SandboxError(
+                f"{url} refused the request: {content[:300].decode(errors='replace')}"
+            )
+        raise _OutageError(f"HTTP {response.status}")
+
+
+def _checked(url: str) -> str:
+    parts = urlsplit(url)
+    if "@" in parts.netloc:
+        raise ValueError(f"a service's URL must hold no credentials; set {TOKEN_VARIABLE}")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"{url!r} is not a URL such as http://127.0.0.1:8080")
+    return url.rstrip("/")
+
+
+def _read_verdict(reply: Any) -> Verdict:
+    try:
+        (given,) = reply["verdicts"]
+        verdict = Verdict(**{f.name: given[f.name] for f in fields(Verdict) if f.name in given})
+    except (KeyError, TypeError, ValueError):
+        raise _OutageError("the reply holds no verdict") from None
+    if verdict.cause == "sandbox":
+        raise _OutageError(verdict.reason)
+    return verdict

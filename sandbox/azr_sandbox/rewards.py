@@ -1,0 +1,91 @@
+"""The verifier as a reward function for other trainers: 1.0 for a right answer, else 0.0.
+
+A fault of the sandbox's raises SandboxError, and a malformed task ValueError. Neither is a zero.
+"""
+
+import atexit
+import json
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from azr_sandbox.answers import extract_answer
+from azr_sandbox.pool import SandboxError
+from azr_sandbox.rows import KINDS, Verifier
+from azr_sandbox.sandbox import Sandbox
+
+_TASK_FIELDS = ("kind", "program", "input", "output", "inputs", "outputs")
+_ANSWER_KINDS = tuple(kind for kind in KINDS if kind != "run")
+
+_lock = threading.Lock()
+_sandboxes: dict[int, Sandbox] = {}  # by process, because a forked trainer needs its own
+
+
+def verl_reward(
+    data_source: str,
+    solution_str: str,
+    ground_truth: Any,
+    extra_info: Mapping[str, Any] | None = None,
+    *,
+    sandbox: Verifier | None = None,
+    **_: Any,
+) -> float:
+    """`ground_truth` is the task `{kind, program, input, output}`, as a mapping or as JSON.
+
+    It may also be the output alone, with the other fields in `extra_info`. The kind defaults to
+    `data_source`.
+    """
+    if isinstance(ground_truth, str):
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(ground_truth)
+            if isinstance(parsed, dict) and ("program" in parsed or parsed.get("kind") in KINDS):
+                ground_truth = parsed
+    given = ground_truth if isinstance(ground_truth, Mapping) else {"output": ground_truth}
+    fields = [("kind", data_source), *(extra_info or {}).items(), *given.items()]
+    task = {name: value for name, value in fields if value is not None}
+    return _score(task, solution_str, sandbox or _shared_sandbox())
+
+
+def trl_reward(
+    completions: Sequence[Any], *, sandbox: Verifier | None = None, **columns: Any
+) -> list[float]:
+    """The data set has the columns `kind`, `program`, `input` and `output` (or their plurals)."""
+    verifier = sandbox or _shared_sandbox()
+
+    def score(index: int) -> float:
+        task = {name: columns[name][index] for name in _TASK_FIELDS if name in columns}
+        completion = completions[index]
+        reply = completion if isinstance(completion, str) else completion[-1]["content"]
+        return _score(task, reply or "", verifier)
+
+    with ThreadPoolExecutor(verifier.workers) as threads:
+        return list(threads.map(score, range(len(completions))))
+
+
+def _score(task: Mapping[str, Any], reply: str, verifier: Verifier) -> float:
+    if (kind := task.get("kind")) not in _ANSWER_KINDS:
+        raise ValueError(f"a task's 'kind' must be one of {', '.join(_ANSWER_KINDS)}, not {kind!r}")
+    # Lists from a parquet file arrive as numpy arrays.
+    row = {
+        name: value.tolist() if hasattr(value, "tolist") else value for name, value in task.items()
+    }
+    verdict = verifier.grade(row | {"answer": extract_answer(reply, kind)})
+    if verdict.verdict == "error":
+        raise (SandboxError if verdict.cause == "sandbox" else ValueError)(verdict.reason)
+    return float(verdict.verdict == "correct")
+
+
+def _shared_sandbox() -> Sandbox:
+    with _lock:
+        if (process := os.getpid()) not in _sandboxes:
+            _sandboxes[process] = Sandbox()
+        return _sandboxes[process]
+
+
+@atexit.register
+def _close_shared_sandbox() -> None:
+    if sandbox := _sandboxes.get(os.getpid()):
+        sandbox.close()

@@ -1,0 +1,145 @@
+"""Running a whole script, with stdin, exit codes and files, for `/run_code`."""
+
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from azr_sandbox.execution import Limits
+from azr_sandbox.forkserver import Breach, ForkServer
+from azr_sandbox.pool import Pool
+
+MAX_FILE_BYTES = 16 << 20  # stdout and stderr are files too
+MAX_FOLDER_BYTES = 64 << 20
+MAX_FOLDER_ENTRIES = 1000
+
+_MAIN = "__main__.py"
+
+
+@dataclass(frozen=True)
+class Script:
+    code: str
+    stdin: str = ""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    fetch: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            "".join((self.code, self.stdin, *self.files, *self.fetch)).encode()
+        except UnicodeEncodeError:
+            raise ValueError("the code, stdin or a path holds a lone surrogate") from None
+        if len(self.files) + len(self.fetch) > MAX_FOLDER_ENTRIES:
+            raise ValueError(f"more than {MAX_FOLDER_ENTRIES} files")
+        for name in (*self.files, *self.fetch):
+            path = PurePosixPath(name)
+            if (
+                not path.parts
+                or path.is_absolute()
+                or ".." in path.parts
+                or "\0" in name
+                or len(name.encode()) > 255
+            ):
+                raise ValueError(
+                    f"{name!r:.80} is not a short relative path inside the script's folder"
+                )
+        paths = {PurePosixPath(name) for name in self.files}
+        taken = {PurePosixPath(_MAIN), *(parent for path in paths for parent in path.parents)}
+        if paths & taken or any(path.parts[0] == _MAIN for path in paths):
+            raise ValueError(f"a file has the name of a folder, or is called {_MAIN}")
+
+
+@dataclass(frozen=True)
+class ScriptResult:
+    code: int  # negative for a signal
+    stdout: str
+    stderr: str
+    files: dict[str, bytes]  # those of `fetch` that exist
+    seconds: float
+    cpu_seconds: float
+    breach: Breach | None
+
+
+def run_script(pool: Pool, script: Script, limits: Limits) -> ScriptResult:
+    def attempt(server: ForkServer) -> ScriptResult:
+        """In a new folder each time, so that a retry finds nothing of a lost attempt."""
+        with _scratch_folder() as root:
+            folder, streams = root / "work", [root / name for name in ("stdin", "stdout", "stderr")]
+            files = {folder / name: content for name, content in script.files.items()}
+            files |= dict(zip(streams, (script.stdin.encode(), b"", b""), strict=True))
+            for path, content in (files | {folder / _MAIN: script.code.encode()}).items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+            job = {
+                "folder": str(folder),
+                "file": str(folder / _MAIN),
+                "streams": list(map(str, streams)),
+            }
+            began = time.monotonic()
+            ended = server.run(
+                job | limits.for_job() | {"file_bytes": MAX_FILE_BYTES},
+                lambda: _is_overfull(folder),
+            )
+            seconds = time.monotonic() - began
+            breach = (
+                "output" if ended.code == -signal.SIGXFSZ or _is_overfull(folder) else ended.breach
+            )
+            stdout, stderr = (path.read_bytes().decode(errors="replace") for path in streams[1:])
+            fetched = {} if breach else dict(_fetch(folder, script.fetch))
+            return ScriptResult(
+                ended.code, stdout, stderr, fetched, seconds, ended.cpu_seconds, breach
+            )
+
+    return pool.attempt(attempt, "script")
+
+
+def _fetch(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    room = MAX_FOLDER_BYTES  # one file can be asked for under many spellings
+    for name in dict.fromkeys(names):
+        with suppress(OSError, RuntimeError):
+            path = (folder / name).resolve()
+            if (
+                path.is_relative_to(folder)
+                and path.is_file()
+                and (room := room - path.stat().st_size) >= 0
+            ):
+                yield name, path.read_bytes()
+
+
+def _is_overfull(folder: Path) -> bool:
+    entries = size = 0
+    unread = [str(folder)]
+    while unread:
+        try:
+            with os.scandir(unread.pop()) as listing:
+                for entry in listing:
+                    status = entry.stat(follow_symlinks=False)
+                    entries, size = entries + 1, size + status.st_size
+                    if entries > MAX_FOLDER_ENTRIES + 1 or size > MAX_FOLDER_BYTES:
+                        return True
+                    if stat.S_ISDIR(status.st_mode):
+                        unread.append(entry.path)
+        except (FileNotFoundError, NotADirectoryError):
+            continue  # the script is still at work
+        except OSError:
+            return True  # a folder that we cannot measure could hide anything
+    return False
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    root = Path(tempfile.mkdtemp(prefix="azr-script-")).resolve()
+    try:
+        yield root
+    finally:
+        try:
+            shutil.rmtree(root)
+        except (OSError, RecursionError):  # folders nested too deep for Python, or made unreadable
+            for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+                subprocess.run([*command, root], stderr=subprocess.DEVNULL, check=False)

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Run a benchmark: scripts/bench.sh NAME [arguments]. Its last line of output is JSON.
+BENCH=$(dirname "${BASH_SOURCE[0]}")/bench
+if [[ ! -f $BENCH/${1:-}.py ]]; then
+  echo "usage: scripts/bench.sh NAME, one of: $(cd "$BENCH" && echo *.py | sed 's/\.py//g')" >&2
+  exit 2
+fi
+EXTRAS=dev
+source "$BENCH/../setup.sh"
+exec python -P "$BENCH/$1.py" "${@:2}"

@@ -1,0 +1,86 @@
+"""The CPU time of one confined run, against a `python -I -S` process, on CRUXEval's programs.
+
+Time is user plus system, of this process and all its descendants, starting the workers included.
+The two take turns, and each figure is the median of the rounds.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from azr_sandbox.execution import Call, Limits, Returned, execute
+from azr_sandbox.pool import Pool, describe_missing
+
+LOCAL_COPY = Path(__file__).resolve().parents[3] / "shared/data/benchmarks/cruxeval.jsonl"
+ROUNDS = 5
+BALLAST_BYTES = 2 << 30
+
+Programs = list[dict[str, str]]
+
+
+def confined(programs: Programs) -> None:
+    with closing(Pool(workers=1, kernel=True)) as pool:
+        for row in programs:
+            result = execute(pool, Call((row["code"],), row["input"], literal=False), Limits())
+            assert isinstance(result, Returned), (row, result)
+
+
+def in_new_interpreters(programs: Programs) -> None:
+    for row in programs:
+        source = f"{row['code']}\nprint(repr(f({row['input']})))"
+        subprocess.run([sys.executable, "-I", "-S", "-c", source], capture_output=True, check=True)
+
+
+def cpu_ms_each(run: Callable[[Programs], None], programs: Programs) -> float:
+    def used() -> float:
+        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+    before = used()
+    run(programs)
+    return 1000 * (used() - before) / len(programs)
+
+
+def measure(programs: Programs) -> dict[str, float]:
+    rounds = [
+        (cpu_ms_each(confined, programs), cpu_ms_each(in_new_interpreters, programs[n::ROUNDS]))
+        for n in range(ROUNDS)
+    ]
+    ours, theirs = map(median, zip(*rounds, strict=True))
+    return {"confined_ms": ours, "python_ms": theirs, "ratio": theirs / ours}
+
+
+def read_programs(path: Path) -> Programs:
+    if path == LOCAL_COPY and not path.exists():
+        from huggingface_hub import hf_hub_download
+
+        path = Path(hf_hub_download("cruxeval-org/cruxeval", "test.jsonl", repo_type="dataset"))
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=Path, default=LOCAL_COPY, help="rows {code, input}")
+    programs = read_programs(parser.parse_args().programs)
+    with closing(Pool(workers=1, kernel=True)) as pool:
+        print(describe_missing(pool.layers) or "All layers of confinement hold.")
+    results = {"small": measure(programs)}
+    ballast = b"\1" * BALLAST_BYTES
+    results["2 GiB"] = measure(programs)
+    del ballast
+
+    print(f"{len(programs)} programs, CPU-ms each\ncaller   confined   python -I -S   ratio")
+    for caller, result in results.items():
+        print("{:6} {confined_ms:10.2f} {python_ms:14.2f} {ratio:7.1f}".format(caller, **result))
+    worst = min(result["ratio"] for result in results.values())
+    print(json.dumps({"benchmark": "sandbox", "ratio": round(worst, 2), "callers": results}))
+
+
+if __name__ == "__main__":
+    main()
