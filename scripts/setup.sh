@@ -44,6 +44,8 @@ set_up() {
   fi
   # uv splits paths at spaces, so these are relative.
   (cd "$ROOT" && install --constraints requirements.lock --editable ".${EXTRAS:+[$EXTRAS]}")
+  # Sandbox workers write no bytecode, and would compile their own source at every start.
+  "$VENV/bin/python" -m compileall -q "$ROOT/sandbox"
 }
 
 EXTRAS=${EXTRAS:-}

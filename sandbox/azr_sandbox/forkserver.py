@@ -192,6 +192,7 @@ def _environment(hash_seed: int) -> dict[str, str]:
         ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"
     )
     environment["MALLOC_ARENA_MAX"] = "1"  # each further arena would reserve 64 MB of the limit
+    environment["LD_BIND_NOW"] = "1"  # else every child looks the same symbols up again
     if "LD_LIBRARY_PATH" in os.environ:  # some interpreters need it to start; the server drops it
         environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
     return environment

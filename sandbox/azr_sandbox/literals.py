@@ -26,6 +26,14 @@ def read_arguments(text: str) -> Arguments:
     return tuple(map(_read_safely, call.args)), kwargs
 
 
+def are_literal_arguments(text: str) -> bool:
+    try:
+        read_arguments(text)
+    except ParseError:
+        return False
+    return True
+
+
 def _read_safely(node: ast.expr) -> object:
     try:
         return _read(node, MAX_DEPTH)

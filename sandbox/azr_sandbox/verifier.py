@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from azr_sandbox.execution import Call, Failed, Limits, Returned, execute
-from azr_sandbox.literals import read_arguments, read_value
+from azr_sandbox.literals import are_literal_arguments, read_arguments, read_value
 from azr_sandbox.pool import Pool, SandboxError
 from azr_sandbox.programs import forbidden_use, import_statements, may_depend_on_hashing
 from azr_sandbox.rows import Row, Verdict
@@ -55,7 +55,7 @@ class Rules:
         if isinstance(first, Failed):
             return Verdict("invalid", first.reason, first.cause)
         hashing_matters = may_depend_on_hashing(parse_program(program), parse_argument_list(given))
-        call = Call((program,), given, _is_literal(given))
+        call = Call((program,), given, are_literal_arguments(given))
         for hash_seed in range(1, HASH_SEEDS if hashing_matters else 2):
             again = execute(self._pool, call, self._task_limits, hash_seed)
             if isinstance(again, Failed) and again.cause == "timeout":
@@ -70,7 +70,7 @@ class Rules:
     def _literal_stand_in(self, program: str, result: Returned) -> str | None:
         """A literal loses aliasing and subclasses, so see that it gives the same result."""
         literal = result.literal_input
-        if not (literal and _is_literal(literal)):
+        if not (literal and are_literal_arguments(literal)):
             return None
         again = self._run([program], literal, self._task_limits)
         return literal if _returns(again, result.value) else None
@@ -149,15 +149,9 @@ class Rules:
             return Failed("syntax", f"the input does not parse: {error}")
         if reason := forbidden_use(*trees, arguments):
             return Failed("forbidden", reason)
-        return execute(self._pool, Call(tuple(sources), given, _is_literal(given)), limits)
-
-
-def _is_literal(given: str) -> bool:
-    try:
-        read_arguments(given)
-    except ParseError:
-        return False
-    return True
+        return execute(
+            self._pool, Call(tuple(sources), given, are_literal_arguments(given)), limits
+        )
 
 
 def _returns(result: Returned | Failed, expected: object) -> bool:

@@ -15,53 +15,57 @@ from pathlib import Path
 from statistics import median
 
 from azr_sandbox.execution import Call, Limits, Returned, execute
+from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.pool import Pool, describe_missing
 
 LOCAL_COPY = Path(__file__).resolve().parents[3] / "shared/data/benchmarks/cruxeval.jsonl"
-ROUNDS = 5
+ROUNDS = 9
 BALLAST_BYTES = 2 << 30
 
-Programs = list[dict[str, str]]
 
-
-def confined(programs: Programs) -> None:
+def confined(calls: list[Call]) -> None:
     with closing(Pool(workers=1, kernel=True)) as pool:
-        for row in programs:
-            result = execute(pool, Call((row["code"],), row["input"], literal=False), Limits())
-            assert isinstance(result, Returned), (row, result)
+        for call in calls:
+            result = execute(pool, call, Limits())
+            assert isinstance(result, Returned), (call, result)
 
 
-def in_new_interpreters(programs: Programs) -> None:
-    for row in programs:
-        source = f"{row['code']}\nprint(repr(f({row['input']})))"
+def in_new_interpreters(calls: list[Call]) -> None:
+    for call in calls:
+        source = f"{call.sources[0]}\nprint(repr(f({call.input})))"
         subprocess.run([sys.executable, "-I", "-S", "-c", source], capture_output=True, check=True)
 
 
-def cpu_ms_each(run: Callable[[Programs], None], programs: Programs) -> float:
+def cpu_ms_each(run: Callable[[list[Call]], None], calls: list[Call]) -> float:
     def used() -> float:
         usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
     before = used()
-    run(programs)
-    return 1000 * (used() - before) / len(programs)
+    run(calls)
+    return 1000 * (used() - before) / len(calls)
 
 
-def measure(programs: Programs) -> dict[str, float]:
+def measure(calls: list[Call]) -> dict[str, float]:
     rounds = [
-        (cpu_ms_each(confined, programs), cpu_ms_each(in_new_interpreters, programs[n::ROUNDS]))
+        (cpu_ms_each(confined, calls), cpu_ms_each(in_new_interpreters, calls[n::ROUNDS]))
         for n in range(ROUNDS)
     ]
     ours, theirs = map(median, zip(*rounds, strict=True))
-    return {"confined_ms": ours, "python_ms": theirs, "ratio": theirs / ours}
+    return {
+        "confined_ms": round(ours, 3),
+        "python_ms": round(theirs, 3),
+        "ratio": round(theirs / ours, 2),
+    }
 
 
-def read_programs(path: Path) -> Programs:
+def read_programs(path: Path) -> list[Call]:
     if path == LOCAL_COPY and not path.exists():
         from huggingface_hub import hf_hub_download
 
         path = Path(hf_hub_download("cruxeval-org/cruxeval", "test.jsonl", repo_type="dataset"))
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
+    rows = map(json.loads, path.read_bytes().splitlines())
+    return [Call((r["code"],), r["input"], are_literal_arguments(r["input"])) for r in rows]
 
 
 def main() -> None:
@@ -79,7 +83,7 @@ def main() -> None:
     for caller, result in results.items():
         print("{:6} {confined_ms:10.2f} {python_ms:14.2f} {ratio:7.1f}".format(caller, **result))
     worst = min(result["ratio"] for result in results.values())
-    print(json.dumps({"benchmark": "sandbox", "ratio": round(worst, 2), "callers": results}))
+    print(json.dumps({"benchmark": "sandbox", "ratio": worst, "callers": results}))
 
 
 if __name__ == "__main__":

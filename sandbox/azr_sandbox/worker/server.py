@@ -30,6 +30,7 @@ def serve(job_fd: int) -> NoReturn:
     os.environ.pop("LD_LIBRARY_PATH", None)
     runner = _make_runner(settings)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (_MAX_OPEN_FILES, _MAX_OPEN_FILES))
     _die_with(settings["parent"])
     kernel = None
     if settings["kernel"]:  # without it, ctypes stays out of a program's reach
@@ -102,11 +103,6 @@ _parent_id = os.getppid  # taken now, because a runner hides it from programs
 def _limit(cpu_seconds: float, memory_bytes: int) -> None:
     # The timer's signal kills. Should a program silence it, the coarser rlimit follows.
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
-    limits = {
-        resource.RLIMIT_CPU: int(cpu_seconds) + 2,
-        resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
-    }
+    resource.setrlimit(resource.RLIMIT_CPU, (int(cpu_seconds) + 2,) * 2)
     if sys.platform == "linux":  # macOS refuses it, which the self-test finds
-        limits[resource.RLIMIT_AS] = memory_bytes
-    for kind, limit in limits.items():
-        resource.setrlimit(kind, (limit, limit))
+        resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
