@@ -78,20 +78,15 @@ class Display:
             self._task = printable(
                 f"{task['program']}\n\nf({task['inputs'][0]}) == {task['outputs'][0]}"
             )
-        rates = "  ".join(
-            f"{kind} {self._share(f'propose/{kind}/valid')} valid, "
-            f"{self._share(f'solve/{kind}/correct')} solved"
-            for kind in self._kinds
-        )
-        self.say(
-            f"step {step}/{self._steps}  {rates}  {len(new)} new  {duration(seconds)}, "
-            f"{self._time_left()}"
-        )
+        rates = "  ".join(f"{kind} {'/'.join(self._rates(kind))}" for kind in self._kinds)
+        timing = f"{duration(seconds)}, {self._time_left()}"
+        self.say(f"step {step}/{self._steps}  valid/solved: {rates}  {len(new)} new  {timing}")
         if task and not self._live.is_started:
             self.say(f"  {' '.join(self._task.split())[:160]}")
 
-    def _share(self, metric: str) -> str:
-        return f"{self._metrics[metric]:4.0%}" if metric in self._metrics else "   -"
+    def _rates(self, kind: str) -> list[str]:
+        shares = map(self._metrics.get, (f"propose/{kind}/valid", f"solve/{kind}/correct"))
+        return ["-" if share is None else f"{share:.0%}" for share in shares]
 
     def _time_left(self) -> str:
         if not (recent := self._step_seconds[-10:]):
@@ -112,12 +107,7 @@ class Display:
         rates = Table("kind", "valid proposals", "solved", "in buffer", box=None, pad_edge=False)
         for kind in self._kinds:
             size = str(self._metrics.get(f"buffer/{kind}/tasks", "-"))
-            rates.add_row(
-                kind,
-                self._share(f"propose/{kind}/valid"),
-                self._share(f"solve/{kind}/correct"),
-                size,
-            )
+            rates.add_row(kind, *self._rates(kind), size)
         lines = self._task.splitlines()
         lines = (
             lines if len(lines) <= _TASK_LINES else [*lines[: _TASK_LINES - 2], "...", lines[-1]]
