@@ -4,7 +4,7 @@ model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt:
   style: plain
-  max_tokens: 512
+  max_tokens: 1024
 sampler:
   temperature: 0.8
 selfplay:

@@ -198,7 +198,15 @@ def test_a_blocked_program_is_stopped_by_the_watchdog(verifier):
 
 
 @pytest.mark.parametrize(
-    "report", [b"", b"returned\x007*7\x00", b"error\x00ours\x00", b"returned\x0049"]
+    "report",
+    [
+        b"",
+        b"returned\x007*7\x00",
+        b"error\x00ours\x00",
+        b"returned\x0049",
+        b"returned\x000x" + b"f" * 5000 + b"\0",
+    ],
+    ids=range(5),
 )
 def test_a_forged_report_earns_neither_a_reward_nor_an_excuse(verifier, report):
     answer = dedent(f"""
