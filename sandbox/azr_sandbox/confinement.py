@@ -17,15 +17,15 @@ _SHARED_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cac
 
 _COMPUTING = """
     brk clock_getres clock_gettime close dup dup2 dup3 exit exit_group fstat futex getcwd
-    getdents64 getegid geteuid getgid getpid getppid getrandom gettid gettimeofday getuid lseek
-    lstat mmap mprotect mremap munmap newfstatat pread64 read readlink readlinkat
+    getdents64 getegid geteuid getgid getpid getppid getrandom getrusage gettid gettimeofday getuid
+    lseek lstat mmap mprotect mremap munmap newfstatat pread64 read readlink readlinkat
     readv restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn sched_getaffinity
     sched_yield set_robust_list setitimer sigaltstack stat statx time write writev
 """
 # Landlock keeps those that name a path inside the script's folder.
 _SCRIPTS_ONLY = """
     access alarm chdir clock_nanosleep epoll_create1 epoll_ctl epoll_pwait epoll_wait faccessat
-    faccessat2 fchdir fdatasync fsync ftruncate getitimer getrusage getsockname
+    faccessat2 fchdir fdatasync fsync ftruncate getitimer getsockname
     landlock_add_rule landlock_create_ruleset mkdir mkdirat nanosleep pause pipe2 poll ppoll
     pselect6 pwrite64 recvfrom rename renameat renameat2 rmdir select sysinfo times umask uname
     unlink unlinkat

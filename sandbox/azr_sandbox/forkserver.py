@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from azr_sandbox.values import MAX_CHARACTERS
-from azr_sandbox.worker.server import LENGTH_BYTES, STARTED, STATUS_BYTES
+from azr_sandbox.worker.server import ID_BYTES, LENGTH_BYTES
 
 # Loads the worker without running this package's __init__, to keep the server small.
 _BOOTSTRAP = """
@@ -25,6 +25,7 @@ from azr_sandbox.worker.server import serve
 serve(int(sys.argv[2]))
 """
 _MAX_REPORT_BYTES = 10 * MAX_CHARACTERS
+_PIPE_BYTES = 1 << 16
 _START_SECONDS = 120
 _TICK_SECONDS = 0.05
 _MAX_THREADS = 128
@@ -57,6 +58,7 @@ class ForkServer:
         self._reports, report_fd = os.pipe()
         self._statuses, status_fd = os.pipe()
         os.set_blocking(self._reports, False)
+        self._cpu_seconds = 0.0  # of all the children so far
         self._poll = select.poll()
         self._poll.register(self._statuses, select.POLLIN)
         theirs = [job_fd, report_fd, status_fd]
@@ -92,15 +94,15 @@ class ForkServer:
     def run(self, job: dict[str, Any], wrote_too_much: Callable[[], bool] = bool) -> Exit:
         self._send(job)
         report, breach = self._watch(job["cpu_seconds"], wrote_too_much)
-        code, cpu_seconds = self._read_status()
+        child, code, cpu_seconds = self._read_status()
         report += self._drain()
-        if not report.startswith(STARTED):
+        if not report.startswith(child.to_bytes(ID_BYTES)):
             raise WorkerLostError("a worker ended before its job began")
         if breach is None and (code == -signal.SIGPROF or cpu_seconds > job["cpu_seconds"]):
             breach = "cpu"
         if breach is None and -code in _SIGNALS_FROM_OUTSIDE:
             raise WorkerLostError(f"a worker was killed by {signal.Signals(-code).name}")
-        return Exit(code, report.removeprefix(STARTED), cpu_seconds, breach)
+        return Exit(code, report[ID_BYTES:], cpu_seconds, breach)
 
     def kill(self) -> None:
         """End the server and its child. Another thread may call this during `run`."""
@@ -140,10 +142,11 @@ class ForkServer:
         while not self._poll.poll(1000 * _TICK_SECONDS):
             if time.monotonic() - began > _STUCK_SECONDS + _STUCK_FACTOR * limit:
                 raise WorkerLostError("a worker stopped responding")
-            if breach:
-                continue
             report += self._drain()
-            states = _thread_states(self._child)
+            if breach or len(report) < ID_BYTES:
+                continue
+            child = int.from_bytes(report[:ID_BYTES])
+            states = _thread_states(child)
             # With no way to tell, as on macOS, allow ten times the limit by the wall clock.
             asleep += _TICK_SECONDS * (set(states) == {b"S"} if states else 0.1)
             if asleep > limit:
@@ -154,7 +157,7 @@ class ForkServer:
                 breach = "output"
             if breach:
                 with suppress(ProcessLookupError):
-                    os.kill(self._child, signal.SIGKILL)
+                    os.kill(child, signal.SIGKILL)
         return report, breach
 
     def _send(self, message: dict[str, Any]) -> None:
@@ -166,20 +169,23 @@ class ForkServer:
         except BrokenPipeError:
             raise WorkerLostError("a worker died") from None
 
-    def _read_status(self) -> tuple[int, float]:
-        """How the last child ended. The same record names the next one."""
-        record = os.read(self._statuses, STATUS_BYTES)
+    def _read_status(self) -> tuple[int, int, float]:
+        """The last child's id, exit code and CPU time. Only the server can write to this pipe."""
+        record = os.read(self._statuses, _PIPE_BYTES)
         if not record:
             raise WorkerLostError("a worker died")
-        child, status, cpu_seconds = record.split()
-        self._child = int(child)
-        return os.waitstatus_to_exitcode(int(status)), float(cpu_seconds)
+        child, status, user, system = marshal.loads(record)
+        before, self._cpu_seconds = self._cpu_seconds, user + system
+        return child, os.waitstatus_to_exitcode(status), self._cpu_seconds - before
 
     def _drain(self) -> bytes:
-        try:
-            return os.read(self._reports, _MAX_REPORT_BYTES)
-        except BlockingIOError:
-            return b""
+        data = b""
+        with suppress(BlockingIOError):
+            while len(data) <= _MAX_REPORT_BYTES and (chunk := os.read(self._reports, _PIPE_BYTES)):
+                data += chunk
+                if len(chunk) < _PIPE_BYTES:
+                    break
+        return data
 
     def _close_pipes(self) -> None:
         for fd in (self._statuses, self._reports, self._jobs):

@@ -114,6 +114,17 @@ def missing(**options):
         return {layer for layer, holds in sandbox.layers.items() if not holds}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Linux only")
+def test_every_layer_holds_where_the_kernel_offers_it():
+    """Else a mistake in a filter would pass for a weak kernel, and skip the tests of it."""
+    import landlockpy
+    import seccompy
+
+    if not (landlockpy.supported() and seccompy.supported()):
+        pytest.skip("this kernel lacks Landlock or seccomp")
+    assert not missing()
+
+
 def test_the_self_test_finds_which_layers_hold(sandbox, monkeypatch):
     needs_the_kernel(sandbox.layers)
 

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 LENGTH_BYTES = 4
-STATUS_BYTES = 64
-STARTED = b"S"  # a child writes this last, before untrusted code; a failure before it is ours
+# A report opens with the child's id, written before any untrusted code. A failure before is ours.
+ID_BYTES = 4
 
 _PARENT_CHECK_SECONDS = 0.5
 _MAX_OPEN_FILES = 64
+
+_own_id, _parent_id = os.getpid, os.getppid  # taken now, because a runner hides them from programs
 
 
 def serve(job_fd: int) -> NoReturn:
@@ -40,24 +42,23 @@ def serve(job_fd: int) -> NoReturn:
     os.dup2(1, 2)  # the pool has listened to stderr only for errors at start
     gc.freeze()
 
-    status, cpu_seconds = 0, 0.0
+    status_fd, report_fd = settings["status_fd"], settings["report_fd"]
+    ended = (0, 0)  # a child's id and status
     while True:
-        child = os.fork()
-        if child == 0:
-            os.close(settings["status_fd"])
-            job = _receive(job_fd)
-            os.close(job_fd)
-            ruleset_fd = runner.prepare(job)
-            _limit(job["cpu_seconds"], job["memory_bytes"])
-            if kernel:
-                kernel.confine_child(ruleset_fd)
-            os.write(settings["report_fd"], STARTED)
-            runner.run(job)  # never returns
-        os.write(
-            settings["status_fd"], (b"%d %d %f" % (child, status, cpu_seconds)).ljust(STATUS_BYTES)
-        )
-        _, status, usage = os.wait4(child, 0)
-        cpu_seconds = usage.ru_utime + usage.ru_stime
+        # Sent before the fork, after which each page that this process writes has to be copied.
+        os.write(status_fd, marshal.dumps(ended + resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
+        if child := os.fork():
+            ended = os.waitpid(child, 0)
+            continue
+        os.close(status_fd)
+        job = _receive(job_fd)
+        os.close(job_fd)
+        ruleset_fd = runner.prepare(job)
+        _limit(job["cpu_seconds"], job["memory_bytes"])
+        if kernel:
+            kernel.confine_child(ruleset_fd)
+        os.write(report_fd, _own_id().to_bytes(ID_BYTES))
+        runner.run(job)  # never returns
 
 
 def _make_runner(settings: dict[str, Any]) -> Any:
@@ -86,18 +87,14 @@ def _receive(fd: int) -> Any:
 
 def _die_with(parent: int) -> None:
     """Take the whole process group down once the pool's process is gone, however it went."""
-    parent_id = _parent_id
 
     def check(*_: object) -> None:
-        if parent_id() != parent:
+        if _parent_id() != parent:
             os.kill(0, signal.SIGKILL)
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, _PARENT_CHECK_SECONDS, _PARENT_CHECK_SECONDS)
-
-
-_parent_id = os.getppid  # taken now, because a runner hides it from programs
 
 
 def _limit(cpu_seconds: float, memory_bytes: int) -> None:
