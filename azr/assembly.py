@@ -72,7 +72,11 @@ def run_to_end(work: Coroutine[Any, Any, T], verifier: Verifier) -> T:
             runner.get_loop().set_default_executor(
                 ThreadPoolExecutor(verifier.workers, "azr-grader")
             )
-            return runner.run(work)
+            try:
+                return runner.run(work)
+            except BaseException:
+                verifier.close()  # else the exit would wait for graders that sit out an outage
+                raise
 
     try:
         asyncio.get_running_loop()

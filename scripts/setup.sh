@@ -49,9 +49,10 @@ set_up() {
 }
 
 EXTRAS=${EXTRAS:-}
-STAMP=$VENV/.installed-$({ echo "$ROOT $EXTRAS"; cat "$LOCK" "$ROOT/pyproject.toml"; } | cksum | tr ' ' -)
-if [[ ! -e $STAMP ]]; then
+STAMP=$VENV/.installed-$({ echo "$ROOT"; cat "$LOCK" "$ROOT/pyproject.toml"; } | cksum | tr ' ' -)
+if [[ ! -e $STAMP-$EXTRAS ]]; then
   set_up >&2
-  touch "$STAMP"
+  [[ -e $STAMP- ]] || rm -f "$VENV"/.installed-*  # those of other pins no longer hold
+  touch "$STAMP-" "$STAMP-$EXTRAS"
 fi
 export PATH=$VENV/bin:$PATH

@@ -47,23 +47,8 @@ class SelfPlay:
         self._progress.phase("solving")
         problems = [p for buffer in self._buffers for p in self._pose(buffer, proposals, step)]
         await asyncio.gather(*(self._solve(sampler, problem) for problem in problems))
-
         check_for_outage([attempt for p in problems for attempt in (*p.trained, *p.estimates)])
-
-        rollout = Rollout([])
-        rates = {(p.buffer, p.task): solve_rate(p.estimates or p.trained) for p in problems}
-        for proposal in proposals:
-            rate = rates.get((proposal.buffer, proposal.task)) if proposal.task else None
-            reward = self._proposer_reward(proposal, rate)
-            notes = {"refusal": proposal.refusal, "new": proposal.is_new, "solve_rate": rate}
-            self._add(rollout, proposal.group, proposal.attempt, proposal.task, reward, notes)
-        for problem in problems:
-            for attempt in problem.trained:
-                reward = solver_reward(attempt, self._config.selfplay.rewards)
-                self._add(rollout, problem.group, attempt, problem.task, reward, {})
-        estimates = [attempt for problem in problems for attempt in problem.estimates]
-        rollout.metrics = measure(rollout.samples, estimates, proposals, self._buffers)
-        return rollout
+        return self._score(proposals, problems)
 
     def state_dict(self) -> dict[str, Any]:
         buffers = {buffer.kind.name: buffer.state_dict() for buffer in self._buffers}
@@ -97,6 +82,22 @@ class SelfPlay:
             sampler, problem.buffer.kind, problem.task, samples, seed
         )
         problem.trained, problem.estimates = attempts[: solver.samples], attempts[solver.samples :]
+
+    def _score(self, proposals: list[Proposal], problems: list[_Problem]) -> Rollout:
+        rollout = Rollout([])
+        rates = {(p.buffer, p.task): solve_rate(p.estimates or p.trained) for p in problems}
+        for proposal in proposals:
+            rate = rates.get((proposal.buffer, proposal.task)) if proposal.task else None
+            reward = self._proposer_reward(proposal, rate)
+            notes = {"refusal": proposal.refusal, "new": proposal.is_new, "solve_rate": rate}
+            self._add(rollout, proposal.group, proposal.attempt, proposal.task, reward, notes)
+        for problem in problems:
+            for attempt in problem.trained:
+                reward = solver_reward(attempt, self._config.selfplay.rewards)
+                self._add(rollout, problem.group, attempt, problem.task, reward, {})
+        estimates = [attempt for problem in problems for attempt in problem.estimates]
+        rollout.metrics = measure(rollout.samples, estimates, proposals, self._buffers)
+        return rollout
 
     def _proposer_reward(self, proposal: Proposal, rate: float | None) -> float | None:
         rewards = self._config.selfplay.rewards

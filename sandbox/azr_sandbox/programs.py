@@ -6,7 +6,7 @@ from azr_sandbox.worker.imports import is_allowed
 
 # Through any of these, a result can depend on the hash seed or on memory addresses.
 _HASH_DEPENDENT_NAMES = frozenset(
-    {"set", "frozenset", "hash", "id", "object", "eval", "exec", "getattr", "vars", "globals"}
+    "eval exec frozenset getattr globals hash id literal_eval object set vars WeakSet".split()  # noqa: SIM905
 )
 _SET_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Sub)
 

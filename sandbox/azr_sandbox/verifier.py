@@ -100,7 +100,8 @@ class Rules:
     def _grade_function(self, row: Row) -> Verdict:
         sources = [row.answer]
         with suppress(ParseError):  # the solver never saw the program's imports
-            sources[:0] = import_statements(parse_program(row.program))
+            imports = import_statements(parse_program(row.program))
+            sources[:0] = (line for line in imports if not forbidden_use(parse_program(line)))
         expected = [self._expected(row, index) for index in range(len(row.inputs))]
         for number, (given, output) in enumerate(zip(row.inputs, expected, strict=True), 1):
             verdict = _compare(self._run(sources, given, self._answer_limits), output)

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import socket
@@ -9,6 +10,7 @@ import pytest
 import requests
 
 import azr
+from azr.assembly import run_to_end
 from azr_sandbox import Limits, RemoteSandbox
 from azr_sandbox.pool import LAYERS
 from azr_sandbox.service.cli import exposure_problem, main
@@ -202,6 +204,23 @@ def test_a_client_rides_out_an_outage_and_never_calls_it_a_wrong_answer():
         assert (hasty.grade(ROW).verdict, waiting.done()) == ("error", False)
         with serving("--port", first.url.rpartition(":")[2]):
             assert waiting.result().verdict == hasty.grade(ROW).verdict == "correct"
+
+
+def test_a_failure_in_training_does_not_wait_for_an_outage_to_end():
+    with serving() as lost:
+        verifier = RemoteSandbox([lost.url], outage_seconds=10**6)
+    verdicts = []
+
+    async def fail_while_grading():
+        grading = asyncio.ensure_future(
+            asyncio.to_thread(lambda: verdicts.append(verifier.grade(ROW)))
+        )
+        await asyncio.wait([grading], timeout=0.3)
+        raise RuntimeError("the learner failed")
+
+    with pytest.raises(RuntimeError, match="learner"):
+        run_to_end(fail_while_grading(), verifier)
+    assert [verdict.verdict for verdict in verdicts] == ["error"]
 
 
 def test_work_is_spread_over_services_and_moves_off_a_dead_one(service):

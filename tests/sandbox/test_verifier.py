@@ -379,6 +379,16 @@ def test_neither_the_expected_output_nor_an_earlier_run_is_in_a_workers_memory()
             "wrong",
         ),
         ({"kind": "code_f", "input": "1", "output": "1", "answer": ""}, "wrong"),
+        (
+            {
+                "kind": "code_f",
+                "program": "import os",
+                "input": "1",
+                "output": "1",
+                "answer": SQUARE,
+            },
+            "correct",
+        ),
     ],
 )
 def test_answers(verifier, row, verdict):
