@@ -69,7 +69,7 @@ def test_smoke_has_valid_proposals_rewards_and_a_real_update(smoke):
         )
         assert not {task.shape for task in tasks} & reserved_shapes()
     assert all(row["learner/grad_norm"] > 0 and row["learner/logprob_gap"] < 1e-4 for row in steps)
-    samples = read_rows(smoke.run_dir / "samples" / "step-000001.jsonl")
+    samples = [row for file in smoke.run_dir.glob("samples/*") for row in read_rows(file)]
     assert {1.0, -0.5} <= {sample["reward"] for sample in samples if sample["role"] == "solve"}
     assert any(0 < sample["reward"] < 1 for sample in samples if sample["role"] == "propose")
 

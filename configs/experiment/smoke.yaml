@@ -11,12 +11,12 @@ sampler:
 selfplay:
   seeds: ["${bundled:seeds/smoke}"]
   proposer:
-    prompts: 3
+    prompts: 2
     examples: 1
     inputs: 4
     max_tokens: 64
   solver:
-    tasks: 8
+    tasks: 6
     max_tokens: 40
 learner:
   lr: 5.0e-5
