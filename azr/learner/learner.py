@@ -65,14 +65,6 @@ class Learner:
             metrics["learner/clipped_share"] = means["learner/clipped_share"]
         return metrics
 
-    def accumulate_gradient(
-        self, episodes: Sequence[Episode], advantages: Sequence[Tensor]
-    ) -> Metrics:
-        """Leave the gradient that `update` would take in the parameters, and take no step."""
-        return self._accumulate(
-            self._micro_batches(episodes, advantages), sum(e.trained_tokens for e in episodes)
-        )
-
     def weights(self) -> Iterator[tuple[str, Tensor]]:
         yield from self._parameters.items()
 

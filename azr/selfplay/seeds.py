@@ -91,10 +91,10 @@ def fill_buffers(
             for kind, task in seed.tasks.items():
                 if not player.fits(by_kind[kind].kind.ask_solver(task)):
                     changes.add("too long for a prompt")
-                    continue
-                if refusal := by_kind[kind].refusal(task):
-                    changes |= {"left out for a held-out shape"} if refusal == RESERVED else set()
-                by_kind[kind].add(replace(task, step=0))
+                elif by_kind[kind].refusal(task) == RESERVED:
+                    changes.add("left out for a held-out shape")
+                else:
+                    by_kind[kind].add(replace(task, step=0))
             notes.update(changes)
         if notes:
             counts = ", ".join(f"{count} {note}" for note, count in sorted(notes.items()))

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from azr.config.schema import AlgorithmConfig, LearnerConfig
 from azr.episode import Episode, Request
@@ -86,11 +87,15 @@ def test_the_shared_prompt_gradient_is_the_plain_one(
         AlgorithmConfig(entropy_bonus=entropy_bonus),
         micro_batch_tokens=row_tokens,
         activation_checkpointing=checkpointing,
+        max_grad_norm=float("inf"),
     )
-    learner.accumulate_gradient(episodes, advantages)
+    taken = []
+    with register_optimizer_step_pre_hook(lambda *_: taken.append(gradient(policy.model))):
+        learner.update(episodes, advantages)
+    (actual,) = taken
     expected = plain_gradient(plain, episodes, advantages, entropy_bonus)
     assert expected.norm() > 0.1
-    assert (gradient(policy.model) - expected).norm() < 1e-5 * expected.norm()
+    assert (actual - expected).norm() < 1e-5 * expected.norm()
 
 
 @pytest.mark.parametrize(("checkpointing", "passes"), [(False, 1), (True, 2)])
