@@ -1,7 +1,7 @@
 """Train a language model to reason with no human data."""
 
-from azr.api import train
+from azr.api import evaluate, train
 from azr.errors import UserError
-from azr.results import TrainResult
+from azr.results import EvalResult, TrainResult
 
-__all__ = ["TrainResult", "UserError", "train"]
+__all__ = ["EvalResult", "TrainResult", "UserError", "evaluate", "train"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from azr.results import TrainResult
+from azr.results import EvalResult, TrainResult
 
 
 def train(overrides: Sequence[str] = (), *, config_dir: str | None = None) -> TrainResult:
@@ -11,10 +11,27 @@ def train(overrides: Sequence[str] = (), *, config_dir: str | None = None) -> Tr
     from azr.config.schema import Config
     from azr.preflight import check_files, check_names
 
-    config = compose(Config, [overrides] if isinstance(overrides, str) else overrides, config_dir)
+    config = compose(Config, _listed(overrides), config_dir)
     check_names(config)
     check_files(config)
 
     from azr.training import run_training
 
     return run_training(config)
+
+
+def evaluate(overrides: Sequence[str]) -> EvalResult:
+    """Do what `azr eval` does with these `key=value` overrides. Raises UserError on a mistake."""
+    from azr.config.compose import compose, key_of
+    from azr.config.schema import EvalCommandConfig
+    from azr.evaluating import run_evaluation
+    from azr.preflight import check_evaluation
+
+    config = compose(EvalCommandConfig, _listed(overrides))
+    given = [key_of(override) for override in _listed(overrides)]
+    check_evaluation(config, given)
+    return run_evaluation(config, given)
+
+
+def _listed(overrides: Sequence[str]) -> Sequence[str]:
+    return [overrides] if isinstance(overrides, str) else overrides

@@ -1,4 +1,4 @@
-"""Starting the parts that training and seeding share."""
+"""Starting the parts that training, seeding and evaluation share."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from azr.config.schema import Config, SandboxConfig
+from azr.config.schema import ModelConfig, PromptConfig, SamplerConfig, SandboxConfig
 from azr.episode import Progress
 from azr.errors import UserError
 from azr.tasks.encoding import Encoder
-from azr.tasks.player import Player
+from azr.tasks.prompter import Prompter
 from azr.tasks.styles import make_style
 from azr_sandbox import Limits, RemoteSandbox, Sandbox
 from azr_sandbox.pool import describe_missing
@@ -49,19 +49,21 @@ def start_verifier(config: SandboxConfig, progress: Progress | None = None) -> V
 
 
 def start_model(
-    config: Config, verifier: Verifier, progress: Progress, stack: ExitStack
-) -> "tuple[Policy, TorchSampler, Player]":
+    model: ModelConfig,
+    prompt: PromptConfig,
+    sampling: SamplerConfig,
+    progress: Progress,
+    stack: ExitStack,
+) -> "tuple[Policy, TorchSampler, Prompter]":
     progress.phase("loading")
     from azr.model.policy import Policy  # torch takes seconds to import
     from azr.sampler.torch_sampler import TorchSampler
 
-    policy = Policy.load(config.model)
-    progress.say(
-        f"Loaded {config.model.path} on {policy.device}, computing in {policy.precision_name}."
-    )
-    sampler = stack.enter_context(closing(TorchSampler(policy, config.sampler.cache_tokens)))
-    style = make_style(config.prompt, Encoder(policy.tokenizer, policy.end_tokens))
-    return policy, sampler, Player(config, style, verifier, policy.context_tokens)
+    policy = Policy.load(model)
+    progress.say(f"Loaded {model.path} on {policy.device}, computing in {policy.precision_name}.")
+    sampler = stack.enter_context(closing(TorchSampler(policy, sampling.cache_tokens)))
+    style = make_style(prompt, Encoder(policy.tokenizer, policy.end_tokens))
+    return policy, sampler, Prompter(style, policy.context_tokens or 1 << 30)
 
 
 def run_to_end(work: Coroutine[Any, Any, T], verifier: Verifier) -> T:

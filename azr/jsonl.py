@@ -1,8 +1,10 @@
 """The one way in for users' JSON Lines files, and the one way out for ours."""
 
+import gzip
 import json
 import os
 import sys
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +24,10 @@ def read_text(path: str | Path) -> str:
     """A file's text, whatever the locale. `-` is standard input."""
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
+        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
         return data.decode(json.detect_encoding(data))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is a damaged gzip file: {error}.") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError as error:
@@ -31,11 +36,26 @@ def read_text(path: str | Path) -> str:
 
 
 def read_lines(path: str | Path) -> Iterator[Line]:
-    """Every line that is not blank, broken ones too."""
+    """Every line that is not blank, broken ones too. A JSON array's items count as lines."""
+    text = read_text(path)
+    if items := _array_of_objects(text):
+        yield from (Line(number, fields) for number, fields in enumerate(items, 1))
+        return
     # Not splitlines(): JSON strings may hold the other characters that it splits on.
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             yield _parse(number, line)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    line = _parse(1, read_text(path))
+    if line.problem:
+        raise UserError(f"{path} is damaged: {line.problem}.")
+    return line.fields
+
+
+def write_json(path: Path, record: Mapping[str, Any]) -> None:
+    write_whole(path, json.dumps(record, indent=2) + "\n")
 
 
 def to_line(row: Mapping[str, Any]) -> str:
@@ -55,6 +75,14 @@ def write_whole(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def _array_of_objects(text: str) -> list[dict[str, Any]]:
+    try:
+        items = json.loads(text) if text[:1000].lstrip().startswith("[") else []
+    except (RecursionError, ValueError):
+        return []
+    return items if all(isinstance(item, dict) for item in items) else []
 
 
 def _parse(number: int, line: str) -> Line:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from azr.config.schema import Config
 from azr.episode import Environment, Metrics
-from azr.evaluation.reserved import Evaluator
+from azr.evaluation.evaluator import Evaluator, Respondent
+from azr.evaluation.scores import metrics_of
+from azr.evaluation.store import Store
 from azr.learner.learner import Learner
 from azr.rl.advantages import estimate_advantages
 from azr.runs.checkpoints import Checkpoint
@@ -21,6 +23,7 @@ class Loop:
     sampler: TorchSampler
     learner: Learner
     evaluator: Evaluator
+    respondent: Respondent
     folder: RunFolder
     display: Display
 
@@ -29,7 +32,8 @@ class Loop:
         if start:
             self._restore(self.folder.checkpoints.load(start))
         else:
-            self.folder.log(0, await self._evaluate(0) | self.display.take_timings())
+            scores = await self._evaluate(0) if self.config.eval.at_start else {}
+            self.folder.log(0, scores | self.display.take_timings())
 
         for step in range(start + 1, last + 1):
             began = time.monotonic()
@@ -41,23 +45,25 @@ class Loop:
             self.sampler.publish(self.learner.weights(), version=step)
             self.display.finish_step(step, time.monotonic() - began, metrics, rollout.samples)
 
-            if step == last:
+            if step == last or step % (self.config.eval.every or last) == 0:
                 metrics |= await self._evaluate(step)
             self.folder.write_samples(step, rollout.samples)
             self.folder.log(step, metrics | self.display.take_timings())
-            if step == last or step % (self.config.run.checkpoint_every or last) == 0:
+            if (
+                step == last
+                or step % (self.config.run.checkpoint_every or last) == 0
+                or step == self.folder.best_step()
+            ):
                 self._save(step)
 
     async def _evaluate(self, step: int) -> Metrics:
         self.display.phase("evaluating")
-        evaluation = await self.evaluator.evaluate(self.sampler)
-        results = evaluation.results()
-        self.folder.write_evaluation(step, results, evaluation.rows)
+        results = await self.evaluator.score(self.respondent, Store(self.folder.evaluation(step)))
         for benchmark, result in results.items():
             self.display.say(
-                f"{benchmark} at step {step}: {result['pass@1']:.1%} of {result['n']} tasks"
+                f"{benchmark} at step {step}: {result['pass@1']:.1%} of {result['n']} problems"
             )
-        return evaluation.metrics()
+        return metrics_of(results)
 
     def _save(self, step: int) -> None:
         self.folder.save(Checkpoint(step, self.environment.state_dict(), self.learner.state_dict()))

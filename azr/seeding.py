@@ -15,6 +15,7 @@ from azr.runs.display import Display
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.generator import generate_tasks
 from azr.selfplay.proposing import Proposer, explain_barren
+from azr.tasks.player import Player
 from azr.tasks.registry import make_kinds
 from azr_sandbox.rows import Verifier
 
@@ -37,9 +38,11 @@ def run_seeding(config: SeedConfig) -> list[Path]:
             if config.source == "generator":
                 _from_generator(config, buffers, verifier, display)
             else:
-                _, sampler, player = start_model(config, verifier, display, stack)
+                _, sampler, prompter = start_model(
+                    config.model, config.prompt, config.sampler, display, stack
+                )
                 _start_from_identity(buffers, verifier, config.selfplay.proposer.inputs)
-                proposer = Proposer(config, player, buffers)
+                proposer = Proposer(config, Player(config, prompter, verifier), buffers)
                 run_to_end(_from_model(config, buffers, proposer, sampler, display), verifier)
         finally:
             for path, buffer in files.items():

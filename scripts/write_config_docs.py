@@ -1,24 +1,35 @@
-"""Rewrite the table of keys in docs/configuration.md from the schema."""
+"""Rewrite the tables of keys in docs/configuration.md from the schema."""
 
 import json
 from pathlib import Path
 
 from azr.config.checks import options
-from azr.config.schema import Config
+from azr.config.schema import Config, EvalCommandConfig
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "configuration.md"
 HEADER = "| Key | Default | Meaning |\n|---|---|---|\n"
+EVAL_HEADING = """
+## Keys of `azr eval`
+
+It also takes `model.*`, `prompt.*`, `sampler.*` and `sandbox.*`.
+
+"""
 
 
-def table() -> str:
+def tables() -> str:
+    return _table(Config(), nested=True) + EVAL_HEADING + _table(EvalCommandConfig(), nested=False)
+
+
+def _table(config: object, nested: bool) -> str:
     rows = []
-    for key, field, value in options(Config()):
+    for key, field, value in options(config):
         choices = ", ".join(f"`{choice}`" for choice in field.metadata.get("choices", ()))
         meaning = field.metadata["doc"] + (f" From: {choices}." if choices else "")
         default = json.dumps(value).replace('"', "")
-        rows.append(f"| `{key}` | `{default}` | {meaning} |\n")
+        if nested or "." not in key:
+            rows.append(f"| `{key}` | `{default}` | {meaning} |\n")
     return HEADER + "".join(rows)
 
 
 if __name__ == "__main__":
-    PAGE.write_text(PAGE.read_text().partition(HEADER)[0] + table())
+    PAGE.write_text(PAGE.read_text().partition(HEADER)[0] + tables())

@@ -1,9 +1,12 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
+from azr.config.schema import ModelConfig
 from azr.errors import UserError
+from azr.problems.problem import Graders
 from azr_sandbox import Limits, Sandbox
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", NO_PROXY="127.0.0.1")
@@ -21,7 +24,7 @@ def real_model():
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     try:
-        read_config(name)
+        read_config(ModelConfig(name))
     except UserError as error:
         pytest.skip(str(error))
     return name
@@ -31,3 +34,9 @@ def real_model():
 def sandbox():
     with Sandbox(limits=Limits(cpu_seconds=0.5)) as sandbox:
         yield sandbox
+
+
+@pytest.fixture(scope="session")
+def graders(sandbox):
+    with closing(Graders(sandbox)) as graders:
+        yield graders

@@ -51,6 +51,9 @@ class Notes:
     def phase(self, name):
         pass
 
+    def count(self, what, done, total):
+        pass
+
     def say(self, message):
         self.said.append(message)
 

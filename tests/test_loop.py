@@ -105,7 +105,7 @@ def test_a_run_records_itself_and_closes_with_both_scores(smoke):
         score, (low, high) = result["heldout"]["pass@1"], result["heldout"]["interval"]
         assert score == row["eval/heldout/pass@1"]
         assert f"{100 * score:.1f} ({100 * low:.1f}-{100 * high:.1f})" in smoke.summary
-    assert "60 of its 600 tasks" in smoke.summary and str(smoke.model_dir) in smoke.summary
+    assert "paired change" in smoke.summary and str(smoke.model_dir) in smoke.summary
 
 
 def test_the_papers_recipe_runs(tmp_path):

@@ -7,12 +7,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from azr.cli import check, grade, seed, train
+from azr.cli import check, compare, eval, grade, seed, train
 from azr.errors import UserError
 from azr.text import printable
 from azr_sandbox import SandboxError
 
-COMMANDS = {"train": train, "seed": seed, "check": check, "grade": grade}
+COMMANDS = {
+    "train": train,
+    "eval": eval,
+    "compare": compare,
+    "seed": seed,
+    "check": check,
+    "grade": grade,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,9 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SandboxError as error:
         return _fail(f"The sandbox failed: {error}. A run resumes from its last checkpoint.", 1)
     except KeyboardInterrupt:
-        return _fail(
-            "Interrupted. A training run resumes from its last checkpoint when started again.", 1
-        )
+        return _fail("Interrupted. The same command resumes a run or an evaluation.", 1)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

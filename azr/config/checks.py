@@ -3,11 +3,12 @@
 import difflib
 import math
 import operator
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import Field, fields, is_dataclass
 from typing import Any
 
-from azr.config.schema import Config
+from azr.config.schema import Config, EvalCommandConfig, EvalConfig
 from azr.errors import UserError
 
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
@@ -23,7 +24,7 @@ def options(section: Any, prefix: str = "") -> Iterator[tuple[str, "Field[Any]",
             yield f"{prefix}{field.name}", field, value
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def nearest(word: str, known: Iterable[str], list_all: bool = False) -> str:
     """A sentence that points from a mistyped word to the likeliest known one."""
     known = list(known)
     last = word.rpartition(".")[2]
@@ -35,15 +36,33 @@ def nearest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean {close[0]}?"
     return (
         f"Choose from {', '.join(known)}."
-        if len(known) < 12
+        if list_all or len(known) < 12
         else "`azr train --dry-run` lists the keys."
     )
 
 
-def check(config: Config) -> None:
+def check(config: Config | EvalCommandConfig) -> None:
     for key, field, value in options(config):
-        for item in value if isinstance(value, list) else [value]:
+        items = list(value.values()) if isinstance(value, dict) else value
+        for item in items if isinstance(items, list) else [items]:
             _check_value(key, field, item)
+    _check_shared(config)
+    if isinstance(config, Config):
+        _check_eval(config.eval, "eval.")
+        _check_training(config)
+    else:
+        _check_eval(config, "")
+
+
+def _check_eval(config: EvalConfig, prefix: str) -> None:
+    if config.samples > 1 and config.temperature == 0:
+        raise UserError(f"At {prefix}temperature=0 all samples are equal. Raise it, or take one.")
+    for name in config.data:
+        if not re.fullmatch(r"\w[\w-]*", name):
+            raise UserError(f"{prefix}data: {name!r} must be letters, digits, _ and - alone.")
+
+
+def _check_training(config: Config) -> None:
     selfplay = config.selfplay
     if not selfplay.kinds or len(set(selfplay.kinds)) < len(selfplay.kinds):
         raise UserError("selfplay.kinds must name at least one kind, and none twice.")
@@ -55,6 +74,9 @@ def check(config: Config) -> None:
             "nothing. "
             "Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
         )
+
+
+def _check_shared(config: Config | EvalCommandConfig) -> None:
     if config.sandbox.urls and (config.sandbox.workers or not config.sandbox.kernel):
         raise UserError(
             "With sandbox.urls, each service sets its own workers and confinement. "
@@ -64,7 +86,8 @@ def check(config: Config) -> None:
         raise UserError("sandbox.urls must hold no credentials. Set AZR_SANDBOX_TOKEN instead.")
     if config.prompt.chat and config.prompt.style == "plain":
         raise UserError(
-            "prompt.chat=true needs prompt.style=think: the plain style has no chat template."
+            "prompt.chat=true needs prompt.style=think or direct: the plain style has no chat "
+            "template."
         )
 
 

@@ -17,12 +17,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from azr.bundled import bundled
 from azr.config.checks import check, nearest, options
-from azr.config.schema import Config
+from azr.config.schema import Config, EvalCommandConfig
 from azr.errors import UserError
 
-C = TypeVar("C", bound=Config)
+C = TypeVar("C", bound=Config | EvalCommandConfig)
 
 GROUPS = ("experiment", "recipe", "sampler")
+_QUOTES = ("'", '"')
 
 OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative)), replace=True)
 
@@ -30,15 +31,16 @@ OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative
 def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = None) -> C:
     """Later wins: the schema's defaults, the recipe, the experiment, the overrides."""
     types = {key: field.type for key, field, _ in options(schema())}
+    root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
     folders = [bundled("configs"), *([_existing(config_dir)] if config_dir else [])]
-    arguments = [_for_hydra(override, types, folders) for override in overrides]
+    arguments = [_for_hydra(override, types, groups, folders) for override in overrides]
     if config_dir:
         arguments.append(f"hydra.searchpath=[{_quoted(f'file://{folders[1]}')}]")
     with _explained(types), _own_hydra():
         ConfigStore.instance().store(name="azr_schema", node=schema)
-        composed = hydra_compose("azr", arguments, return_hydra_config=True)
+        composed = hydra_compose(root, arguments, return_hydra_config=True)
         chosen = composed.hydra.runtime.choices
-        composed.experiment, composed.recipe = chosen.experiment, chosen.recipe
+        composed.merge_with({name: chosen[name] for name in groups if name in types})
         with open_dict(composed):
             del composed["hydra"]
         config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), composed))
@@ -57,18 +59,22 @@ def _existing(config_dir: str) -> Path:
     return Path(config_dir).resolve()
 
 
-def _for_hydra(override: str, types: dict[str, object], folders: list[Path]) -> str:
+def _for_hydra(
+    override: str, types: dict[str, object], groups: Sequence[str], folders: list[Path]
+) -> str:
     """Check an override's key, and quote a value that Hydra's grammar would split or refuse."""
     key, (_, equals, value) = key_of(override), override.partition("=")
     if not equals:
         raise UserError(f"{override!r} is not an override. Write key=value, such as run.steps=10.")
-    if key in GROUPS:
+    if types.get(key.rpartition(".")[0]) == dict[str, str]:
+        return f"++{key}={value if value.startswith(_QUOTES) else _quoted(value)}"
+    if key in groups:
         choices = sorted(file.stem for folder in folders for file in (folder / key).glob("*.yaml"))
         if value not in choices:
             raise UserError(f"There is no {key} {value!r}. {nearest(value, choices)}")
     elif key not in types:
-        raise UserError(f"There is no config key {key}. {nearest(key, [*types, *GROUPS])}")
-    elif not value.startswith(("'", '"', "[")):
+        raise UserError(f"There is no config key {key}. {nearest(key, [*types, *groups])}")
+    elif not value.startswith((*_QUOTES, "[")):
         if types[key] == list[str]:
             value = f"[{_quoted(value)}]"
         elif types[key] is str or (types[key] == str | None and value != "null"):

@@ -8,7 +8,7 @@ import yaml
 
 def option(default: Any, doc: str, **rules: Any) -> Any:
     """A config key. `rules` are `choices`, `at_least`, `above` and `at_most`; see `checks.py`."""
-    if isinstance(default, list):
+    if isinstance(default, list | dict):
         return field(default_factory=default.copy, metadata={"doc": doc, **rules})
     return field(default=default, metadata={"doc": doc, **rules})
 
@@ -16,6 +16,7 @@ def option(default: Any, doc: str, **rules: Any) -> Any:
 @dataclass
 class ModelConfig:
     path: str = option("HuggingFaceTB/SmolLM2-135M-Instruct", "A Hub id or a folder.")
+    revision: str | None = option(None, "A branch, tag or commit on the Hub.")
     device: str = option(
         "auto", "Where the model computes.", choices=("auto", "cpu", "cuda", "mps")
     )
@@ -31,11 +32,13 @@ class ModelConfig:
 class PromptConfig:
     style: str = option(
         "think",
-        "`think` is the paper's think/answer frame; `plain` is Python to be continued.",
-        choices=("think", "plain"),
+        "`think` is the paper's think/answer frame; `direct` is an ordinary request; `plain` is "
+        "text to be continued; `auto` is `direct` for a chat model, else `plain`.",
+        choices=("think", "direct", "plain", "auto"),
     )
     chat: bool | None = option(
-        None, "Whether `think` uses the chat template; null: if the model is a chat model."
+        None,
+        "Whether `think` and `direct` use the chat template; null: if the model is a chat model.",
     )
     template: str | None = option(None, "A file with your own frame, holding `{task}` once.")
     max_tokens: int = option(6144, "The longest prompt.", at_least=1)
@@ -163,12 +166,41 @@ class SandboxConfig:
 
 @dataclass
 class EvalConfig:
-    benchmarks: list[str] = option(
-        ["heldout"],
-        "Scored before the first step and after the last. Tune on `validation`.",
-        choices=("heldout", "validation"),
+    benchmarks: list[str] = option(["heldout"], "Benchmarks or suites. Tune on `validation`.")
+    data: dict[str, str] = option(
+        {}, "By benchmark: a file in place of the Hub, or your own questions."
     )
-    limit: int | None = option(None, "Score only the first tasks of each kind.", at_least=1)
+    limit: int | None = option(
+        None, "Score only the first problems; of our own sets, of each kind.", at_least=1
+    )
+    samples: int = option(1, "Responses per problem.", at_least=1)
+    temperature: float | None = option(
+        None, "0 is greedy; null is 0 for one sample, else 0.8.", at_least=0
+    )
+    top_p: float = option(1.0, "Nucleus sampling; 1 is off.", above=0, at_most=1)
+    max_tokens: int | None = option(
+        None, "The longest response; null is each benchmark's own.", at_least=1
+    )
+    seed: int = option(0, "For sampled responses.")
+
+    @property
+    def sampling_temperature(self) -> float:
+        usual = 0.0 if self.samples == 1 else 0.8
+        return usual if self.temperature is None else self.temperature
+
+    def sampling(self) -> dict[str, Any]:
+        """The settings that decide the responses."""
+        own = {name: getattr(self, name) for name in ("samples", "top_p", "max_tokens", "seed")}
+        return {"temperature": self.sampling_temperature, **own}
+
+
+@dataclass
+class TrainingEvalConfig(EvalConfig):
+    every: int = option(0, "Steps between evaluations; 0 scores only after the last.", at_least=0)
+    at_start: bool = option(True, "Score the model before the first step.")
+    best: str | None = option(
+        None, "Keep the checkpoint with the highest pass@1 on this benchmark."
+    )
 
 
 @dataclass
@@ -197,7 +229,7 @@ class Config:
     algorithm: AlgorithmConfig = field(default_factory=AlgorithmConfig)
     learner: LearnerConfig = field(default_factory=LearnerConfig)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
-    eval: EvalConfig = field(default_factory=EvalConfig)
+    eval: TrainingEvalConfig = field(default_factory=TrainingEvalConfig)
     run: RunConfig = field(default_factory=RunConfig)
 
     def to_yaml(self) -> str:
@@ -214,3 +246,17 @@ class SeedConfig(Config):
     difficulty: int = option(
         3, "The most operations in a program from the generator.", at_least=1, at_most=12
     )
+
+
+@dataclass
+class EvalCommandConfig(EvalConfig):
+    """The keys of `azr eval`."""
+
+    responses: str | None = option(
+        None, "Saved responses to score: a file, or an evaluation's folder."
+    )
+    output: str | None = option(None, "The folder for the results; null is one under `runs/eval`.")
+    model: ModelConfig = field(default_factory=ModelConfig)
+    prompt: PromptConfig = field(default_factory=PromptConfig)
+    sampler: SamplerConfig = field(default_factory=SamplerConfig)
+    sandbox: SandboxConfig = field(default_factory=SandboxConfig)

@@ -1,36 +1,65 @@
-"""The table that a run closes with."""
+"""Results and comparisons as tables. Scores are in percent, with 95% intervals."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from azr.evaluation.intervals import paired_change
-from azr.evaluation.reserved import Evaluation
-from azr.tasks.reserved import reserved_tasks
+from azr.evaluation.scores import Results
+
+# With fewer changed problems, even all in one direction is not significant by the sign test.
+_LEAST_CHANGED = 6
 
 
-def summarise(before: Evaluation, after: Evaluation, steps: int) -> str:
-    return "".join(_table(name, before, after, steps) for name in after.rows if name in before.rows)
-
-
-def _table(benchmark: str, before: Evaluation, after: Evaluation, steps: int) -> str:
-    old, new = before.results()[benchmark], after.results()[benchmark]
-    total = sum(map(len, reserved_tasks(benchmark).values()))
-    lines = [
-        f"{benchmark}, {new['n']} of its {total} tasks: % solved greedily, with 95% intervals",
-        f"{'':8}{'step 0':>20}{f'step {steps}':>20}{'paired change':>18}",
-    ]
-    for kind in [*new["kinds"], None]:
-        scores = (_score(result["kinds"][kind] if kind else result) for result in (old, new))
-        marks = (
-            [r["correct"][0] for r in e.rows[benchmark] if kind in (None, r["kind"])]
-            for e in (before, after)
-        )
-        change, reach = paired_change(*marks)
+def results_table(results: Results) -> str:
+    lines = [["", "problems", "pass@1 (95%)", "", "cut off", "unparsed"]]
+    for name, result in _with_kinds(results):
+        k, (low, high) = result.get("samples", 1), result["interval"]
         lines.append(
-            f"{kind or 'all':8}{''.join(scores)}{f'{100 * change:+.1f} ± {100 * reach:.1f}':>18}"
+            [
+                name,
+                str(result["n"]),
+                f"{100 * result['pass@1']:.1f} ({100 * low:.1f}-{100 * high:.1f})",
+                f"pass@{k} {100 * result[f'pass@{k}']:.1f}" if k > 1 else "",
+                *(_percent(result.get(share)) for share in ("cut_off", "unparsed")),
+            ]
         )
-    return "\n".join(lines) + "\n\n"
+    return _aligned(lines)
 
 
-def _score(result: dict[str, Any]) -> str:
-    low, high = result["interval"]
-    return f"{100 * result['pass@1']:.1f} ({100 * low:.1f}-{100 * high:.1f})".rjust(20)
+def comparison_table(changes: Results, before: str = "before", after: str = "after") -> str:
+    lines = [["", "problems", before, after, "paired change (95%)", "gained", "lost", ""]]
+    for name, change in _with_kinds(changes):
+        low, high = change["interval"]
+        clear = low * high > 0 and change["gained"] + change["lost"] >= _LEAST_CHANGED
+        verdict = ("a gain" if low > 0 else "a loss") if clear else "within noise"
+        if unpaired := change.get("unpaired"):
+            verdict += f"; {unpaired} more are in only one"
+        lines.append(
+            [
+                name,
+                str(change["n"]),
+                *(f"{100 * change[when]:.1f}" for when in ("before", "after")),
+                f"{100 * change['change']:+.1f} ± {50 * (high - low):.1f}",
+                *(str(change[way]) for way in ("gained", "lost")),
+                verdict,
+            ]
+        )
+    return _aligned(lines)
+
+
+def _with_kinds(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, result in results.items():
+        yield name, result
+        if len(kinds := result.get("kinds", {})) > 1:
+            yield from ((f"  {kind}", part) for kind, part in kinds.items())
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def _aligned(lines: Sequence[Sequence[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in lines
+    )

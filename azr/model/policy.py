@@ -32,12 +32,14 @@ class Policy:
     def load(cls, config: ModelConfig) -> Self:
         logging.disable_progress_bar()
         device = choose_device(config.device)
-        architecture = read_config(config.path)
+        architecture = read_config(config)
         source_dtype: Any = architecture.dtype or torch.float32
         with explained_failures(config.path):
-            tokenizer = AutoTokenizer.from_pretrained(config.path, trust_remote_code=False)
+            tokenizer = AutoTokenizer.from_pretrained(
+                config.path, revision=config.revision, trust_remote_code=False
+            )
             model: Any = AutoModelForCausalLM.from_pretrained(
-                config.path, dtype=torch.float32, trust_remote_code=False
+                config.path, revision=config.revision, dtype=torch.float32, trust_remote_code=False
             )
         if can_pack(model.config):
             model.set_attn_implementation(PACKED_ATTENTION)

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import errors as hub
 from safetensors import SafetensorError
 from transformers import AutoConfig, PreTrainedConfig
 
+from azr.config.schema import ModelConfig
 from azr.errors import UserError
+from azr.hub import explain_hub_failure
 
 
-def read_config(path: str) -> PreTrainedConfig:
-    folder = Path(path)
+def read_config(model: ModelConfig) -> PreTrainedConfig:
+    path, folder = model.path, Path(model.path)
+    if folder.exists() and model.revision:
+        raise UserError(f"model.revision has no effect on the folder {path}. Leave it out.")
     if folder.exists() and not (folder / "config.json").is_file():
         hint = (
             f"Did you mean {folder / 'model'}?"
@@ -26,7 +29,9 @@ def read_config(path: str) -> PreTrainedConfig:
             f"model.path={path}: there is no such folder. Name a model's folder or a Hub id."
         )
     with explained_failures(path):
-        config: PreTrainedConfig = AutoConfig.from_pretrained(path, trust_remote_code=False)
+        config: PreTrainedConfig = AutoConfig.from_pretrained(
+            path, revision=model.revision, trust_remote_code=False
+        )
     return config
 
 
@@ -44,26 +49,8 @@ def explained_failures(path: str) -> Iterator[None]:
 
 
 def _explain(error: BaseException) -> str:
-    causes = [error]
-    while cause := causes[-1].__cause__ or causes[-1].__context__:
-        causes.append(cause)
-
-    def caused_by(*kinds: type[BaseException]) -> bool:
-        return any(isinstance(cause, kinds) for cause in causes)
-
-    statuses = {c.response.status_code for c in causes if isinstance(c, hub.HfHubHTTPError)}
-    if caused_by(hub.GatedRepoError):
-        return "the model is gated. Accept its terms on the Hub, then run `hf auth login`."
-    if caused_by(hub.RepositoryNotFoundError, hub.HFValidationError) or statuses & {401, 403, 404}:
-        return (
-            "there is no such folder, and the Hub offers no such model. "
-            "Check the name, or run `hf auth login` if it is private."
-        )
-    if caused_by(hub.LocalEntryNotFoundError, hub.OfflineModeIsEnabled) or statuses:
-        return (
-            "the Hub cannot be reached and the model is not cached. Check the network, name a "
-            "local folder, or try experiment=smoke, which needs no download."
-        )
+    if cause := explain_hub_failure(error, "model"):
+        return f"{cause} experiment=smoke needs no download." if "reached" in cause else cause
     return (
         "not a causal language model that transformers can load. "
         f"{str(error).strip().splitlines()[0][:200]}"

@@ -27,9 +27,8 @@ class Checkpoint:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, keep: int) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._keep = keep
 
     def steps(self) -> list[int]:
         names = (re.fullmatch(r"step-(\d+)", path.name) for path in self._folder.glob("step-*"))
@@ -41,14 +40,17 @@ class Checkpoints:
             "step": checkpoint.step,
             "environment": checkpoint.environment,
         }
-        with whole_folder(self._path(checkpoint.step)) as folder:
+        with whole_folder(self.path(checkpoint.step)) as folder:
             (folder / "state.json").write_text(json.dumps(state), encoding="utf-8")
             save_file(checkpoint.learner, folder / "learner.safetensors")
-        for step in self.steps()[: -self._keep]:
-            _remove(self._path(step))
+
+    def prune(self, keep: int, best: int | None) -> None:
+        for step in self.steps()[:-keep]:
+            if step != best:
+                _remove(self.path(step))
 
     def load(self, step: int) -> Checkpoint:
-        folder = self._path(step)
+        folder = self.path(step)
         try:
             state = json.loads((folder / "state.json").read_bytes())
             if state["format"] > CHECKPOINT_FORMAT:
@@ -60,7 +62,7 @@ class Checkpoints:
                 "before it."
             ) from None
 
-    def _path(self, step: int) -> Path:
+    def path(self, step: int) -> Path:
         return self._folder / step_name(step)
 
 

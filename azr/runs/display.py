@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
@@ -15,12 +16,15 @@ from azr.episode import Metrics
 from azr.text import duration, printable
 
 _TASK_LINES = 10
+_COUNT_SECONDS = 15  # between lines of progress, where there is no live panel
 
 
 class Display:
     """Also times the phases, since it is told of each."""
 
-    def __init__(self, kinds: list[str], steps: int = 0, console: Console | None = None) -> None:
+    def __init__(
+        self, kinds: Sequence[str] = (), steps: int = 0, console: Console | None = None
+    ) -> None:
         self._kinds = kinds
         self._steps = steps
         self._console = console or Console(stderr=True, highlight=False, markup=False, emoji=False)
@@ -28,6 +32,7 @@ class Display:
         self._step_seconds: list[float] = []
         self._metrics: Metrics = {}
         self._task = ""
+        self._count, self._counted_at = "", time.monotonic()
         self._phase, self._phase_began = "starting", time.monotonic()
         self._seconds: Counter[str] = Counter()
         self._live = Live(
@@ -55,7 +60,13 @@ class Display:
     def phase(self, name: str) -> None:
         now = time.monotonic()
         self._seconds.update({self._phase: now - self._phase_began})
-        self._phase, self._phase_began = name, now
+        self._phase, self._phase_began, self._count = name, now, ""
+
+    def count(self, what: str, done: int, total: int) -> None:
+        self._count = printable(f"{what} {done}/{total}")
+        if not self._live.is_started and time.monotonic() - self._counted_at > _COUNT_SECONDS:
+            self._counted_at = time.monotonic()
+            self.say(self._count)
 
     def resume_at(self, step: int) -> None:
         self._step = step
@@ -95,6 +106,7 @@ class Display:
 
     def _render(self) -> RenderableType:
         doing = f"{self._phase} for {duration(time.monotonic() - self._phase_began)}"
+        doing += f": {self._count}" if self._count else ""
         if not self._steps:
             return Text(doing)
         heading = Table.grid(padding=(0, 2))

@@ -15,7 +15,7 @@ from azr.config.checks import options
 from azr.config.schema import Config
 from azr.episode import Metrics, Progress
 from azr.errors import UserError
-from azr.jsonl import read_lines, read_text, to_line, write_lines, write_whole
+from azr.jsonl import read_lines, read_text, to_line, write_json, write_lines, write_whole
 from azr.runs.checkpoints import Checkpoint, Checkpoints, step_name
 
 RUN_FORMAT = 1
@@ -24,12 +24,14 @@ _OURS = ("config.yaml", "metrics.jsonl", "buffers", "checkpoints", "eval", "mode
 # A run that changed one of these would be another run, or would not notice the change.
 _FIXED_KEYS = (
     "model.path",
+    "model.revision",
     "run.seed",
     "selfplay.kinds",
     "selfplay.seeds",
     "prompt.style",
     "eval.benchmarks",
     "eval.limit",
+    "eval.best",
 )
 
 
@@ -40,7 +42,7 @@ class RunFolder:
         self._config = config
         self.path = Path(config.run.dir).expanduser()
         self.model = self.path / "model"
-        self.checkpoints = Checkpoints(self.path / "checkpoints", config.run.keep_checkpoints)
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._lock = _lock(self.path)
         try:
             self._record = self._read_record()
@@ -50,7 +52,7 @@ class RunFolder:
             self.close()
             raise
 
-    def begin(self, machine: dict[str, Any], progress: Progress) -> None:
+    def begin(self, facts: dict[str, Any], progress: Progress) -> None:
         """Write the config, and forget what came after the checkpoint that the run resumes from."""
         start = self.resumes_from
         resumed = 0 < start < self._config.run.steps
@@ -63,10 +65,10 @@ class RunFolder:
             "format": RUN_FORMAT,
             "versions": packages,
             "bundled_at": str(bundled("")),
-            **machine,
+            **facts,
         }
         record["resumed_from"] = self._record.get("resumed_from", []) + [start] * resumed
-        write_whole(self.path / "run.json", json.dumps(record, indent=2) + "\n")
+        write_json(self.path / "run.json", record)
         write_whole(self.path / "config.yaml", self._config.to_yaml())
         self._forget_from(start + 1 if start else 0)
 
@@ -79,20 +81,19 @@ class RunFolder:
     def write_samples(self, step: int, samples: list[dict[str, Any]]) -> None:
         write_lines(self.path / "samples" / f"{step_name(step)}.jsonl", samples)
 
-    def write_evaluation(
-        self, step: int, results: dict[str, Any], rows: dict[str, list[dict[str, Any]]]
-    ) -> None:
-        folder = self.path / "eval" / step_name(step)
-        for benchmark, its_rows in rows.items():
-            write_lines(folder / f"{benchmark}.jsonl", its_rows)
-        write_whole(folder / "results.json", json.dumps(results, indent=2) + "\n")
+    def evaluation(self, step: int) -> Path:
+        return self.path / "eval" / step_name(step)
 
-    def read_evaluation(self, step: int) -> dict[str, list[dict[str, Any]]]:
-        files = sorted((self.path / "eval" / step_name(step)).glob("*.jsonl"))
-        return {file.stem: [line.fields for line in read_lines(file)] for file in files}
+    def best_step(self) -> int | None:
+        """The first trained step with the highest score on `eval.best`."""
+        metric = f"eval/{self._config.eval.best}/pass@1"
+        rows = [line.fields for line in read_lines(self.path / "metrics.jsonl")]
+        scores = {row["step"]: row[metric] for row in rows if row["step"] and metric in row}
+        return max(scores, key=scores.__getitem__, default=None)
 
     def save(self, checkpoint: Checkpoint) -> None:
         self.checkpoints.save(checkpoint)
+        self.checkpoints.prune(self._config.run.keep_checkpoints, self.best_step())
         self.write_buffers(checkpoint.environment)
 
     def write_buffers(self, environment: dict[str, Any]) -> None:

@@ -110,6 +110,7 @@ class FunctionInduction(TaskKind):
                 "\n".join([*lines, "", f"{hint}def f"]),
                 NEXT_STATEMENT,
                 lambda body: f"def f{body}".rstrip(),
+                "def f",
             ),
         )
 

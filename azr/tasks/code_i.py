@@ -47,11 +47,15 @@ class InputPrediction(TripleKind):
     needs_literal_input = True
 
     def ask_solver(self, task: Task) -> Question[str]:
-        instruction = _INSTRUCTION.format(
-            program=fence("python", task.program), output=fence("output", task.outputs[0])
-        )
-        script = f"{_WORKED_EXAMPLES}\n{task.program}\n\nassert {task.outputs[0]} == f"
-        return Question(
-            Instruction(instruction, lambda answer: final_answer(answer, self.name)),
-            Completion(script, ("\n",), leading_arguments),
-        )
+        return ask_for_input(task.program, task.outputs[0])
+
+
+def ask_for_input(program: str, output: str) -> Question[str]:
+    instruction = _INSTRUCTION.format(
+        program=fence("python", program), output=fence("output", output)
+    )
+    lead = f"assert {output} == f"
+    return Question(
+        Instruction(instruction, lambda answer: final_answer(answer, "code_i")),
+        Completion(f"{_WORKED_EXAMPLES}\n{program}\n\n{lead}", ("\n",), leading_arguments, lead),
+    )

@@ -28,15 +28,16 @@ class OutputPrediction(TripleKind):
     heading = "Guess the output"
 
     def ask_solver(self, task: Task) -> Question[str]:
-        instruction = _INSTRUCTION.format(
-            program=fence("python", task.program), input=fence("input", task.inputs[0])
-        )
-        return Question(
-            Instruction(instruction, lambda answer: final_answer(answer, self.name)),
-            Completion(
-                f"{task.program}\n\nassert f({task.inputs[0]}) ==", ("\n",), _asserted_value
-            ),
-        )
+        return ask_for_output(task.program, task.inputs[0])
+
+
+def ask_for_output(program: str, given: str) -> Question[str]:
+    instruction = _INSTRUCTION.format(program=fence("python", program), input=fence("input", given))
+    lead = f"assert f({given}) =="
+    return Question(
+        Instruction(instruction, lambda answer: final_answer(answer, "code_o")),
+        Completion(f"{program}\n\n{lead}", ("\n",), _asserted_value, lead),
+    )
 
 
 def _asserted_value(continuation: str) -> str:

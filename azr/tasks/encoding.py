@@ -1,6 +1,7 @@
 """The one place where a prompt becomes token ids."""
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import TemplateError
@@ -42,9 +43,11 @@ class Encoder:
         """Think tags are spelled out too: in base models their own tokens are untrained."""
         return self._with_one_bos(self._as_text(text))
 
-    def chat(self, system: str | None, user: str, prefill: str) -> Tokens:
+    def chat(
+        self, system: str | None, user: str, prefill: str, earlier: Sequence[dict[str, str]] = ()
+    ) -> Tokens:
         """An assistant turn that has begun with `prefill`."""
-        before, after = self._frame(system).split(_SLOT)
+        before, after = self._frame(system, earlier).split(_SLOT)
         if not after.rstrip().endswith(prefill):  # reasoning models' templates write it themselves
             after += prefill
         if any(control in user for control in self._control_texts):
@@ -57,9 +60,9 @@ class Encoder:
             ids = self._with_control_tokens(before + user + after)
         return self._with_one_bos(ids)
 
-    def _frame(self, system: str | None) -> str:
+    def _frame(self, system: str | None, earlier: Sequence[dict[str, str]]) -> str:
         if system is None:
-            return self._render([{"role": "user", "content": _SLOT}])
+            return self._render([*earlier, {"role": "user", "content": _SLOT}])
         try:
             frame = self._render(
                 [{"role": "system", "content": system}, {"role": "user", "content": _SLOT}]

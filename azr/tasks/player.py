@@ -1,6 +1,6 @@
 """The model in either role: ask it, read its replies, and have the sandbox judge them.
 
-Seeding, training, estimation and evaluation all go through here.
+Seeding, training and estimation all go through here.
 """
 
 import asyncio
@@ -11,8 +11,8 @@ from typing import TypeVar
 from azr.config.schema import Config
 from azr.episode import Reply, Request, Sampler, Tokens
 from azr.tasks.kind import TaskKind
+from azr.tasks.prompter import Prompter
 from azr.tasks.question import Question
-from azr.tasks.styles import Style
 from azr.tasks.task import RejectedError, Task
 from azr_sandbox import SandboxError, Verdict
 from azr_sandbox.rows import Verifier
@@ -38,15 +38,12 @@ def check_for_outage(wave: Sequence[Attempt]) -> None:
 
 
 class Player:
-    def __init__(
-        self, config: Config, style: Style, verifier: Verifier, context_tokens: int | None
-    ) -> None:
+    def __init__(self, config: Config, prompter: Prompter, verifier: Verifier) -> None:
         self._config = config
-        self._style = style
+        self._prompter = prompter
+        self._style = prompter.style
         self._verifier = verifier
-        self._context_tokens = context_tokens or 1 << 30
-        # A model with a short context keeps a quarter of it for the reply.
-        self.max_prompt_tokens = min(config.prompt.max_tokens, self._context_tokens * 3 // 4)
+        self.max_prompt_tokens = prompter.longest_prompt(config.prompt.max_tokens)
 
     def fits(self, question: Question[T]) -> bool:
         return len(self._style.encode(question)) <= self.max_prompt_tokens
@@ -59,41 +56,23 @@ class Player:
 
         proposer = self._config.selfplay.proposer
         question = kind.ask_proposer(examples)
-        request = self._request(question, proposer.samples, proposer.max_tokens, seed, greedy=False)
+        request = self._request(question, proposer.samples, proposer.max_tokens, seed)
         return await self._play(sampler, question, request, judge)
 
     async def solve(
-        self,
-        sampler: Sampler,
-        kind: TaskKind,
-        task: Task,
-        samples: int,
-        seed: int,
-        greedy: bool = False,
+        self, sampler: Sampler, kind: TaskKind, task: Task, samples: int, seed: int
     ) -> list[Attempt]:
         def judge(answer: str) -> tuple[Verdict, Task | None]:
             return kind.grade(task, answer, self._verifier), None
 
         question = kind.ask_solver(task)
-        request = self._request(
-            question, samples, self._config.selfplay.solver.max_tokens, seed, greedy
-        )
+        request = self._request(question, samples, self._config.selfplay.solver.max_tokens, seed)
         return await self._play(sampler, question, request, judge)
 
-    def _request(
-        self, question: Question[T], samples: int, max_tokens: int, seed: int, greedy: bool
-    ) -> Request:
-        prompt, sampling = self._style.encode(question), self._config.sampler
-        max_tokens = min(max_tokens, self._context_tokens - len(prompt))
-        temperature = 0.0 if greedy else sampling.temperature
-        return Request(
-            prompt,
-            samples,
-            max_tokens,
-            seed,
-            temperature,
-            sampling.top_p,
-            self._style.stop(question),
+    def _request(self, question: Question[T], samples: int, max_tokens: int, seed: int) -> Request:
+        sampling = self._config.sampler
+        return self._prompter.request(
+            question, samples, max_tokens, seed, sampling.temperature, sampling.top_p
         )
 
     async def _play(

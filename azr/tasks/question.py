@@ -18,10 +18,11 @@ NEXT_STATEMENT = tuple(f"\n{first}" for first in string.ascii_letters + "_#@`'\"
 
 @dataclass(frozen=True)
 class Instruction(Generic[T]):
-    """For the think style. `read` gets the text between the answer tags."""
+    """For the think and direct styles. `read` gets the reply without its reasoning and tags."""
 
     text: str
     read: Callable[[str], T]
+    earlier: tuple[dict[str, str], ...] = ()  # chat messages that come before this one
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Completion(Generic[T]):
     text: str
     stop: tuple[str, ...]
     read: Callable[[str], T]
+    lead: str = ""  # the end of `text`, without which the continuation cannot be read
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
-"""The two prompt styles: how a question is framed, where a reply stops, and how it is read."""
+"""The prompt styles: how a question is framed, where a reply stops, and how it is read."""
 
+from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from azr.config.schema import PromptConfig
 from azr.episode import Tokens
@@ -20,50 +22,67 @@ _PREAMBLE = (
 )
 
 
-class Style(Protocol):
+class Style(ABC):
+    name: ClassVar[str]
+    reasons: ClassVar[bool] = True  # whether a reply may work its way to the answer
+
+    def __init__(self, encoder: Encoder, template: str | None, chat: bool = False) -> None:
+        self.encoder = encoder
+        self._template = template
+        self._chat = chat
+        self.settings: dict[str, Any] = {"style": self.name, "chat": chat, "template": template}
+
+    @abstractmethod
     def encode(self, question: Question[T]) -> Tokens: ...
 
+    @abstractmethod
     def stop(self, question: Question[T]) -> tuple[str, ...]: ...
 
+    @abstractmethod
     def read(self, question: Question[T], reply: str) -> T:
         """Raises RejectedError if the reply is badly formatted."""
-        ...
+
+    def response(self, question: Question[T], reply: str) -> str:
+        """The reply as a text that can be judged without its prompt."""
+        return reply
+
+    def _framed(self, task: str, frame: str = _TASK) -> str:
+        return (self._template or frame).replace(_TASK, task)
+
+    def _without_stop(self, question: Question[T], reply: str) -> str:
+        return reply.removesuffix(next(filter(reply.endswith, self.stop(question)), ""))
 
 
-class PlainStyle:
+class PlainStyle(Style):
     """Python to be continued, with no chat template."""
 
-    def __init__(self, encoder: Encoder, template: str | None) -> None:
-        self._encoder = encoder
-        self._template = template or _TASK
+    name, reasons = "plain", False
 
     def encode(self, question: Question[T]) -> Tokens:
-        return self._encoder.text(self._template.replace(_TASK, question.plain.text))
+        return self.encoder.text(self._framed(question.plain.text))
 
     def stop(self, question: Question[T]) -> tuple[str, ...]:
         return question.plain.stop
 
     def read(self, question: Question[T], reply: str) -> T:
-        stop = next((stop for stop in question.plain.stop if reply.endswith(stop)), "")
-        return question.plain.read(reply.removesuffix(stop))
+        return question.plain.read(self._without_stop(question, reply))
+
+    def response(self, question: Question[T], reply: str) -> str:
+        return question.plain.lead + self._without_stop(question, reply)
 
 
-class ThinkStyle:
+class ThinkStyle(Style):
     """The reply starts inside <think>, and must go on `</think> <answer>...</answer>`."""
 
-    def __init__(self, encoder: Encoder, template: str | None, chat: bool) -> None:
-        self._encoder = encoder
-        self._template = template
-        self._chat = chat
+    name = "think"
 
     def encode(self, question: Question[T]) -> Tokens:
-        task = question.think.text
+        task, earlier = question.think.text, question.think.earlier
         if not self._chat:
-            frame = self._template or f"{_PREAMBLE}\nUser: {_TASK}\nAssistant: <think>"
-            return self._encoder.text(frame.replace(_TASK, task))
-        if self._template:
-            return self._encoder.chat(None, self._template.replace(_TASK, task), "<think>")
-        return self._encoder.chat(_PREAMBLE, task, "<think>")
+            frame = f"{_PREAMBLE}\nUser: {_TASK}\nAssistant: <think>"
+            return self.encoder.text(self._framed(_as_one_text(question), frame))
+        system = None if self._template or earlier else _PREAMBLE
+        return self.encoder.chat(system, self._framed(task), "<think>", earlier)
 
     def stop(self, question: Question[T]) -> tuple[str, ...]:
         return ("</answer>",)
@@ -74,17 +93,44 @@ class ThinkStyle:
         return question.think.read(answer)
 
 
+class DirectStyle(Style):
+    """The instruction as an ordinary request, with no frame around the reply."""
+
+    name = "direct"
+
+    def encode(self, question: Question[T]) -> Tokens:
+        if not self._chat:
+            frame = f"User: {_TASK}\nAssistant:"
+            return self.encoder.text(self._framed(_as_one_text(question), frame))
+        return self.encoder.chat(
+            None, self._framed(question.think.text), "", question.think.earlier
+        )
+
+    def stop(self, question: Question[T]) -> tuple[str, ...]:
+        return () if self._chat else ("\nUser:",)
+
+    def read(self, question: Question[T], reply: str) -> T:
+        return question.think.read(self.response(question, reply).rpartition("</think>")[2])
+
+    def response(self, question: Question[T], reply: str) -> str:
+        return self._without_stop(question, reply)
+
+
 def make_style(config: PromptConfig, encoder: Encoder) -> Style:
-    template = read_template(config)
-    if config.style == "plain":
-        return PlainStyle(encoder, template)
     if config.chat and not encoder.has_chat_template:
         raise UserError(
             "prompt.chat=true, but the tokenizer has no chat template. Set prompt.chat=false."
         )
-    return ThinkStyle(
-        encoder, template, encoder.is_chat_model if config.chat is None else config.chat
-    )
+    chat = encoder.is_chat_model if config.chat is None else config.chat
+    name = config.style if config.style != "auto" else "direct" if chat else "plain"
+    template = read_template(replace(config, style=name))
+    if name == "plain":
+        return PlainStyle(encoder, template)
+    return (ThinkStyle if name == "think" else DirectStyle)(encoder, template, chat)
+
+
+def _as_one_text(question: Question[T]) -> str:
+    return "\n".join([*(turn["content"] for turn in question.think.earlier), question.think.text])
 
 
 def read_template(config: PromptConfig) -> str | None:

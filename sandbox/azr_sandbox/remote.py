@@ -7,14 +7,18 @@ import os
 import threading
 import time
 import urllib.request
-from collections.abc import Mapping, Sequence
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, fields
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from azr_sandbox.execution import Limits
 from azr_sandbox.pool import LAYERS, SandboxError
 from azr_sandbox.rows import Row, Verdict
+from azr_sandbox.scripts import Script, ScriptResult
+
+T = TypeVar("T")
 
 PROTOCOL = 1
 TOKEN_VARIABLE = "AZR_SANDBOX_TOKEN"
@@ -68,26 +72,21 @@ class RemoteSandbox:
         patience = _QUEUE_SECONDS + _RUNS_PER_INPUT * self.limits.cpu_seconds * max(
             1, len(row.inputs)
         )
-        pause = 0.05
-        while True:
-            for url in self._in_turn():
-                try:
-                    verdict = _read_verdict(self._call(url, "/grade", body, patience))
-                except _OutageError as error:
-                    self._failed_at[url], cause = time.monotonic(), f"{url}: {error}"
-                except SandboxError as error:
-                    return Verdict("error", str(error), "sandbox")
-                else:
-                    self._outage_began = None
-                    return verdict
-            began = self._outage_began = self._outage_began or time.monotonic()
-            if time.monotonic() - began >= self._outage_seconds or self._closed.wait(pause):
-                return Verdict(
-                    "error",
-                    f"no service answered for {self._outage_seconds:g} s ({cause})",
-                    "sandbox",
-                )
-            pause = min(2 * pause, 2.0)
+        try:
+            return self._ask("/grade", body, patience, _read_verdict)
+        except SandboxError as error:
+            return Verdict("error", str(error), "sandbox")
+
+    def run_script(self, script: Script, limits: Limits) -> ScriptResult:
+        body = {
+            "code": script.code,
+            "stdin": script.stdin,
+            "files": {name: b64encode(data).decode() for name, data in script.files.items()},
+            "fetch_files": list(script.fetch),
+            "run_timeout": limits.cpu_seconds,
+            "memory_limit_MB": limits.memory_mb,
+        }
+        return self._ask("/run_code", body, _QUEUE_SECONDS + 4 * limits.cpu_seconds, _read_result)
 
     def close(self) -> None:
         self._closed.set()
@@ -97,6 +96,22 @@ class RemoteSandbox:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _ask(self, route: str, body: object, patience: float, read: Callable[[Any], T]) -> T:
+        pause = 0.05
+        while True:
+            for url in self._in_turn():
+                try:
+                    answer = read(self._call(url, route, body, patience))
+                except _OutageError as error:
+                    self._failed_at[url], cause = time.monotonic(), f"{url}: {error}"
+                else:
+                    self._outage_began = None
+                    return answer
+            began = self._outage_began = self._outage_began or time.monotonic()
+            if time.monotonic() - began >= self._outage_seconds or self._closed.wait(pause):
+                raise SandboxError(f"no service answered for {self._outage_seconds:g} s ({cause})")
+            pause = min(2 * pause, 2.0)
 
     def _in_turn(self) -> list[str]:
         first = next(self._turns) % len(self._urls)
@@ -170,3 +185,19 @@ def _read_verdict(reply: Any) -> Verdict:
     if verdict.cause == "sandbox":
         raise _OutageError(verdict.reason)
     return verdict
+
+
+def _read_result(reply: Any) -> ScriptResult:
+    try:
+        run = reply["run_result"]
+        return ScriptResult(
+            run["return_code"] or 0,
+            run["stdout"],
+            run["stderr"],
+            {name: b64decode(data) for name, data in reply["files"].items()},
+            run["execution_time"],
+            run["cpu_time"],
+            "cpu" if run["status"] == "TimeLimitExceeded" else None,
+        )
+    except (KeyError, TypeError, ValueError):
+        raise _OutageError("the reply holds no result") from None

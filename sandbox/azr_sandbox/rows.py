@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
+from azr_sandbox.execution import Limits
+from azr_sandbox.scripts import Script, ScriptResult
+
 KINDS = ("run", "code_i", "code_o", "code_e", "code_f")
 
 
@@ -75,6 +78,10 @@ class Verifier(Protocol):
     layers: dict[str, bool]
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict: ...
+
+    def run_script(self, script: Script, limits: Limits) -> ScriptResult:
+        """Raises SandboxError on a fault of ours."""
+        ...
 
     def close(self) -> None: ...
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from azr_sandbox.execution import Limits
 from azr_sandbox.pool import Pool, available_cores
 from azr_sandbox.rows import Row, Verdict
+from azr_sandbox.scripts import Script, ScriptResult, run_script
 from azr_sandbox.verifier import Rules
 
 
@@ -30,6 +31,9 @@ class Sandbox:
         """Judge a row `{kind, program, input, output, answer}`. A malformed one is a ValueError."""
         row = row if isinstance(row, Row) else Row.from_mapping(row)
         return Rules(self._pool, self.limits).judge(row)
+
+    def run_script(self, script: Script, limits: Limits) -> ScriptResult:
+        return run_script(self._pool, script, limits)
 
     def close(self) -> None:
         self._pool.close()

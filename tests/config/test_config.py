@@ -99,4 +99,4 @@ def test_a_calling_hydra_application_keeps_its_state(tmp_path):
 
 
 def test_the_documented_keys_are_the_schemas():
-    assert write_config_docs.PAGE.read_text().endswith(write_config_docs.table())
+    assert write_config_docs.PAGE.read_text().endswith(write_config_docs.tables())

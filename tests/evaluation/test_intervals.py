@@ -1,6 +1,11 @@
-import pytest
+from itertools import combinations
+from statistics import fmean
 
-from azr.evaluation.intervals import paired_change, wilson_interval
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from azr.evaluation.intervals import mean_interval, paired_change, pass_at, wilson_interval
 
 
 @pytest.mark.parametrize(
@@ -16,3 +21,17 @@ def test_pairing_counts_only_the_problems_that_changed():
     assert paired_change([0, 1, 0, 1], [1, 1, 0, 1]) == pytest.approx(
         (0.25, 1.96 * 0.5 / 2), abs=1e-4
     )
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=7), st.data())
+def test_pass_at_k_is_the_share_of_subsets_with_a_right_sample(marks, data):
+    k = data.draw(st.integers(1, len(marks)))
+    assert pass_at(k, marks) == pytest.approx(fmean(map(any, combinations(marks, k))))
+
+
+def test_samples_narrow_the_interval_only_as_far_as_they_are_independent():
+    def width(scores, samples):
+        low, high = mean_interval(scores, samples)
+        return high - low
+
+    assert width([0, 1] * 50, 8) == width([0, 1] * 50, 1) > 2 * width([0.375, 0.625] * 50, 8)

@@ -14,6 +14,7 @@ from azr.selfplay.buffer import Buffer
 from azr.selfplay.environment import SelfPlay
 from azr.tasks.encoding import Encoder
 from azr.tasks.player import Player
+from azr.tasks.prompter import Prompter
 from azr.tasks.registry import make_kinds
 from azr.tasks.reserved import reserved_tasks
 from azr.tasks.styles import make_style
@@ -65,7 +66,7 @@ def play(verifier, recipe, proposals, *overrides, answers=None, steps=1):
         ["experiment=smoke", f"recipe={recipe}", "selfplay.kinds=[code_o]", *sizes, *overrides],
     )
     player = Player(
-        config, make_style(config.prompt, Encoder(TOKENIZER, frozenset())), verifier, None
+        config, Prompter(make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096), verifier
     )
     buffer = Buffer(make_kinds(["code_o"], config.selfplay.proposer)[0], config.selfplay.buffer)
     for seed in SEEDS:

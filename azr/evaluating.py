@@ -1,0 +1,83 @@
+"""Putting an evaluation together: of a model, or of saved responses."""
+
+import re
+from collections.abc import Collection
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from azr.assembly import run_to_end, start_model, start_verifier
+from azr.config.schema import EvalCommandConfig
+from azr.episode import derive_seed
+from azr.errors import UserError
+from azr.evaluation.evaluator import Benchmarks, Evaluator, Respondent, load_benchmarks
+from azr.evaluation.saved import SavedResponses
+from azr.evaluation.store import Store
+from azr.evaluation.summary import results_table
+from azr.problems.problem import Graders
+from azr.results import EvalResult
+from azr.runs.display import Display
+
+
+def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalResult:
+    """`given` are the keys that the user set."""
+    with ExitStack() as stack:
+        display = stack.enter_context(Display())
+        benchmarks: Benchmarks
+        respond: Respondent | SavedResponses
+        if config.responses:
+            source = Path(config.responses).expanduser()
+            respond = SavedResponses(config, source)
+            benchmarks, settings = respond.benchmarks, {"responses": str(source.resolve())}
+            store = _open_store(config.output, source.stem, settings)
+            for name in benchmarks:  # scoring is cheap, and the file may have changed
+                if source.resolve() in (store.path.resolve(), store.file(name).resolve()):
+                    raise UserError(f"output={store.path} would overwrite the responses.")
+                store.write_rows(name, [])
+        else:
+            benchmarks = load_benchmarks(config, "")
+            respond, settings = _start_respondent(config, given, benchmarks, display, stack)
+            store = _open_store(config.output, config.model.path, settings)
+        verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
+        graders = stack.enter_context(closing(Graders(verifier)))
+        display.phase("evaluating")
+        evaluator = Evaluator(benchmarks, graders, display, settings)
+        results = run_to_end(evaluator.score(respond, store), verifier)
+    summary = f"{results_table(results)}\n\nThe results and responses are in {store.path}"
+    return EvalResult(store.path, results, summary)
+
+
+def _start_respondent(
+    config: EvalCommandConfig,
+    given: Collection[str],
+    benchmarks: Benchmarks,
+    display: Display,
+    stack: ExitStack,
+) -> tuple[Respondent, dict[str, Any]]:
+    from azr.runs.trained import find_model  # imports torch
+
+    trained = find_model(config.model, stack)
+    prompt = config.prompt
+    if "prompt.style" not in given:  # the rest of the record belongs to its style
+        own = {key.partition(".")[2] for key in given if key.startswith("prompt.")}
+        prompt = replace(prompt, **{k: v for k, v in trained.prompt.items() if k not in own})
+    _, sampler, prompter = start_model(trained.model, prompt, config.sampler, display, stack)
+    display.say(f"Prompts are in the {prompter.style.settings['style']} style.")
+    settings = {
+        "model": config.model.path,
+        "weights": trained.identity,
+        "sampler": config.sampler.name,
+        **config.sampling(),
+        **{f"prompt.{key}": value for key, value in prompter.style.settings.items()},
+    }
+    return Respondent(benchmarks, config, prompter, sampler), settings
+
+
+def _open_store(output: str | None, subject: str, settings: dict[str, Any]) -> Store:
+    name = re.sub(r"[^\w.]+", "-", "/".join(Path(subject).parts[-2:])).strip("-.")
+    store = Store(
+        Path(output or f"runs/eval/{name}-{derive_seed(settings) % 16**6:06x}").expanduser()
+    )
+    store.claim(settings)
+    return store

@@ -1,0 +1,88 @@
+"""The benchmarks by name. Each module turns one family's rows into problems."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from azr.config.checks import nearest
+from azr.errors import UserError
+from azr.evaluation.benchmarks import cruxeval, evalplus, livecodebench, math, own, reserved
+from azr.problems.problem import Problem
+from azr.problems.records import HubSet, Record, read_file, read_hub
+from azr.tasks.reserved import RESERVED_SETS
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    source: HubSet
+    problem: Callable[[Record], Problem]
+
+
+_CRUXEVAL = HubSet("cruxeval-org/cruxeval")
+_RELEASE_V5 = ("test.jsonl", *(f"test{n}.jsonl" for n in range(2, 6)))
+
+BENCHMARKS = {
+    "cruxeval_i": Benchmark(_CRUXEVAL, cruxeval.input_problem),
+    "cruxeval_o": Benchmark(_CRUXEVAL, cruxeval.output_problem),
+    "humaneval": Benchmark(HubSet("openai/openai_humaneval"), evalplus.humaneval_problem),
+    "humaneval_plus": Benchmark(HubSet("evalplus/humanevalplus"), evalplus.humaneval_problem),
+    "mbpp_plus": Benchmark(HubSet("evalplus/mbppplus"), evalplus.mbpp_problem),
+    "livecodebench": Benchmark(
+        HubSet("livecodebench/code_generation_lite", files=_RELEASE_V5),
+        livecodebench.generation_problem,
+    ),
+    "livecodebench_execution": Benchmark(
+        HubSet("livecodebench/execution-v2"), livecodebench.execution_problem
+    ),
+    "gsm8k": Benchmark(
+        HubSet("openai/gsm8k", subset="main"), partial(math.problem, field="question")
+    ),
+    "math500": Benchmark(HubSet("HuggingFaceH4/MATH-500"), math.problem),
+    "aime24": Benchmark(HubSet("HuggingFaceH4/aime_2024", "train"), math.problem),
+    "aime25": Benchmark(HubSet("yentinglin/aime_2025", "train"), math.problem),
+    "amc23": Benchmark(HubSet("zwhe99/amc23"), math.problem),
+    "minerva": Benchmark(HubSet("zwhe99/simplerl-minerva-math"), math.minerva_problem),
+    "olympiadbench": Benchmark(HubSet("zwhe99/simplerl-OlympiadBench"), math.olympiad_problem),
+}
+
+CODE_SUITE = ("humaneval_plus", "mbpp_plus", "livecodebench")
+MATH_SUITE = ("aime24", "aime25", "amc23", "math500", "minerva", "olympiadbench")
+SUITES = {"code": CODE_SUITE, "math": MATH_SUITE, "paper": CODE_SUITE + MATH_SUITE}
+
+
+def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[str]:
+    """Spell out the suites, and check each name. `prefix` is that of the user's keys."""
+    names = list(dict.fromkeys(part for name in names for part in SUITES.get(name, [name])))
+    known = [*RESERVED_SETS, *BENCHMARKS, *SUITES]
+    for name in names:
+        if name not in known and name not in files:
+            raise UserError(
+                f"There is no benchmark {name!r}. {nearest(name, known, list_all=True)} "
+                f"For a file of your own, add {prefix}data.{name}=FILE."
+            )
+    for name in files:
+        if name not in names or name in RESERVED_SETS:
+            why = "ships with azr" if name in names else f"is not in {prefix}benchmarks"
+            raise UserError(f"{prefix}data.{name} has no effect, because {name} {why}.")
+    return names
+
+
+def load_problems(name: str, file: str | None, prefix: str) -> list[Problem]:
+    if name in RESERVED_SETS:
+        return reserved.problems(name)
+    remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
+    records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
+    read = BENCHMARKS[name].problem if name in BENCHMARKS else own.problem
+    problems: dict[str, Problem] = {}
+    for problem in map(read, records):
+        if (first := problems.setdefault(problem.id, problem)) is not problem:
+            raise UserError(f"{problem.place}: the id {problem.id} is also that of {first.place}.")
+    return list(problems.values())
+
+
+def first_problems(name: str, problems: list[Problem], limit: int | None) -> list[Problem]:
+    """Our own sets give that many of each kind, so that their mean stays that of the three."""
+    if name not in RESERVED_SETS:
+        return problems[:limit]
+    kinds = dict.fromkeys(problem.kind for problem in problems)
+    return [p for kind in kinds for p in [q for q in problems if q.kind == kind][:limit]]

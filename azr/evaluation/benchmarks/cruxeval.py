@@ -1,0 +1,76 @@
+"""CRUXEval, by its own rule: `assert output == answer`, where the answer is any expression.
+
+The answer is evaluated apart from the output, so only its value can make the assertion hold.
+"""
+
+import ast
+from contextlib import suppress
+from itertools import pairwise
+
+from azr.evaluation.benchmarks.predictions import read_call, read_output
+from azr.problems.code import BrokenTestsError, FailedError
+from azr.problems.problem import Graders, Problem
+from azr.problems.records import Record
+from azr.tasks.code_i import ask_for_input
+from azr.tasks.code_o import ask_for_output
+from azr_sandbox.literals import read_value
+from azr_sandbox.syntax import ParseError, parse_program
+
+_SECONDS = 3.0
+PLAIN_TOKENS = 128
+
+
+def input_problem(record: Record) -> Problem:
+    program, output = record.text("code"), record.text("output")
+
+    def judge(response: str, graders: Graders) -> bool | None:
+        call = read_call(response)
+        return None if call is None else assertion_holds(program, output, call, graders)
+
+    question = ask_for_input(program, output)
+    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS)
+
+
+def output_problem(record: Record) -> Problem:
+    program, given, output = (record.text(name) for name in ("code", "input", "output"))
+
+    def judge(response: str, graders: Graders) -> bool | None:
+        if (answer := read_output(response)) is None:
+            return None
+        return f"f({given})" not in answer and assertion_holds(program, output, answer, graders)
+
+    question = ask_for_output(program, given)
+    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS)
+
+
+def assertion_holds(program: str, output: str, answer: str, graders: Graders) -> bool:
+    try:
+        expected = _values(program, [output], graders)
+    except FailedError:
+        raise BrokenTestsError("its output is not a Python value") from None
+    try:
+        values = expected + _values(program, _compared(answer), graders)
+    except (FailedError, ParseError):
+        return False
+    return all(left == right for left, right in pairwise(values))
+
+
+def _compared(answer: str) -> list[str]:
+    """In the assertion, what follows a bare comma is its message, and `==` chains."""
+    line = f"assert _ == {answer}"
+    match parse_program(line).body:
+        case [ast.Assert(ast.Compare(ast.Name("_"), operators, parts))] if all(
+            isinstance(operator, ast.Eq) for operator in operators
+        ):
+            return [f"({ast.get_source_segment(line, part)})" for part in parts]
+    return [answer]
+
+
+def _values(program: str, expressions: list[str], graders: Graders) -> list[object]:
+    with suppress(ParseError):
+        return [read_value(expression) for expression in expressions]
+    function = f"lambda: [{', '.join(f'({part}{chr(10)})' for part in expressions)}]"
+    (values,) = graders.code.call(program, function, [()], _SECONDS)
+    if not (isinstance(values, list) and len(values) == len(expressions)):
+        raise FailedError
+    return values

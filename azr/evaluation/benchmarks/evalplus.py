@@ -1,0 +1,59 @@
+"""HumanEval, and EvalPlus's HumanEval+ and MBPP+: write a function that passes hidden tests."""
+
+import re
+
+from azr.problems.code import Tests
+from azr.problems.problem import Problem
+from azr.problems.questions import tests_judge
+from azr.problems.records import Record
+from azr.tasks.question import NEXT_STATEMENT, Completion, Instruction, Question, fence
+
+# Faults of the published test files that EvalPlus's own runner does not have.
+_REPAIRS = {
+    # HumanEval/32 unpacks the root in place of the coefficients, so that nothing passes.
+    "assert _poly(*candidate(*inp), inp) <=": "assert abs(_poly(*inp, candidate(*inp))) <=",
+    # Mbpp/737, 787 and 794 assert nothing, so that everything passes.
+    "        exact_match = exp == (out is not None)\n": (
+        "        exact_match = exp == (out is not None)\n    assert exact_match\n"
+    ),
+}
+_TRIAL_CALLS = ("\nassert", "\nprint(", "\nif __name__", '\n"""', "\n```")
+
+
+def humaneval_problem(record: Record) -> Problem:
+    stub, function = record.text("prompt"), record.text("entry_point")
+    source = f"{_repaired(record.text('test'))}\ncheck({function})"
+    tests = Tests(source, function, stub + record.text("canonical_solution"))
+    instruction = (
+        f"Complete this function.\n\n{fence('python', stub.strip())}\n\n"
+        "Give the whole function in a `python` block."
+    )
+    question = Question(
+        Instruction(instruction, str), Completion(stub.strip(), NEXT_STATEMENT, str)
+    )
+    return Problem(record.id, record.place, question, tests_judge(tests, stub))
+
+
+def mbpp_problem(record: Record) -> Problem:
+    reference, (example, *_) = record.text("code"), record.texts("test_list")
+    defined = re.findall(r"^def (\w+)", reference, re.MULTILINE)
+    function = next((name for name in re.findall(r"\w+", example) if name in defined), None)
+    if function is None:
+        raise record.error("its first test calls no function of its code")
+    tests = Tests(_repaired(record.text("test")), function, reference)
+    task = record.text("prompt")
+    instruction = (
+        f"{task}\n\nIt must pass tests like this one:\n\n{fence('python', example)}\n\n"
+        "Give the whole solution in a `python` block."
+    )
+    question = Question(
+        Instruction(instruction, str),
+        Completion(f'"""\n{task}\n{example}\n"""\n', _TRIAL_CALLS, str),
+    )
+    return Problem(record.id, record.place, question, tests_judge(tests), alias=f"Mbpp/{record.id}")
+
+
+def _repaired(tests: str) -> str:
+    for fault, repair in _REPAIRS.items():
+        tests = tests.replace(fault, repair)
+    return tests

@@ -1,0 +1,59 @@
+"""Two evaluations, problem by problem."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from azr.errors import UserError
+from azr.evaluation.intervals import paired_change
+from azr.evaluation.scores import Results, Row, by_kind
+from azr.evaluation.store import Store
+
+
+def compare(before: Store, after: Store) -> Results:
+    """For each benchmark in both: the change in pass@1 over the problems that both scored."""
+    for store in (before, after):
+        if not store.benchmarks():
+            raise UserError(
+                f"{store.path} holds no evaluation. Name an output folder of `azr eval`, "
+                "or a run's eval/step-N."
+            )
+    changes = {}
+    for benchmark in sorted({*before.benchmarks()} & {*after.benchmarks()}):
+        old, new = ({row["id"]: row for row in _rows(s, benchmark)} for s in (before, after))
+        both = [row for id, row in new.items() if id in old]
+        if odd := [row["id"] for row in both if not _same_problem(row, old[row["id"]])]:
+            raise UserError(f"{benchmark}: the id {odd[0]} is another problem in each evaluation.")
+        if both:
+            changes[benchmark] = _change(old, both) | {"unpaired": len(old.keys() ^ new.keys())}
+            if kinds := by_kind(both):
+                changes[benchmark]["kinds"] = {k: _change(old, rows) for k, rows in kinds.items()}
+    if not changes:
+        raise UserError(f"{before.path} and {after.path} have no problem in common.")
+    return changes
+
+
+def _rows(store: Store, benchmark: str) -> list[Row]:
+    rows = store.rows(benchmark)
+    if not all("id" in row and row.get("correct") for row in rows):
+        raise UserError(f"{store.file(benchmark)} holds no verdicts. Score it with `azr eval`.")
+    return rows
+
+
+def _same_problem(one: Row, other: Row) -> bool:
+    return len({row["digest"] for row in (one, other) if "digest" in row}) < 2
+
+
+def _change(old: dict[str, Row], rows: Sequence[Row]) -> dict[str, Any]:
+    before = [fmean(old[row["id"]]["correct"]) for row in rows]
+    after = [fmean(row["correct"]) for row in rows]
+    change, reach = paired_change(before, after)
+    return {
+        "n": len(rows),
+        "before": fmean(before),
+        "after": fmean(after),
+        "change": change,
+        "interval": [change - reach, change + reach],
+        "gained": sum(new > was for was, new in zip(before, after, strict=True)),
+        "lost": sum(new < was for was, new in zip(before, after, strict=True)),
+    }

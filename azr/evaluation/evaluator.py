@@ -1,0 +1,139 @@
+"""Scoring a model, or its saved responses, on benchmarks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from azr.config.schema import EvalConfig
+from azr.episode import Progress, Request, Sampler, derive_seed
+from azr.errors import UserError
+from azr.evaluation.benchmarks import expand, first_problems, load_problems
+from azr.evaluation.scores import Results, Row, results_of
+from azr.evaluation.store import Store
+from azr.problems.problem import Graders, Problem
+from azr.tasks.prompter import Prompter
+
+Benchmarks = Mapping[str, Sequence[Problem]]
+# A problem's responses, and which of them were cut off if that is known.
+Responses = tuple[Sequence[str], Sequence[bool] | None]
+
+
+def load_benchmarks(config: EvalConfig, prefix: str) -> Benchmarks:
+    return {
+        name: first_problems(name, load_problems(name, config.data.get(name), prefix), config.limit)
+        for name in expand(config.benchmarks, config.data, prefix)
+    }
+
+
+class Evaluator:
+    def __init__(
+        self,
+        benchmarks: Benchmarks,
+        graders: Graders,
+        progress: Progress,
+        settings: Mapping[str, Any],
+    ) -> None:
+        self._benchmarks = benchmarks
+        self._graders = graders
+        self._progress = progress
+        packages = ("azr", "math-verify", "torch", "transformers")
+        self._record = {"settings": dict(settings), "versions": {p: version(p) for p in packages}}
+
+    async def score(
+        self, respond: Callable[[str, Problem], Awaitable[Responses]], store: Store
+    ) -> Results:
+        """Problems that the store already holds are not asked again."""
+        rows = {name: await self._score_one(name, respond, store) for name in self._benchmarks}
+        results = {name: result | self._record for name, result in results_of(rows).items()}
+        store.write_results(results)
+        return results
+
+    async def _score_one(
+        self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], store: Store
+    ) -> list[Row]:
+        problems = self._benchmarks[name]
+        digests = {problem.id: _digest(problem) for problem in problems}
+        rows = {row["id"]: row for row in store.rows(name)}
+        if any(digests.get(id) != row.get("digest") for id, row in rows.items()):
+            raise UserError(
+                f"{store.file(name)} holds responses to problems that are not among this "
+                "evaluation's: the data has changed, or the limit is lower. Choose another output."
+            )
+        if rows:
+            self._progress.say(f"{name}: resuming after {len(rows)} of {len(problems)} problems.")
+        store.write_rows(name, list(rows.values()))
+
+        async def score_problem(problem: Problem) -> None:
+            row = await self._judge(problem, *await respond(name, problem))
+            rows[problem.id] = row | {"digest": digests[problem.id]}
+            store.add(name, rows[problem.id])
+            self._progress.count(name, len(rows), len(problems))
+
+        await asyncio.gather(*(score_problem(p) for p in problems if p.id not in rows))
+        ordered = [rows[problem.id] for problem in problems]
+        store.write_rows(name, ordered)
+        return ordered
+
+    async def _judge(
+        self, problem: Problem, responses: Sequence[str], cut_off: Sequence[bool] | None
+    ) -> Row:
+        def score_distinct() -> dict[str, float | None]:
+            return {text: problem.score(text, self._graders) for text in dict.fromkeys(responses)}
+
+        scores = await asyncio.to_thread(score_distinct)
+        correct = [
+            (scores[text] or 0) >= 1 and not (cut and problem.must_end)
+            for text, cut in zip(responses, cut_off or [False] * len(responses), strict=True)
+        ]
+        row = {
+            "id": problem.id,
+            "kind": problem.kind,
+            "responses": list(responses),
+            "correct": correct,
+            "parsed": [scores[text] is not None for text in responses],
+            "cut_off": cut_off,
+        }
+        return {name: value for name, value in row.items() if value is not None}
+
+
+class Respondent:
+    """The model as it is evaluated. Checks at once that every prompt leaves it room to reply."""
+
+    def __init__(
+        self, benchmarks: Benchmarks, config: EvalConfig, prompter: Prompter, sampler: Sampler
+    ) -> None:
+        self._prompter = prompter
+        self._sampler = sampler
+        self._requests = {
+            (name, problem.id): self._request(name, problem, config)
+            for name, problems in benchmarks.items()
+            for problem in problems
+        }
+
+    async def __call__(self, benchmark: str, problem: Problem) -> Responses:
+        replies = await self._sampler.submit(self._requests[benchmark, problem.id])
+        texts = [self._prompter.style.response(problem.question, reply.text) for reply in replies]
+        return texts, [reply.truncated for reply in replies]
+
+    def _request(self, benchmark: str, problem: Problem, config: EvalConfig) -> Request:
+        usual = problem.reasoning_tokens if self._prompter.style.reasons else problem.plain_tokens
+        request = self._prompter.request(
+            problem.question,
+            config.samples,
+            config.max_tokens or usual,
+            derive_seed(config.seed, benchmark, problem.id),
+            config.sampling_temperature,
+            config.top_p,
+        )
+        if request.max_tokens < 1:
+            raise UserError(
+                f"{problem.place}: its prompt of {len(request.prompt)} tokens fills the model's "
+                f"context. Leave out {benchmark}, or use a model with a longer one."
+            )
+        return request
+
+
+def _digest(problem: Problem) -> str:
+    """Tells whether a saved response answers this problem, whatever its id."""
+    return f"{derive_seed(problem.question.think.text):014x}"

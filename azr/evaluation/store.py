@@ -1,0 +1,76 @@
+"""An evaluation's folder: responses as they come, and results at the end."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from azr.errors import UserError
+from azr.evaluation.scores import Results, Row
+from azr.jsonl import read_json, read_lines, to_line, write_json, write_lines
+
+EVALUATION_FORMAT = 1
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def claim(self, settings: Mapping[str, Any]) -> None:
+        """Make the folder this evaluation's, unless it holds responses that another one made."""
+        held = self._settings()
+        settings = json.loads(json.dumps(settings))
+        if held is None and (
+            taken := [*self.path.glob("*.jsonl"), *self.path.glob("results.json")]
+        ):
+            raise UserError(
+                f"output={self.path} is no evaluation's, yet holds {taken[0].name}. "
+                "Choose another folder."
+            )
+        if held is not None and not ("responses" in held and "responses" in settings):
+            for key in held | settings:
+                if held.get(key) != settings.get(key) and self.benchmarks():
+                    raise UserError(
+                        f"output={self.path} holds an evaluation with {key}={held.get(key)}, "
+                        f"not {settings.get(key)}. Choose another folder."
+                    )
+        try:
+            write_json(self.path / "settings.json", {"format": EVALUATION_FORMAT, **settings})
+        except OSError as error:
+            raise UserError(f"output={self.path} cannot be written: {error.strerror}.") from None
+
+    def benchmarks(self) -> list[str]:
+        return sorted(file.stem for file in self.path.glob("*.jsonl"))
+
+    def rows(self, benchmark: str) -> list[Row]:
+        """An interruption may have left half a line, which is skipped."""
+        path = self.file(benchmark)
+        return (
+            [line.fields for line in read_lines(path) if not line.problem] if path.exists() else []
+        )
+
+    def results(self) -> Results:
+        path = self.path / "results.json"
+        return read_json(path) if path.exists() else {}
+
+    def add(self, benchmark: str, row: Row) -> None:
+        with self.file(benchmark).open("a", encoding="utf-8") as file:
+            file.write(to_line(row))
+
+    def write_rows(self, benchmark: str, rows: Sequence[Row]) -> None:
+        write_lines(self.file(benchmark), rows)
+
+    def write_results(self, results: Results) -> None:
+        """Those of benchmarks that were scored here earlier stay."""
+        write_json(self.path / "results.json", self.results() | results)
+
+    def file(self, benchmark: str) -> Path:
+        return self.path / f"{benchmark}.jsonl"
+
+    def _settings(self) -> dict[str, Any] | None:
+        if not (self.path / "settings.json").exists():
+            return None
+        settings = read_json(self.path / "settings.json")
+        if settings.pop("format", 0) > EVALUATION_FORMAT:
+            raise UserError(f"{self.path} was written by a newer azr. Upgrade to use it.")
+        return settings

@@ -1,0 +1,1 @@
+"""Scripts that are sent into the sandbox. They import only the standard library and each other."""

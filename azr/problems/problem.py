@@ -1,0 +1,46 @@
+"""A question with a known way to judge a response."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from azr.errors import UserError
+from azr.problems.code import BrokenTestsError, CodeGrader
+from azr.problems.math import MathGrader
+from azr.tasks.question import Question
+from azr_sandbox.rows import Verifier
+
+
+class Graders:
+    """They start their processes when first used."""
+
+    def __init__(self, verifier: Verifier) -> None:
+        self.verifier = verifier
+        self.code = CodeGrader(verifier)
+        self.math = MathGrader()
+
+    def close(self) -> None:
+        self.math.close()
+
+
+# From a response to its score, where 1 is right. None: the response holds no answer.
+Judge = Callable[[str, Graders], float | None]
+
+
+@dataclass(frozen=True)
+class Problem:
+    id: str
+    place: str  # its file and line, for messages
+    question: Question[str]
+    judge: Judge
+    kind: str | None = None  # the part of its set that it is also counted in
+    alias: str | None = None  # its id in other tools
+    solution: str | None = None  # a worked answer, to be imitated
+    plain_tokens: int = 512  # room for a reply in the plain style
+    reasoning_tokens: int = 8096  # and in the others
+    must_end: bool = False  # a reply that is cut off is wrong, whatever it holds
+
+    def score(self, response: str, graders: Graders) -> float | None:
+        try:
+            return self.judge(response, graders) if response.strip() else None
+        except BrokenTestsError as error:
+            raise UserError(f"{self.place}: {error}.") from None

@@ -1,0 +1,7 @@
+# The root of `azr eval`, which has no experiment or recipe.
+defaults:
+  - azr_schema
+  - sampler: torch
+  - _self_
+prompt:
+  style: auto

@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+# Score a model or saved responses. Arguments go to `azr eval`.
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+exec python -P -m azr eval "$@"

@@ -1,0 +1,101 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from azr.problems.math import MathGrader
+from azr.problems.math_answers import last_boxes, read_math
+from azr.problems.questions import math_judge
+
+RIGHT = [
+    # bare LaTeX and bare equations
+    (r"\frac{\sqrt{3}}{2}", r"\dfrac{\sqrt3}{2}"),
+    (r"2\pi", r"\pi \cdot 2"),
+    ("y = 2x + 3", "y=3+2x"),
+    ("x^2+2x+1", "(x+1)^2"),
+    (r"\left( 3, \frac{\pi}{2} \right)", r"(3, \pi/2)"),
+    (r"\text{Evelyn}", "Evelyn"),
+    ("5", "x = 5"),
+    ("8", "2**3"),
+    # Markdown and prose
+    ("42", "The answer is **42**."),
+    (r"\frac{1}{2}", r"**Final Answer:** $\frac12$"),
+    ("7", "`7`"),
+    (r"3\sqrt{2}", r"So the answer is __3\sqrt{2}__. Hope that helps with question 5."),
+    ("18", "She sells 9 eggs at $2 each, so she makes $18 every day."),
+    ("18", "9 * 2 = 18\n#### 18"),
+    ("1200", "The answer is 1,200 dollars."),
+    # boxes
+    ("5", r"So \boxed{5}. Again, \boxed{5}"),
+    ("5", r"\boxed{5} \boxed{5}"),
+    ("5", r"At first I got \boxed{4}, but it is \boxed{5}"),
+    ("5", r"\boxed{\boxed{5}}"),
+    ("5", r"It is \boxed{5}, written in \boxed{} as asked"),
+    ("1, 3", r"$\boxed{3}$ and $\boxed{1}$"),
+    ("5", r"\boxed{4}</think> <answer>5</answer>"),
+    ("025", r"\boxed{25}"),
+    ("10{,}000", r"\boxed{10000}"),
+    (r"\frac{1}{3}", "0.333333"),
+    # tiny and huge
+    ("1e-9", r"\frac{1}{10^9}"),
+    ("0.00000025", r"2.5 \times 10^{-7}"),
+    ("4.5e33", r"\boxed{4.5 \times 10^{33}}"),
+]
+WRONG = [
+    (r"\sqrt{3}", "3"),
+    ("3", r"\sqrt{3}"),
+    ("2", r"2\pi"),
+    ("y = 2x + 3", "y = 5x + 3"),
+    ("y = 2x + 3", "3"),
+    ("4", r"At first I got \boxed{4}, but it is \boxed{5}"),
+    ("5", r"\boxed{4} or \boxed{5}"),
+    ("1, 3", r"\boxed{3}"),
+    ("0.0000001", "0.0000002"),
+    ("0", "0.0000001"),
+    ("1e-9", "0"),
+    (r"\frac{1}{2^{99}}", r"\frac{1}{2^{98}}"),
+    (r"2^{-99}", r"2^{-98}"),
+    ("(1, 0.0000001)", "(1, 0.0000003)"),
+    ("4.5e33", "4.5e32"),
+    ("5", "I do not know"),
+]
+
+
+@pytest.mark.parametrize(("gold", "response"), RIGHT)
+def test_right_answers(graders, gold, response):
+    assert math_judge([gold])(response, graders) is True
+
+
+@pytest.mark.parametrize(("gold", "response"), WRONG)
+def test_wrong_answers(graders, gold, response):
+    assert not math_judge([gold])(response, graders)
+
+
+def test_a_tolerance_is_honoured(graders):
+    assert [graders.math.equal("3.14", "3.2", tolerance) for tolerance in (0, 0.1)] == [False, True]
+
+
+@pytest.mark.slow
+def test_an_endless_answer_is_wrong_and_other_threads_go_on():
+    answers = ["9^{9^{9^{9}}}", "1+1", "3", "4/2"]
+    with closing(MathGrader(cpu_seconds=0.5)) as grader, ThreadPoolExecutor(4) as threads:
+        verdicts = list(threads.map(lambda answer: grader.equal("2", answer), answers))
+    assert verdicts == [False, True, False, True]
+
+
+BALANCED = st.recursive(
+    st.text("0123456789x+", min_size=1, max_size=4),
+    lambda inner: st.tuples(inner, inner).map(lambda p: rf"\frac{{{p[0]}}}{{{p[1]}}}\}}"),
+)
+
+
+@given(BALANCED, st.text(max_size=30))
+def test_the_last_box_is_found_whatever_precedes_it(content, before):
+    assert last_boxes(rf"{before.replace('box', '')} so \boxed{{{content}}}.") == content
+
+
+@given(st.text(r"\boxed{}$*_ `#1answer:", max_size=60))
+def test_any_text_gives_an_answer_or_none(text):
+    assert read_math(text) != ""
