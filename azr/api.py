@@ -7,12 +7,12 @@ from azr.results import EvalResult, TrainResult
 
 def train(overrides: Sequence[str] = (), *, config_dir: str | None = None) -> TrainResult:
     """Do what `azr train` does with these `key=value` overrides. Raises UserError on a mistake."""
-    from azr.config.compose import compose
+    from azr.config.compose import compose, key_of
     from azr.config.schema import Config
     from azr.preflight import check_files, check_names
 
     config = compose(Config, _listed(overrides), config_dir)
-    check_names(config)
+    check_names(config, [key_of(override) for override in _listed(overrides)])
     check_files(config)
 
     from azr.training import run_training

@@ -1,13 +1,14 @@
 """Starting the parts that training, seeding and evaluation share."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from azr.config.schema import ModelConfig, PromptConfig, SamplerConfig, SandboxConfig
-from azr.episode import Progress
+from azr.config.schema import Config, ModelConfig, PromptConfig, SamplerConfig, SandboxConfig
+from azr.episode import Progress, Sampler
 from azr.errors import UserError
 from azr.tasks.encoding import Encoder
 from azr.tasks.prompter import Prompter
@@ -17,13 +18,17 @@ from azr_sandbox.pool import describe_missing
 from azr_sandbox.rows import Verifier
 
 if TYPE_CHECKING:
-    from azr.model.policy import Policy
-    from azr.sampler.torch_sampler import TorchSampler
+    from azr.cluster.workers import Workers
 
 T = TypeVar("T")
 
 
-def start_verifier(config: SandboxConfig, progress: Progress | None = None) -> Verifier:
+def start_verifier(
+    config: SandboxConfig,
+    progress: Progress | None = None,
+    start: Callable[..., Verifier] | None = None,
+) -> Verifier:
+    """`start` takes the place of `Sandbox`."""
     limits = Limits(config.cpu_seconds, config.memory_mb)
     verifier: Verifier
     if config.urls:
@@ -34,7 +39,7 @@ def start_verifier(config: SandboxConfig, progress: Progress | None = None) -> V
         except ValueError as error:
             raise UserError(f"sandbox.urls: {error}") from None
     else:
-        verifier = Sandbox(workers=config.workers, limits=limits, kernel=config.kernel)
+        verifier = (start or Sandbox)(workers=config.workers, limits=limits, kernel=config.kernel)
     gap = describe_missing(verifier.layers)
     if gap and config.strict:
         verifier.close()
@@ -48,22 +53,45 @@ def start_verifier(config: SandboxConfig, progress: Progress | None = None) -> V
     return verifier
 
 
-def start_model(
-    model: ModelConfig,
-    prompt: PromptConfig,
-    sampling: SamplerConfig,
-    progress: Progress,
-    stack: ExitStack,
-) -> "tuple[Policy, TorchSampler, Prompter]":
-    progress.phase("loading")
-    from azr.model.policy import Policy  # torch takes seconds to import
-    from azr.sampler.torch_sampler import TorchSampler
+def make_prompter(model: ModelConfig, prompt: PromptConfig, sampling: SamplerConfig) -> Prompter:
+    from azr.model.vocabulary import Vocabulary  # transformers takes seconds to import
 
-    policy = Policy.load(model)
-    progress.say(f"Loaded {model.path} on {policy.device}, computing in {policy.precision_name}.")
-    sampler = stack.enter_context(closing(TorchSampler(policy, sampling.cache_tokens)))
-    style = make_style(prompt, Encoder(policy.tokenizer, policy.end_tokens))
-    return policy, sampler, Prompter(style, policy.context_tokens or 1 << 30)
+    vocabulary = Vocabulary.load(model)
+    style = make_style(prompt, Encoder(vocabulary.tokenizer, vocabulary.end_tokens))
+    return Prompter(style, min(vocabulary.context_tokens, sampling.context_tokens or 1 << 30))
+
+
+def start_sampler(
+    model: ModelConfig, sampling: SamplerConfig, progress: Progress, stack: ExitStack
+) -> Sampler:
+    """One that is never updated."""
+    from azr.cluster.local import fleet_of, make_engine
+    from azr.sampler.vllm_engine import Duties
+
+    progress.phase("loading")
+    return fleet_of(make_engine(model, sampling, Duties(), overlap=False), stack)
+
+
+def start_workers(
+    config: Config, progress: Progress, stack: ExitStack
+) -> "tuple[Verifier, Callable[[], Workers]]":
+    """The sandbox now, and a function that starts the sampler and the learner."""
+    progress.phase("loading")
+    if not config.cluster.uses_ray:
+        from azr.cluster.local import start_local
+
+        verifier = stack.enter_context(closing(start_verifier(config.sandbox, progress)))
+        return verifier, partial(start_local, config, stack)
+
+    from azr.cluster.ray_session import connect
+
+    connect(config.cluster, stack)
+    from azr.cluster.on_ray import RayCluster
+
+    cluster = RayCluster(config, stack)
+    spread = config.cluster.address and not config.sandbox.urls
+    verifier = start_verifier(config.sandbox, progress, cluster.start_sandboxes if spread else None)
+    return stack.enter_context(closing(verifier)), cluster.start_workers
 
 
 def run_to_end(work: Coroutine[Any, Any, T], verifier: Verifier) -> T:

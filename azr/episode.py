@@ -1,8 +1,10 @@
 """The few types that every layer shares."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 Tokens = tuple[int, ...]
@@ -25,6 +27,10 @@ class Request:
     temperature: float = 1.0  # 0 is greedy
     top_p: float = 1.0
     stop: tuple[str, ...] = ()
+
+    @cached_property
+    def stop_bytes(self) -> int:
+        return max((len(stop.encode()) for stop in self.stop), default=0)
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,13 @@ class Episode:
     versions: tuple[int, ...]
     reward: float
     group: str  # episodes that answer the same prompt
-    baseline: str  # episodes whose rewards are comparable: one task kind and role
+    baseline: str = ""  # episodes whose rewards are comparable, such as one task kind and role
     truncated: bool = False
-    weight: float = 1.0  # scales the advantage
+    weight: float = 1.0  # scales the advantage, or a demonstration's loss
+    solved: bool | None = None  # for the success-rate filter, which keeps those that do not say
+    imitated: bool = False  # a demonstration: its tokens are learned whatever the reward
+    source: str = ""  # set by the mix: its environment, and that one's share of the loss
+    share: float = 1.0
 
     @classmethod
     def from_reply(
@@ -62,25 +72,22 @@ class Episode:
         reply: Reply,
         reward: float,
         group: str,
-        baseline: str,
+        baseline: str = "",
+        *,
         weight: float = 1.0,
+        solved: bool | None = None,
     ) -> Self:
         """An episode of one turn, all of it the policy's own."""
         mask = (True,) * len(reply.tokens)
-        return cls(
-            prompt,
-            reply.tokens,
-            mask,
-            reply.logprobs,
-            reply.versions,
-            reward,
-            group,
-            baseline,
-            reply.truncated,
-            weight,
-        )
+        sampled = (reply.tokens, mask, reply.logprobs, reply.versions)
+        return cls(prompt, *sampled, reward, group, baseline, reply.truncated, weight, solved)
 
-    @property
+    @classmethod
+    def demonstration(cls, prompt: Tokens, tokens: Tokens, group: str, weight: float = 1.0) -> Self:
+        mask, logprobs = (True,) * len(tokens), (0.0,) * len(tokens)
+        return cls(prompt, tokens, mask, logprobs, (), 0.0, group, weight=weight, imitated=True)
+
+    @cached_property
     def trained_tokens(self) -> int:
         return sum(self.loss_mask)
 
@@ -94,16 +101,21 @@ class Rollout:
     samples: list[dict[str, Any]] = field(default_factory=list)  # episodes as text, to be read
 
 
-class Environment(Protocol):
-    """Turns a sampler into scored episodes."""
+class Environment(ABC):
+    """Turns a sampler into scored episodes. A user's own is made with an `azr.Setup`."""
 
+    async def prepare(self, sampler: Sampler) -> None:  # noqa: B027
+        """Called once before the first step, and not on a resume."""
+
+    @abstractmethod
     async def rollout(self, sampler: Sampler, step: int) -> Rollout: ...
 
     def state_dict(self) -> dict[str, Any]:
         """All that the environment remembers, as JSON data."""
-        ...
+        return {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
+        """Called in place of `prepare` on a resume."""
 
 
 class Progress(Protocol):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from azr.assembly import run_to_end, start_model, start_verifier
+from azr.assembly import make_prompter, run_to_end, start_sampler, start_verifier
 from azr.config.schema import EvalCommandConfig
 from azr.episode import derive_seed
 from azr.errors import UserError
@@ -55,14 +55,15 @@ def _start_respondent(
     display: Display,
     stack: ExitStack,
 ) -> tuple[Respondent, dict[str, Any]]:
-    from azr.runs.trained import find_model  # imports torch
+    from azr.trained import find_model  # imports torch
 
     trained = find_model(config.model, stack)
     prompt = config.prompt
     if "prompt.style" not in given:  # the rest of the record belongs to its style
         own = {key.partition(".")[2] for key in given if key.startswith("prompt.")}
         prompt = replace(prompt, **{k: v for k, v in trained.prompt.items() if k not in own})
-    _, sampler, prompter = start_model(trained.model, prompt, config.sampler, display, stack)
+    prompter = make_prompter(trained.model, prompt, config.sampler)
+    sampler = start_sampler(trained.model, config.sampler, display, stack)
     display.say(f"Prompts are in the {prompter.style.settings['style']} style.")
     settings = {
         "model": config.model.path,

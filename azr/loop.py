@@ -1,76 +1,83 @@
 """The training loop."""
 
-import time
 from dataclasses import dataclass
 
+from azr.cluster.workers import Workers
 from azr.config.schema import Config
 from azr.episode import Environment, Metrics
 from azr.evaluation.evaluator import Evaluator, Respondent
 from azr.evaluation.scores import metrics_of
 from azr.evaluation.store import Store
-from azr.learner.learner import Learner
-from azr.rl.advantages import estimate_advantages
-from azr.runs.checkpoints import Checkpoint
+from azr.rl.credit import Credit
 from azr.runs.display import Display
 from azr.runs.folder import RunFolder
-from azr.sampler.torch_sampler import TorchSampler
+from azr.runs.health import check_weights_arrived, throughput
+from azr.scheduler import Scheduler
 
 
 @dataclass
 class Loop:
     config: Config
     environment: Environment
-    sampler: TorchSampler
-    learner: Learner
+    credit: Credit
+    workers: Workers
     evaluator: Evaluator
     respondent: Respondent
     folder: RunFolder
     display: Display
 
     async def run(self) -> None:
-        start, last = self.folder.resumes_from, self.config.run.steps
-        if start:
-            self._restore(self.folder.checkpoints.load(start))
-        else:
-            scores = await self._evaluate(0) if self.config.eval.at_start else {}
-            self.folder.log(0, scores | self.display.take_timings())
+        config, workers, start = self.config, self.workers, self.folder.resumes_from
+        await (self._restore(start) if start else self._begin())
+        scheduler = Scheduler(
+            self.environment, workers.sampler, config.algorithm.staleness, config.run.steps
+        )
 
-        for step in range(start + 1, last + 1):
-            began = time.monotonic()
-            rollout = await self.environment.rollout(self.sampler, step)
+        for step in range(start + 1, config.run.steps + 1):
+            self.display.begin_step(workers.sampler.take_busy_seconds)
+            rollout = await scheduler.rollout(step)
 
             self.display.phase("learning")
-            advantages = estimate_advantages(rollout.episodes, self.config.algorithm.estimator)
-            metrics = rollout.metrics | self.learner.update(rollout.episodes, advantages)
-            self.sampler.publish(self.learner.weights(), version=step)
-            self.display.finish_step(step, time.monotonic() - began, metrics, rollout.samples)
+            lessons = await workers.assess(self.credit.select(rollout.episodes))
+            metrics = rollout.metrics | self.credit.assign(lessons)
+            metrics |= await workers.update(lessons, step)
+            check_weights_arrived(metrics, config)
 
-            if step == last or step % (self.config.eval.every or last) == 0:
+            self.display.phase("publishing")
+            await workers.publish(version=step)
+            metrics |= throughput(metrics, self.display.finish_step(step, metrics, rollout.samples))
+
+            if self._is_due(step, config.eval.every):
                 metrics |= await self._evaluate(step)
             self.folder.write_samples(step, rollout.samples)
             self.folder.log(step, metrics | self.display.take_timings())
-            if (
-                step == last
-                or step % (self.config.run.checkpoint_every or last) == 0
-                or step == self.folder.best_step()
-            ):
-                self._save(step)
+            if self._is_due(step, config.run.checkpoint_every) or step == self.folder.best_step():
+                await self._save(step)
+
+    def _is_due(self, step: int, every: int) -> bool:
+        return step == self.config.run.steps or (every > 0 and step % every == 0)
+
+    async def _begin(self) -> None:
+        await self.environment.prepare(self.workers.sampler)
+        scores = await self._evaluate(0) if self.config.eval.at_start else {}
+        self.folder.log(0, scores | self.display.take_timings())
 
     async def _evaluate(self, step: int) -> Metrics:
         self.display.phase("evaluating")
         results = await self.evaluator.score(self.respondent, Store(self.folder.evaluation(step)))
-        for benchmark, result in results.items():
-            self.display.say(
-                f"{benchmark} at step {step}: {result['pass@1']:.1%} of {result['n']} problems"
-            )
+        for name, result in results.items():
+            self.display.say(f"{name} at step {step}: {result['pass@1']:.1%} of {result['n']}")
         return metrics_of(results)
 
-    def _save(self, step: int) -> None:
-        self.folder.save(Checkpoint(step, self.environment.state_dict(), self.learner.state_dict()))
+    async def _save(self, step: int) -> None:
+        state = {"environments": self.environment.state_dict(), "credit": self.credit.state_dict()}
+        with self.folder.saving(step, state) as checkpoint:
+            await self.workers.save(checkpoint)
 
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        self.environment.load_state_dict(checkpoint.environment)
-        self.folder.write_buffers(checkpoint.environment)
-        self.learner.load_state_dict(checkpoint.learner)
-        self.sampler.publish(self.learner.weights(), version=checkpoint.step)
-        self.display.resume_at(checkpoint.step)
+    async def _restore(self, step: int) -> None:
+        state = self.folder.restore(step)
+        self.environment.load_state_dict(state["environments"])
+        self.credit.load_state_dict(state["credit"])
+        await self.workers.load(self.folder.checkpoints.path(step))
+        await self.workers.publish(version=step)
+        self.display.resume_at(step)

@@ -2,48 +2,44 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from itertools import count
 from pathlib import Path
 from random import Random
 
-from azr.assembly import run_to_end, start_model, start_verifier
+from azr.assembly import make_prompter, run_to_end, start_sampler, start_verifier
 from azr.config.schema import BufferConfig, SeedConfig
-from azr.episode import Progress, Sampler, derive_seed
+from azr.episode import Progress, derive_seed
 from azr.errors import UserError
 from azr.jsonl import write_lines
 from azr.runs.display import Display
+from azr.selfplay.bootstrap import bootstrap
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.generator import generate_tasks
-from azr.selfplay.proposing import Proposer, explain_barren
 from azr.tasks.player import Player
 from azr.tasks.registry import make_kinds
 from azr_sandbox.rows import Verifier
 
-_IDENTITY = "def f(a):\n    return a"
 _TRIES_PER_ROW = 200
 
 
 def run_seeding(config: SeedConfig) -> list[Path]:
     """Write a file for each kind. If seeding stops early, the files hold what it had made."""
     unbounded = BufferConfig(1 << 62, config.selfplay.buffer.max_per_shape)
-    buffers = [
-        Buffer(kind, unbounded)
-        for kind in make_kinds(config.selfplay.kinds, config.selfplay.proposer)
-    ]
+    buffers = [Buffer(kind, unbounded) for kind in make_kinds(config.selfplay)]
     files = {_free_path(config.output, buffer.kind.name): buffer for buffer in buffers}
     with ExitStack() as stack:
-        display = stack.enter_context(Display(config.selfplay.kinds))
+        display = stack.enter_context(Display())
         verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
         try:
             if config.source == "generator":
                 _from_generator(config, buffers, verifier, display)
             else:
-                _, sampler, prompter = start_model(
-                    config.model, config.prompt, config.sampler, display, stack
+                prompter = make_prompter(config.model, config.prompt, config.sampler)
+                sampler = start_sampler(config.model, config.sampler, display, stack)
+                player = Player(config, prompter, verifier)
+                display.phase("proposing")
+                run_to_end(
+                    bootstrap(config, player, sampler, buffers, config.count, display), verifier
                 )
-                _start_from_identity(buffers, verifier, config.selfplay.proposer.inputs)
-                proposer = Proposer(config, Player(config, prompter, verifier), buffers)
-                run_to_end(_from_model(config, buffers, proposer, sampler, display), verifier)
         finally:
             for path, buffer in files.items():
                 if len(buffer) >= min(2, config.count):
@@ -83,43 +79,3 @@ def _from_generator(
             if not refused:
                 buffer.add(task)
         progress.say(f"{buffer.kind.name}: {len(buffer)} tasks of {buffer.distinct_shapes} shapes")
-
-
-def _start_from_identity(buffers: Sequence[Buffer], verifier: Verifier, inputs: int) -> None:
-    values = ["'Hello world'", "[3, 1, 2]", "{'a': 1}", *map(str, range(inputs))]
-    for buffer in buffers:
-        buffer.add(buffer.kind.verify(buffer.kind.draft(_IDENTITY, values), verifier))
-
-
-async def _from_model(
-    config: SeedConfig,
-    buffers: Sequence[Buffer],
-    proposer: Proposer,
-    sampler: Sampler,
-    progress: Progress,
-) -> None:
-    """Programs first, since the other kinds build on them."""
-    progress.phase("proposing")
-    fruitless = 0
-    for wave in count(1):
-        short = [buffer for buffer in buffers if len(buffer) < config.count]
-        if not short:
-            return
-        proposals = await proposer.propose(
-            sampler, [b for b in short if b.kind.writes_programs] or short, wave
-        )
-        sizes = ", ".join(
-            f"{b.kind.name} {min(len(b), config.count)}/{config.count}" for b in buffers
-        )
-        progress.say(f"round {wave}: {sizes}")
-        fruitless = 0 if any(proposal.is_new for proposal in proposals) else fruitless + 1
-        if fruitless >= config.selfplay.patience:
-            why = (
-                "It repeats itself. Try a higher sampler.temperature or selfplay.proposer.prompts."
-            )
-            if proposer.barren_waves:
-                why = explain_barren(proposals, config)
-            raise UserError(
-                f"The model made no valid new proposal in {fruitless} rounds: "
-                f"{why} Or use source=generator."
-            )

@@ -3,73 +3,71 @@
 import platform
 from contextlib import ExitStack, closing
 
-from azr.assembly import run_to_end, start_model, start_verifier
+from azr.assembly import make_prompter, run_to_end, start_workers
 from azr.config.schema import Config
+from azr.envs.mix import Mix
+from azr.envs.setup import Setup
 from azr.evaluation.comparison import compare
 from azr.evaluation.evaluator import Evaluator, Respondent, load_benchmarks
 from azr.evaluation.store import Store
 from azr.evaluation.summary import comparison_table, results_table
-from azr.learner.learner import Learner
 from azr.loop import Loop
 from azr.problems.problem import Graders
 from azr.results import TrainResult
+from azr.rl.credit import Credit
 from azr.runs.checkpoints import whole_folder
 from azr.runs.display import Display
 from azr.runs.folder import RunFolder
-from azr.runs.trained import write_note
-from azr.selfplay.buffer import Buffer
-from azr.selfplay.environment import SelfPlay
-from azr.selfplay.seeds import fill_buffers
-from azr.tasks.player import Player
-from azr.tasks.registry import make_kinds
+from azr.runs.note import write_note
 from azr_sandbox.pool import available_cores
+
+_GRPO_NEG = (
+    "grpo_neg has no published definition that we could find, so this one is ours: GRPO, less "
+    "algorithm.mean_penalty in a group where no reward is above 0."
+)
 
 
 def run_training(config: Config) -> TrainResult:
-    kinds = make_kinds(config.selfplay.kinds, config.selfplay.proposer)
     benchmarks = load_benchmarks(config.eval, "eval.")
     with ExitStack() as stack:
         folder = stack.enter_context(closing(RunFolder(config)))
-        display = stack.enter_context(Display(config.selfplay.kinds, config.run.steps))
-        verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
+        display = stack.enter_context(Display(config.run.steps))
+        if config.algorithm.estimator == "grpo_neg":
+            display.say(_GRPO_NEG)
+        prompter = make_prompter(config.model, config.prompt, config.sampler)
+        verifier, start = start_workers(config, display, stack)
         graders = stack.enter_context(closing(Graders(verifier)))
-        policy, sampler, prompter = start_model(
-            config.model, config.prompt, config.sampler, display, stack
-        )
-        player = Player(config, prompter, verifier)
+        # Rollouts that run ahead must not claim the time of the learner's phases.
+        progress = display.without_phases() if config.algorithm.staleness else display
+        environment = Mix(Setup(config, prompter, graders, progress))
+
+        workers = start()  # last, since it is slow and a mistake in the data should not wait for it
         prompt = prompter.style.settings
         settings = config.eval.sampling() | {
             f"prompt.{key}": value for key, value in prompt.items()
         }
         evaluator = Evaluator(benchmarks, graders, display, settings)
-        respondent = Respondent(benchmarks, config.eval, prompter, sampler)
-        learner = Learner(policy, config.learner, config.algorithm, config.sampler.temperature)
+        respondent = Respondent(benchmarks, config.eval, prompter, workers.sampler)
+        credit = Credit(config.algorithm)
 
-        buffers = [Buffer(kind, config.selfplay.buffer) for kind in kinds]
-        if not folder.resumes_from:
-            display.phase("seeding")
-            fill_buffers(buffers, config.selfplay.seeds, player, verifier, display)
-        environment = SelfPlay(config, player, buffers, display)
+        async def train() -> None:
+            hardware = await workers.hardware()
+            display.say(
+                f"Loaded {config.model.path} on {hardware['device']}, computing in "
+                f"{hardware['precision']}."
+            )
+            hardware |= {"platform": platform.platform(), "cores": available_cores()}
+            facts = {"hardware": hardware, "sandbox_layers": verifier.layers, "prompt": prompt}
+            folder.begin(facts, display)
+            await Loop(
+                config, environment, credit, workers, evaluator, respondent, folder, display
+            ).run()
+            display.phase("exporting")
+            with whole_folder(folder.model) as partial:
+                await workers.export(partial)
+                write_note(partial, prompt)
 
-        hardware = {
-            "platform": platform.platform(),
-            "cores": available_cores(),
-            **policy.hardware(),
-        }
-        folder.begin(
-            {"hardware": hardware, "sandbox_layers": verifier.layers, "prompt": prompt}, display
-        )
-        run_to_end(
-            Loop(
-                config, environment, sampler, learner, evaluator, respondent, folder, display
-            ).run(),
-            verifier,
-        )
-
-        display.phase("exporting")
-        with whole_folder(folder.model) as partial:
-            policy.export(partial)
-            write_note(partial, prompt)
+        run_to_end(train(), verifier)
         return _result(config, folder)
 
 

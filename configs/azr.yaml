@@ -5,4 +5,5 @@ defaults:
   - sampler: torch
   - recipe: default
   - experiment: quick
+  - ablation: none
   - _self_

@@ -9,11 +9,11 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
-from azr.config.schema import ProposerConfig
+from azr.config.schema import ProposerConfig, SelfPlayConfig
 from azr.jsonl import write_lines
 from azr.selfplay.generator import generate_tasks
 from azr.tasks.kind import TaskKind
-from azr.tasks.registry import KINDS, make_kinds
+from azr.tasks.registry import make_kinds
 from azr.tasks.source import shape_of
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
@@ -47,7 +47,7 @@ def make_set(name: str, kind: TaskKind, sandbox: Sandbox) -> list[Task]:
 def main(folder: Path) -> None:
     with Sandbox() as sandbox:
         for name in SHARES:
-            for kind in make_kinds(KINDS, ProposerConfig(inputs=PAIRS)):
+            for kind in make_kinds(SelfPlayConfig(proposer=ProposerConfig(inputs=PAIRS))):
                 tasks = make_set(name, kind, sandbox)
                 write_lines(
                     folder / name / f"{kind.name}.jsonl", (t.to_row(kind.name) for t in tasks)

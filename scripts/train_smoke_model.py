@@ -14,9 +14,9 @@ import torch
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from azr.config.schema import ProposerConfig
+from azr.config.schema import ProposerConfig, SelfPlayConfig
 from azr.selfplay.generator import generate_tasks
-from azr.tasks.registry import KINDS, make_kinds
+from azr.tasks.registry import make_kinds
 from azr.tasks.reserved import reserved_shapes
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
@@ -30,7 +30,7 @@ Example = tuple[str, str]  # a prompt, and the reply to learn
 
 
 def make_examples(random: Random) -> Iterator[Example]:
-    code_i, code_o, code_f = make_kinds(KINDS, ProposerConfig(inputs=4))
+    code_i, code_o, code_f = make_kinds(SelfPlayConfig(proposer=ProposerConfig(inputs=4)))
     with Sandbox() as sandbox:
         streams = (generate_tasks(code_f, sandbox, random, range(1, most + 1)) for most in (1, 2))
         tasks = [

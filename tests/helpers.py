@@ -1,4 +1,3 @@
-import asyncio
 import json
 import subprocess
 import sys
@@ -7,9 +6,12 @@ from pathlib import Path
 import pytest
 
 from azr.bundled import bundled
+from azr.config.schema import ProposerConfig, SelfPlayConfig
+from azr.tasks.registry import make_kinds
 
 ROOT = Path(__file__).resolve().parents[1]
 SMOKE_MODEL = str(bundled("models/smoke"))
+USUAL_KINDS = ("code_i", "code_o", "code_f")
 
 
 def shared(relative):
@@ -18,6 +20,10 @@ def shared(relative):
     if not path.exists():
         pytest.skip(f"{path} is absent")
     return path
+
+
+def kinds(names=USUAL_KINDS, **proposer):
+    return make_kinds(SelfPlayConfig(list(names), proposer=ProposerConfig(**proposer)))
 
 
 def read_rows(path):
@@ -35,11 +41,13 @@ def azr(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
-def sample(sampler, requests):
-    async def submit_all():
-        return await asyncio.gather(*map(sampler.submit, requests))
-
-    return asyncio.run(submit_all())
+def sample(engine, requests):
+    """Step an engine until it has answered them all."""
+    engine.add(list(enumerate(requests)))
+    finished = {}
+    while engine.busy:
+        finished.update(engine.step())
+    return [finished[number] for number in range(len(requests))]
 
 
 class Notes:

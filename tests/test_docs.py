@@ -17,7 +17,8 @@ EXAMPLES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_python_examples_run(name, tmp_path):
-    assert subprocess.check_output([sys.executable, "-c", EXAMPLES[name]], cwd=tmp_path)
+    (tmp_path / "example.py").write_text(EXAMPLES[name])
+    assert subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,7 +8,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from azr.model.attention import PACKED_ATTENTION, can_pack
 from azr.model.policy import Policy
+from azr.model.vocabulary import Vocabulary
 from tests.helpers import SMOKE_MODEL
+
+TOKENIZER = AutoTokenizer.from_pretrained(SMOKE_MODEL)
 
 # The last two take the plain path; gemma2 also caps its logits and has a sliding window.
 ARCHITECTURES = ["llama", "qwen2", "qwen3", "gpt2", "gemma2"]
@@ -48,7 +51,14 @@ def tiny_policy(architecture="llama", device="cpu", vocabulary=800, **settings):
     plain = copy.deepcopy(model).eval()
     if can_pack(config):
         model.set_attn_implementation(PACKED_ATTENTION)
-    return Policy(model, AutoTokenizer.from_pretrained(SMOKE_MODEL)), plain
+    return Policy(model, Vocabulary.of(TOKENIZER, config), torch.device(device)), plain
+
+
+def tiny_folder(path, architecture="llama", **settings):
+    """The same as a folder that anything can load."""
+    tiny_policy(architecture, **settings)[1].save_pretrained(path)
+    TOKENIZER.save_pretrained(path)
+    return str(path)
 
 
 def plain_logprobs(model, prompt, tokens, temperature=1.0):

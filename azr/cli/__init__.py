@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from azr.cli import check, compare, eval, grade, seed, train
-from azr.errors import UserError
+from azr.errors import RunError, UserError
 from azr.text import printable
 from azr_sandbox import SandboxError
 
@@ -33,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _run(sys.argv[1:] if arguments is None else list(arguments))
     except UserError as error:
         return _fail(str(error), 2)
+    except RunError as error:
+        return _fail(str(error), 1)
     except SandboxError as error:
         return _fail(f"The sandbox failed: {error}. A run resumes from its last checkpoint.", 1)
     except KeyboardInterrupt:

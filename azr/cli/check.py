@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from azr.assembly import start_verifier
-    from azr.config.schema import ProposerConfig
+    from azr.config.schema import SelfPlayConfig
     from azr.jsonl import write_lines
     from azr.selfplay.seeds import read_seeds, rerun
     from azr.tasks.registry import KINDS, make_kinds
@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
     config = sandbox_config(options, "azr check")
     seeds = read_seeds(options.file)
     with closing(start_verifier(config)) as verifier:
-        rerun(seeds, make_kinds(KINDS, ProposerConfig()), verifier)
+        rerun(seeds, make_kinds(SelfPlayConfig(list(KINDS))), verifier)
     if options.output:
         write_lines(options.output, (seed.to_row() for seed in seeds if seed.tasks))
 

@@ -26,6 +26,7 @@ _READ = (
     "selfplay.kinds",
     "selfplay.buffer.max_per_shape",
     "selfplay.proposer.inputs",
+    "selfplay.proposer.banned_error_statements",
 )
 _READ_BY_SOURCE = {
     "generator": ("difficulty",),
@@ -43,6 +44,10 @@ _READ_BY_SOURCE = {
                 "max_tokens",
                 "single_function",
                 "banned_imports",
+                "choice",
+                "entry",
+                "remove",
+                "own_tests",
             )
         ),
     ),

@@ -1,4 +1,4 @@
-"""Train by self-play. Running it again on the same run.dir resumes.
+"""Train by self-play, on a data set, or both. Running it again on the same run.dir resumes.
 
 examples:
   azr train experiment=smoke
@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
     if not options.dry_run:
         print(train(options.overrides, config_dir=options.config_dir).summary)
         return
-    check_names(config)
+    check_names(config, list(map(key_of, options.overrides)))
     try:
         check_files(config)
     except UserError as error:  # the files may be on the machine that will train

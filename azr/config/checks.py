@@ -30,7 +30,8 @@ def nearest(word: str, known: Iterable[str], list_all: bool = False) -> str:
     last = word.rpartition(".")[2]
     # A near miss, else the same name in another section, else anything alike.
     close = difflib.get_close_matches(word, known, cutoff=0.85)
-    close = close or [name for name in known if name.rpartition(".")[2] == last]
+    if not close and (namesakes := [name for name in known if name.rpartition(".")[2] == last]):
+        return f"Did you mean {' or '.join(namesakes[:3])}?"
     close = close or difflib.get_close_matches(word, known, cutoff=0.5)
     if close:
         return f"Did you mean {close[0]}?"
@@ -66,6 +67,26 @@ def _check_training(config: Config) -> None:
     selfplay = config.selfplay
     if not selfplay.kinds or len(set(selfplay.kinds)) < len(selfplay.kinds):
         raise UserError("selfplay.kinds must name at least one kind, and none twice.")
+    mix, intrinsic, algorithm = config.mix, selfplay.intrinsic, config.algorithm
+    if not mix.environments or len(set(mix.environments)) < len(mix.environments):
+        raise UserError("mix.environments must name at least one environment, and none twice.")
+    for key, values, names in (
+        ("mix.weights", mix.weights, mix.environments),
+        ("selfplay.intrinsic.coefs", intrinsic.coefs, intrinsic.terms),
+        ("selfplay.intrinsic.caps", intrinsic.caps, intrinsic.terms),
+    ):
+        if values and len(values) != len(names):
+            raise UserError(f"{key} needs one number for each of [{', '.join(names)}].")
+    if selfplay.composite.min_parts > selfplay.composite.max_parts:
+        raise UserError("selfplay.composite.min_parts cannot be above max_parts.")
+    if algorithm.min_success > algorithm.max_success:
+        raise UserError("algorithm.min_success cannot be above max_success.")
+    if algorithm.kl.target and not algorithm.kl.reward_coef:
+        raise UserError("algorithm.kl.target adapts algorithm.kl.reward_coef. Set that above 0.")
+    if config.critic.warmup_steps and algorithm.estimator != "gae":
+        raise UserError("critic.warmup_steps needs algorithm.estimator=gae, which has a critic.")
+    if config.cluster.nodes > 1 and not config.cluster.address:
+        raise UserError("Several cluster.nodes need a Ray cluster. Set cluster.address.")
     if len(config.learner.betas) != 2 or not all(0 <= beta < 1 for beta in config.learner.betas):
         raise UserError("learner.betas must be two numbers from 0 to below 1, such as [0.9,0.99].")
     if (selfplay.solver.estimates or selfplay.solver.samples) < 2:
@@ -77,6 +98,8 @@ def _check_training(config: Config) -> None:
 
 
 def _check_shared(config: Config | EvalCommandConfig) -> None:
+    if config.sampler.name == "torch" and config.sampler.tensor_parallel > 1:
+        raise UserError("sampler.tensor_parallel needs sampler=vllm.")
     if config.sandbox.urls and (config.sandbox.workers or not config.sandbox.kernel):
         raise UserError(
             "With sandbox.urls, each service sets its own workers and confinement. "

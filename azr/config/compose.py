@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 from hydra import compose as hydra_compose
@@ -22,7 +22,7 @@ from azr.errors import UserError
 
 C = TypeVar("C", bound=Config | EvalCommandConfig)
 
-GROUPS = ("experiment", "recipe", "sampler")
+GROUPS = ("experiment", "recipe", "ablation", "sampler")
 _QUOTES = ("'", '"')
 
 OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative)), replace=True)
@@ -46,6 +46,14 @@ def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = 
         config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), composed))
     assert isinstance(config, schema)
     check(config)
+    return config
+
+
+def from_stored(stored: dict[str, Any]) -> Config:
+    """A run's `config.yaml`. Keys that came after it was written have their defaults."""
+    with _explained({key: field.type for key, field, _ in options(Config())}):
+        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), stored))
+    assert isinstance(config, Config)
     return config
 
 
@@ -77,6 +85,8 @@ def _for_hydra(
     elif not value.startswith((*_QUOTES, "[")):
         if types[key] == list[str]:
             value = f"[{_quoted(value)}]"
+        elif types[key] == list[float]:
+            value = f"[{value}]"
         elif types[key] is str or (types[key] == str | None and value != "null"):
             value = _quoted(value)
     return f"{key}={value}"

@@ -1,6 +1,7 @@
 """Every option, with its default and its meaning. Recipes and experiments override the defaults."""
 
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -46,11 +47,28 @@ class PromptConfig:
 
 @dataclass
 class SamplerConfig:
-    name: str = option("torch", "Set by `sampler=`.", choices=("torch",))
+    name: str = option("torch", "Set by `sampler=`.", choices=("torch", "vllm"))
     temperature: float = option(1.0, "For every sample in training and seeding.", above=0)
     top_p: float = option(1.0, "Nucleus sampling; 1 is off.", above=0, at_most=1)
+    context_tokens: int | None = option(
+        None, "The longest prompt and reply together; null is the model's.", at_least=2
+    )
+    max_sequences: int = option(256, "Samples that one engine generates at once.", at_least=1)
     cache_tokens: int = option(
-        65_536, "Prompt and reply tokens that one batch may hold in the KV cache.", at_least=1
+        65_536, "torch: prompt and reply tokens that the KV cache may hold.", at_least=1
+    )
+    tensor_parallel: int = option(1, "vllm: devices per replica.", at_least=1)
+    memory_share: float = option(
+        0.4, "vllm: the share of a GPU that it takes while awake.", above=0, at_most=1
+    )
+    sleep: bool = option(True, "vllm: free a GPU that it shares while the learner works.")
+    vllm: dict[str, str] = option(
+        {}, "vllm: further engine arguments, as in `sampler.vllm.enforce_eager=true`."
+    )
+    max_logprob_gap: float | None = option(
+        0.25,
+        "Stop if its log-probs are this far from the learner's, times one plus the lag.",
+        above=0,
     )
 
 
@@ -63,7 +81,34 @@ class ProposerConfig:
         10, "Inputs of a `code_f` task; the solver sees the first half.", at_least=2
     )
     max_tokens: int = option(8096, "The longest proposal.", at_least=1)
-    weight: float = option(1.0, "Scales the proposer's advantages.", at_least=0)
+    weight: float = option(
+        1.0, "Scales the proposer's advantages; at 0 it is not trained.", at_least=0
+    )
+    choice: str = option(
+        "uniform",
+        "How examples are drawn; `recent` weighs each by its step plus one.",
+        choices=("uniform", "recent"),
+    )
+    entry: str = option(
+        "f_or_first",
+        "Which function becomes `f`.",
+        choices=("f_or_first", "f_or_last", "first", "last"),
+    )
+    remove: list[str] = option(
+        [],
+        "What is cut from a program before it runs.",
+        choices=("comments", "top_level", "prints"),
+    )
+    own_tests: str = option(
+        "allow",
+        "A program that holds a test of itself; `discourage` only asks for none.",
+        choices=("allow", "discourage", "reject"),
+    )
+    banned_error_statements: list[str] = option(
+        ["raise"],
+        "Statements refused in `code_e` tasks.",
+        choices=("raise", "assert", "try", "except"),
+    )
     single_function: bool = option(False, "Refuse programs with more than one `def`.")
     banned_imports: list[str] = option([], "Modules refused in proposals, beyond the sandbox's.")
 
@@ -72,7 +117,7 @@ class ProposerConfig:
 class SolverConfig:
     tasks: int = option(
         64,
-        "Tasks per step and kind: all new ones, topped up from the buffer to this many.",
+        "Tasks per step and kind. With `new_first`, more if more are new.",
         at_least=1,
     )
     samples: int = option(1, "Answers per task that are trained on.", at_least=1)
@@ -83,6 +128,15 @@ class SolverConfig:
         at_least=0,
     )
     max_tokens: int = option(8096, "The longest answer.", at_least=1)
+    choice: str = option(
+        "new_first",
+        "Which tasks it trains on; `half_new` takes at most half new ones, and `recent` weighs "
+        "each by its step plus one.",
+        choices=("new_first", "half_new", "uniform", "recent"),
+    )
+    same_step: bool = option(True, "Whether it trains on tasks in the step that proposes them.")
+    new_steps: int = option(0, "Tasks from this many earlier steps count as new too.", at_least=0)
+    warmup_steps: int = option(0, "First steps in which nothing is proposed.", at_least=0)
 
 
 @dataclass
@@ -93,6 +147,43 @@ class BufferConfig:
         "Refuse a program whose structure the buffer holds this many times; null never does.",
         at_least=1,
     )
+    keep: str = option(
+        "all",
+        "Which valid proposals stay, by their solve rate.",
+        choices=("all", "not_always_solved", "sometimes_solved"),
+    )
+    refresh_every: int = option(1, "Steps that draw from one snapshot of the buffers.", at_least=1)
+
+
+@dataclass
+class CompositeConfig:
+    chance: float = option(
+        0.0, "That a prompt asks to build on earlier programs.", at_least=0, at_most=1
+    )
+    start_step: int = option(1, "The first step with such prompts.", at_least=1)
+    min_parts: int = option(1, "The fewest programs to build on.", at_least=0)
+    max_parts: int = option(3, "The most.", at_least=1)
+    grows: bool = option(
+        False, "Every 50 steps from step 101, add a part (up to 3) and 0.01 of chance (up to 0.8)."
+    )
+
+
+@dataclass
+class IntrinsicConfig:
+    terms: list[str] = option(
+        [],
+        "`complexity`, `halstead`, `edit_distance`, `diversity`, `input_diversity`, "
+        "`output_diversity`, or an import path.",
+    )
+    coefs: list[float] = option([], "One for each term; empty is 1.")
+    caps: list[float] = option([], "The most that each term adds; empty is 0.5.")
+    combine: str = option(
+        "sum",
+        "How the terms join the learnability.",
+        choices=("sum", "multiply", "sum_multiply", "multiply_sum"),
+    )
+    hierarchical: bool = option(False, "Diversity counts an answer's type too.")
+    own_part: bool = option(True, "Measure a composite without the programs that it builds on.")
 
 
 @dataclass
@@ -105,12 +196,28 @@ class RewardConfig:
     repeat: float | None = option(
         None, "A task that the buffer refuses; null scores it by its solve rate like any other."
     )
+    learnability: str = option(
+        "one_minus",
+        "`inverse` gives a task that is never solved 1 rather than `unlearnable`.",
+        choices=("one_minus", "inverse"),
+    )
+    code_f: str = option(
+        "binary",
+        "All pairs must pass, or the share of hidden ones counts, or one is enough.",
+        choices=("binary", "accuracy", "if_one_correct"),
+    )
 
 
 @dataclass
 class SelfPlayConfig:
-    kinds: list[str] = option(["code_i", "code_o", "code_f"], "The task kinds in play.")
+    kinds: list[str] = option(
+        ["code_i", "code_o", "code_f"], "The task kinds in play: these, `code_e`, or import paths."
+    )
     seeds: list[str] = option(["${bundled:seeds/generator}"], "Seed files, or folders of them.")
+    max_seeds: int | None = option(None, "Take only the first rows of each seed file.", at_least=1)
+    model_seeds: int = option(
+        0, "Seeds that the model writes for a kind that the files hold none of.", at_least=0
+    )
     patience: int = option(
         5,
         "Stop after this many steps, or seeding rounds, in a row with no valid proposal.",
@@ -120,19 +227,166 @@ class SelfPlayConfig:
     solver: SolverConfig = field(default_factory=SolverConfig)
     buffer: BufferConfig = field(default_factory=BufferConfig)
     rewards: RewardConfig = field(default_factory=RewardConfig)
+    intrinsic: IntrinsicConfig = field(default_factory=IntrinsicConfig)
+    composite: CompositeConfig = field(default_factory=CompositeConfig)
+
+
+@dataclass
+class RowsConfig:
+    path: list[str] = option(
+        ["arithmetic"], "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`."
+    )
+    split: str = option("train", "Of a set on the Hub.")
+    subset: str | None = option(None, "Of a set on the Hub.")
+    prompt_field: str | None = option(None, "null: `question`, `problem`, `prompt` or `messages`.")
+    limit: int | None = option(None, "Use only the first rows.", at_least=1)
+    prompts: int = option(64, "Rows per step.", at_least=1)
+    shuffle: bool = option(True, "Take the rows in a new order in each pass.")
+    overlong: str = option("error", "What a row that is too long does.", choices=("error", "drop"))
+
+
+@dataclass
+class DatasetConfig(RowsConfig):
+    grader: str = option(
+        "math", "`math`, `exact`, `code`, or the import path of your own function."
+    )
+    samples: int = option(8, "Responses per row.", at_least=1)
+    max_tokens: int = option(1024, "The longest response.", at_least=1)
+    right: float = option(1.0, "The reward for a score of 1.")
+    wrong: float = option(0.0, "The reward for a score of 0. Other scores are on the same line.")
+
+
+@dataclass
+class SupervisedConfig(RowsConfig):
+    response_field: str | None = option(
+        None, "null: `solution`, `response`, `completion`, `extra_info.answer` or `answer`."
+    )
+    max_tokens: int = option(2048, "The longest prompt and response together.", at_least=2)
+
+
+@dataclass
+class MixConfig:
+    environments: list[str] = option(
+        ["selfplay"], "`selfplay`, `dataset`, `supervised`, or import paths."
+    )
+    weights: list[float] = option([], "What each one's loss counts; empty is 1.", above=0)
+    warmup: str = option("supervised", "The environment of the warm-up.")
+    warmup_steps: int = option(0, "First steps in which it runs alone.", at_least=0)
+
+    @property
+    def in_use(self) -> list[str]:
+        return list(dict.fromkeys([self.warmup] * bool(self.warmup_steps) + self.environments))
+
+    def shares_at(self, step: int) -> dict[str, float]:
+        if step <= self.warmup_steps:
+            return {self.warmup: 1.0}
+        weights = self.weights or [1.0] * len(self.environments)
+        return dict(zip(self.environments, weights, strict=True))
+
+
+@dataclass
+class KlConfig:
+    loss_coef: float = option(
+        0.0, "The weight of the KL to the reference, in the loss.", at_least=0
+    )
+    loss_estimator: str = option("k3", "Its estimator there.", choices=("k1", "k2", "k3", "abs"))
+    reward_coef: float = option(0.0, "Its weight in the reward.", at_least=0)
+    reward_estimator: str = option("k1", "Its estimator there.", choices=("k1", "k2", "k3", "abs"))
+    target: float | None = option(
+        None, "Adapt `reward_coef` toward this KL; null keeps it fixed.", above=0
+    )
+    horizon: int = option(10_000, "Episodes over which it adapts.", at_least=1)
+    reference: str | None = option(None, "The reference model; null is `model.path`.")
+    revision: str | None = option(None, "Its revision on the Hub.")
 
 
 @dataclass
 class AlgorithmConfig:
     estimator: str = option(
         "reinforce_plus_plus",
-        "`reinforce_plus_plus` whitens rewards over the tokens of each kind and role; "
-        "`grpo` standardises them within each prompt's group.",
-        choices=("reinforce_plus_plus", "grpo"),
+        "How rewards become advantages. `gae` is PPO with a critic.",
+        choices=(
+            "reinforce_plus_plus",
+            "reinforce_plus_plus_baseline",
+            "grpo",
+            "dr_grpo",
+            "rloo",
+            "grpo_neg",
+            "gae",
+        ),
     )
-    clip: float = option(0.2, "The ratio's clip range. It acts from the second epoch.", above=0)
+    gamma: float = option(
+        1.0, "The discount, in `reinforce_plus_plus` and `gae`.", at_least=0, at_most=1
+    )
+    lam: float = option(1.0, "GAE's lambda.", at_least=0, at_most=1)
+    mean_penalty: float = option(
+        0.001, "`grpo_neg`'s push on a group without a success.", at_least=0
+    )
+    clip: float = option(
+        0.2, "The ratio's clip range. It acts from a step's second update.", above=0
+    )
+    clip_high: float | None = option(None, "The range above 1; null is `clip`.", above=0)
+    dual_clip: float | None = option(
+        None, "The most that the ratio counts where the advantage is negative.", above=1
+    )
+    aggregation: str = option(
+        "token-mean",
+        "How token losses are summed.",
+        choices=(
+            "token-mean",
+            "seq-mean-token-sum",
+            "seq-mean-token-mean",
+            "seq-mean-token-sum-norm",
+        ),
+    )
     entropy_bonus: float = option(0.001, "The weight of the entropy term.", at_least=0)
-    epochs: int = option(1, "Optimiser steps on each step's episodes.", at_least=1)
+    epochs: int = option(1, "Passes over each step's episodes.", at_least=1)
+    mini_batches: int = option(1, "Optimiser steps in each pass.", at_least=1)
+    min_success: float = option(
+        0.0, "Leave out a group with a lower share of right answers.", at_least=0, at_most=1
+    )
+    max_success: float = option(1.0, "Or with a higher one.", at_least=0, at_most=1)
+    mask_cut_off: bool = option(
+        False, "A reply that is cut off counts in the baseline, but has no loss."
+    )
+    staleness: int = option(0, "Updates by which sampling may lag; 0 is synchronous.", at_least=0)
+    importance: str = option(
+        "auto",
+        "Weigh by the learner's probability over the sampler's; `auto` is `token` with staleness, "
+        "else `none`.",
+        choices=("auto", "none", "token", "sequence"),
+    )
+    importance_cap: float | None = option(2.0, "The highest such weight.", above=0)
+    importance_overflow: str = option(
+        "truncate", "A higher one becomes the cap, or zero.", choices=("truncate", "drop")
+    )
+    kl: KlConfig = field(default_factory=KlConfig)
+
+
+@dataclass
+class CriticConfig:
+    path: str | None = option(None, "The model under the value head; null is `model.path`.")
+    revision: str | None = option(None, "Its revision on the Hub.")
+    lr: float = option(1e-5, "Its learning rate. Its other settings are the learner's.", at_least=0)
+    clip: float = option(0.5, "How far a value may move in one step's updates.", above=0)
+    warmup_steps: int = option(0, "First steps in which the policy gets no RL update.", at_least=0)
+
+
+@dataclass
+class ScheduleConfig:
+    shape: str = option(
+        "constant", "The learning rate after the warm-up.", choices=("constant", "linear", "cosine")
+    )
+    warmup_steps: int = option(0, "Steps over which it rises from zero.", at_least=0)
+    floor: float = option(0.0, "The share of it that is left at the end.", at_least=0, at_most=1)
+    steps: int | None = option(None, "Where the decay ends; null is `run.steps`.", at_least=1)
+
+
+@dataclass
+class LoraConfig:
+    rank: int = option(0, "Train an adapter of this rank; 0 trains all weights.", at_least=0)
+    alpha: int = option(32, "The adapter counts alpha / rank.", at_least=1)
+    targets: list[str] = option([], "Module names, such as `q_proj`; empty is all linear layers.")
 
 
 @dataclass
@@ -145,6 +399,37 @@ class LearnerConfig:
         2048, "Tokens per forward pass. Changes memory, not the gradient.", at_least=1
     )
     activation_checkpointing: bool = option(False, "Recompute activations, to save memory.")
+    cpu_offload: bool = option(False, "Keep weights, gradients and the optimiser in main memory.")
+    sequence_parallel: int = option(1, "Devices that share each row, by Ulysses.", at_least=1)
+    schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+    lora: LoraConfig = field(default_factory=LoraConfig)
+
+
+@dataclass
+class ClusterConfig:
+    address: str | None = option(None, "An existing Ray cluster, as `auto` or `HOST:PORT`.")
+    nodes: int = option(1, "Machines to use. More than one needs `address`.", at_least=1)
+    devices_per_node: int = option(1, "GPUs on each, or processes on a CPU.", at_least=1)
+    sampler_devices: int = option(
+        0, "The last so many only sample; at 0, all sample and learn.", at_least=0
+    )
+    transfer: str = option(
+        "auto",
+        "How weights reach the engines: the fastest way, or through the run folder.",
+        choices=("auto", "files"),
+    )
+    device_gib: float | None = option(
+        None, "A GPU's memory, for the estimate; null asks the device.", above=0
+    )
+    timeout_seconds: float = option(1800.0, "How long a rank waits for the others.", above=0)
+
+    @property
+    def devices(self) -> int:
+        return self.nodes * self.devices_per_node
+
+    @property
+    def uses_ray(self) -> bool:
+        return self.devices > 1 or self.address is not None
 
 
 @dataclass
@@ -169,6 +454,9 @@ class EvalConfig:
     benchmarks: list[str] = option(["heldout"], "Benchmarks or suites. Tune on `validation`.")
     data: dict[str, str] = option(
         {}, "By benchmark: a file in place of the Hub, or your own questions."
+    )
+    grader: str = option(
+        "math", "For your own questions: `math`, `exact`, `code`, or an import path."
     )
     limit: int | None = option(
         None, "Score only the first problems; of our own sets, of each kind.", at_least=1
@@ -215,6 +503,10 @@ class RunConfig:
     )
     keep_checkpoints: int = option(2, "How many of the newest are kept.", at_least=1)
 
+    @property
+    def path(self) -> Path:
+        return Path(self.dir).expanduser().resolve()
+
 
 @dataclass
 class Config:
@@ -222,15 +514,36 @@ class Config:
         "none", "Set by `experiment=`: the model, the sizes and the prompt style."
     )
     recipe: str = option("none", "Set by `recipe=`: the method.")
+    ablation: str = option("none", "Set by `ablation=`: one change to the method.")
     model: ModelConfig = field(default_factory=ModelConfig)
     prompt: PromptConfig = field(default_factory=PromptConfig)
     sampler: SamplerConfig = field(default_factory=SamplerConfig)
+    mix: MixConfig = field(default_factory=MixConfig)
     selfplay: SelfPlayConfig = field(default_factory=SelfPlayConfig)
+    dataset: DatasetConfig = field(default_factory=DatasetConfig)
+    supervised: SupervisedConfig = field(default_factory=SupervisedConfig)
     algorithm: AlgorithmConfig = field(default_factory=AlgorithmConfig)
+    critic: CriticConfig = field(default_factory=CriticConfig)
     learner: LearnerConfig = field(default_factory=LearnerConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     eval: TrainingEvalConfig = field(default_factory=TrainingEvalConfig)
     run: RunConfig = field(default_factory=RunConfig)
+    options: dict[str, str] = option(
+        {}, "Settings for your own environment, as `options.NAME=VALUE`."
+    )
+
+    @property
+    def importance(self) -> str:
+        usual = "token" if self.algorithm.staleness else "none"
+        return usual if self.algorithm.importance == "auto" else self.algorithm.importance
+
+    @property
+    def longest_reply(self) -> int:
+        """The constant by which `seq-mean-token-sum-norm` divides."""
+        selfplay = max(self.selfplay.proposer.max_tokens, self.selfplay.solver.max_tokens)
+        limits = {"selfplay": selfplay, "supervised": 1}
+        return max(limits.get(name, self.dataset.max_tokens) for name in self.mix.environments)
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)

@@ -21,7 +21,9 @@ Responses = tuple[Sequence[str], Sequence[bool] | None]
 
 def load_benchmarks(config: EvalConfig, prefix: str) -> Benchmarks:
     return {
-        name: first_problems(name, load_problems(name, config.data.get(name), prefix), config.limit)
+        name: first_problems(
+            name, load_problems(name, config.data.get(name), prefix, config.grader), config.limit
+        )
         for name in expand(config.benchmarks, config.data, prefix)
     }
 
@@ -78,20 +80,17 @@ class Evaluator:
     async def _judge(
         self, problem: Problem, responses: Sequence[str], cut_off: Sequence[bool] | None
     ) -> Row:
-        def score_distinct() -> dict[str, float | None]:
-            return {text: problem.score(text, self._graders) for text in dict.fromkeys(responses)}
-
-        scores = await asyncio.to_thread(score_distinct)
+        scores = await problem.score_all(responses, self._graders)
         correct = [
-            (scores[text] or 0) >= 1 and not (cut and problem.must_end)
-            for text, cut in zip(responses, cut_off or [False] * len(responses), strict=True)
+            (score or 0) >= 1 and not (cut and problem.must_end)
+            for score, cut in zip(scores, cut_off or [False] * len(responses), strict=True)
         ]
         row = {
             "id": problem.id,
             "kind": problem.kind,
             "responses": list(responses),
             "correct": correct,
-            "parsed": [scores[text] is not None for text in responses],
+            "parsed": [score is not None for score in scores],
             "cut_off": cut_off,
         }
         return {name: value for name, value in row.items() if value is not None}

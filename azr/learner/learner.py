@@ -1,148 +1,192 @@
-"""The update: a clipped policy gradient, averaged over all the trained tokens of a step."""
+"""The learner: the policy, and the critic and the reference model where the algorithm has them."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
-from transformers.modeling_layers import GradientCheckpointingLayer
 
-from azr.config.schema import AlgorithmConfig, LearnerConfig
+from azr.config.schema import Config
 from azr.episode import Episode, Metrics
-from azr.learner.packing import Row, pack
-from azr.learner.scoring import score_row
+from azr.errors import UserError
+from azr.learner import scoring
+from azr.learner.network import Network
+from azr.learner.packing import Row, filler, pack
+from azr.learner.ranks import Ranks
+from azr.learner.tally import Tally
+from azr.model.lora import add_adapter
 from azr.model.policy import Policy
-from azr.rl.losses import clipped_policy_loss
+from azr.rl.advantages import indices_by
+from azr.rl.lesson import Lesson
+from azr.rl.objective import (
+    Targets,
+    Terms,
+    critic_loss,
+    has_gradient,
+    loss_weights,
+    needs_old_logprobs,
+    policy_loss,
+)
+from azr.rl.schedules import lr_factor
 
-
-@dataclass
-class _MicroBatch:
-    row: Row
-    advantages: Tensor
-    sampler_logprobs: Tensor
-    old_logprobs: Tensor | None = None  # the first epoch's, so they need no pass of their own
+Loss = Callable[[Tensor, Targets], tuple[Tensor, Terms]]
 
 
 class Learner:
-    def __init__(
-        self, policy: Policy, config: LearnerConfig, algorithm: AlgorithmConfig, temperature: float
-    ) -> None:
-        self._policy = policy
+    """With several ranks, each runs one of these and makes the same calls."""
+
+    def __init__(self, config: Config, policy: Policy, ranks: Ranks | None = None) -> None:
         self._config = config
-        self._algorithm = algorithm
-        self._temperature = temperature
-        self._parameters = dict(policy.model.named_parameters())
-        self._optimizer = torch.optim.AdamW(
-            self._parameters.values(),
-            lr=config.lr,
-            betas=(config.betas[0], config.betas[1]),
-            weight_decay=config.weight_decay,
-            fused=True,
+        self._ranks = ranks or Ranks()
+        if self._ranks.sequence_parallel > 1 and not policy.packs:
+            raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
+        # `auto` is a measurement, and all ranks must come to one result.
+        policy.precision = self._ranks.gather(policy.precision)[0]
+        readout = scoring.logprob_and_entropy(config.algorithm.entropy_bonus > 0)
+        add_adapter(policy.model, config.learner.lora, config.run.seed)
+        self.policy = policy
+        self._actor = Network(policy, readout, config.learner, self._ranks)
+        self._critic = self._reference = None
+        kl = config.algorithm.kl
+        if config.algorithm.estimator == "gae":
+            critic = self._load_peer(config.critic.path, config.critic.revision, "critic.path")
+            add_adapter(critic.model, config.learner.lora, config.run.seed)
+            self._critic = Network(
+                critic.with_value_head(), scoring.value, config.learner, self._ranks
+            )
+        if kl.loss_coef or kl.reward_coef:
+            reference = self._load_peer(kl.reference, kl.revision, "algorithm.kl.reference")
+            reference.model.requires_grad_(False)
+            self._reference = Network(reference, readout, config.learner, self._ranks)
+
+    def assess(self, episodes: Sequence[Episode]) -> list[Lesson]:
+        """What the models make of the episodes before this step changes them."""
+        actor = self._actor if needs_old_logprobs(self._config) else None
+        columns = (
+            self._read(network, episodes) for network in (actor, self._reference, self._critic)
         )
-        if config.activation_checkpointing:
-            policy.model.gradient_checkpointing_enable({"use_reentrant": False})
+        return [Lesson(*parts) for parts in zip(episodes, *columns, strict=True)]
 
-    def update(self, episodes: Sequence[Episode], advantages: Sequence[Tensor]) -> Metrics:
-        batches = self._micro_batches(episodes, advantages)
-        step_tokens = sum(episode.trained_tokens for episode in episodes)
-        metrics: Metrics = {
-            "learner/trained_tokens": sum(len(batch.row.targets) for batch in batches),
-            "learner/computed_tokens": sum(batch.row.size for batch in batches),
-        }
-        for epoch in range(self._algorithm.epochs if batches else 0):
-            means = self._accumulate(batches, step_tokens)
-            norm = torch.nn.utils.clip_grad_norm_(
-                self._parameters.values(), self._config.max_grad_norm
+    def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
+        config = self._config
+        factor = lr_factor(config.learner.schedule, step, config.run.steps)
+        metrics: Metrics = {}
+        if self._critic:
+            metrics |= self._train(
+                "critic",
+                self._critic,
+                [lesson for lesson in lessons if lesson.returns is not None],
+                lambda scores, targets: critic_loss(scores[:, 0], targets, config),
+                lambda lesson: True,
+                factor * config.critic.lr,
             )
-            if not norm.isfinite():
-                raise FloatingPointError("the gradient is not finite; try a lower learner.lr")
-            self._optimizer.step()
-            self._optimizer.zero_grad()
-            if epoch == 0:
-                metrics |= means | {"learner/grad_norm": norm.item()}
-            metrics["learner/clipped_share"] = means["learner/clipped_share"]
-        return metrics
+        if step <= config.critic.warmup_steps:  # only a demonstration needs no critic
+            lessons = [lesson for lesson in lessons if lesson.episode.imitated]
+        return metrics | self._train(
+            "learner",
+            self._actor,
+            lessons,
+            lambda scores, targets: policy_loss(scores[:, 0], scores[:, 1], targets, config),
+            lambda lesson: has_gradient(lesson, config.algorithm),
+            factor * config.learner.lr,
+        )
 
-    def weights(self) -> Iterator[tuple[str, Tensor]]:
-        yield from self._parameters.items()
+    def save(self, folder: Path) -> None:
+        for name, network in self._trained():
+            network.save(folder / name)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        state = {}
-        for name, parameter in self._parameters.items():
-            state[f"weights/{name}"] = parameter.detach()
-            for moment, value in self._optimizer.state.get(parameter, {}).items():
-                state[f"{moment}/{name}"] = value
-        return state
+    def load(self, folder: Path) -> None:
+        for name, network in self._trained():
+            network.load(folder / name)
 
-    def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        """The learning rate and the other settings stay those of the config."""
-        place = {name: index for index, name in enumerate(self._parameters)}
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, value in state.items():
-            part, _, name = key.partition("/")
-            if part == "weights":
-                self._parameters[name].detach().copy_(value)
-            else:
-                moments.setdefault(place[name], {})[part] = value.clone()
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+    def _trained(self) -> list[tuple[str, Network]]:
+        return [("policy", self._actor), *([("critic", self._critic)] if self._critic else [])]
 
-    def _micro_batches(
-        self, episodes: Sequence[Episode], advantages: Sequence[Tensor]
-    ) -> list[_MicroBatch]:
-        # An episode with no advantage has no gradient, unless the entropy term gives it one.
-        teaching = [
-            (episode, advantage[torch.tensor(episode.loss_mask)])
-            for episode, advantage in zip(episodes, advantages, strict=True)
-            if episode.trained_tokens and (self._algorithm.entropy_bonus or advantage.any())
-        ]
-        max_tokens = self._config.micro_batch_tokens if self._policy.packs else -1
-        batches = []
-        for row in pack([episode for episode, _ in teaching], max_tokens):
-            members, its_advantages = zip(*(teaching[index] for index in row.episodes), strict=True)
-            logprobs = [
-                p for member in members for p in compress(member.logprobs, member.loss_mask)
+    def _load_peer(self, path: str | None, revision: str | None, key: str) -> Policy:
+        own = self._config.model
+        source = replace(
+            own, path=path or own.path, revision=revision or (None if path else own.revision)
+        )
+        return self.policy.load_peer(source, key)
+
+    def _train(
+        self,
+        name: str,
+        network: Network,
+        lessons: Sequence[Lesson],
+        loss_of: Loss,
+        teaches: Callable[[Lesson], bool],
+        lr: float,
+    ) -> Metrics:
+        """One optimiser step for each mini-batch of each epoch."""
+        tally, computed, trained = Tally(), 0, dict[int, Episode]()
+        for batch in self._mini_batches(lessons):
+            # Lessons without a gradient are skipped, but have counted in the others' weights.
+            weighted = zip(batch, loss_weights(batch, self._config), strict=True)
+            teaching = [
+                (lesson, weight) for lesson, weight in weighted if weight and teaches(lesson)
             ]
-            device = self._policy.device
-            batches.append(
-                _MicroBatch(
-                    row, torch.cat(its_advantages).to(device), torch.tensor(logprobs, device=device)
+            if not teaching:
+                continue
+            episodes = [lesson.episode for lesson, _ in teaching]
+            for row, scores in self._passes(network, episodes):
+                members = [teaching[index] for index in row.episodes]
+                targets = Targets.of([m for m, _ in members], [weight for _, weight in members])
+                loss, terms = loss_of(
+                    scores.values, targets.part(scores.own, network.policy.device)
                 )
-            )
-        return batches
-
-    def _accumulate(self, batches: list[_MicroBatch], step_tokens: int) -> Metrics:
-        self._enter_training_mode()
-        bonus = self._algorithm.entropy_bonus
-        sums: Counter[str] = Counter()
-        for batch in batches:
-            with self._policy.autocast():
-                logprobs, entropies = score_row(
-                    self._policy, batch.row, self._temperature, bonus > 0
-                )
-            if batch.old_logprobs is None:
-                batch.old_logprobs = logprobs.detach()
-            losses, clipped = clipped_policy_loss(
-                logprobs, batch.old_logprobs, batch.advantages, self._algorithm.clip
-            )
-            losses = losses - bonus * entropies
-            (losses.sum() / step_tokens).backward()
-            gap = (batch.old_logprobs - batch.sampler_logprobs).abs()
-            terms = {
-                "loss": losses,
-                "entropy": entropies,
-                "clipped_share": clipped,
-                "logprob_gap": gap,
-            }
-            sums.update({name: term.sum().item() for name, term in terms.items()})
-        tokens = sum(len(batch.row.targets) for batch in batches)
-        return {
-            f"learner/{name}": total / (step_tokens if name == "loss" else tokens)
-            for name, total in sums.items()
+                network.backward(loss)
+                tally.add_each(terms)
+                tally.add("loss", loss.item(), 0)
+                computed += row.size * (self._ranks.seat == 0)
+            trained |= {id(episode): episode for episode in episodes}
+            tally.add("grad_norm", network.step(lr), 1)
+            tally.add("loss", 0, 1 / self._ranks.count)  # the ranks' losses are parts of one
+        metrics = tally.means(self._ranks) | {
+            "computed_tokens": sum(self._ranks.gather(computed)),
+            "lr": lr,
+            "trained_tokens": sum(e.trained_tokens for e in trained.values()),
+            "sampled_tokens": sum(e.trained_tokens for e in trained.values() if not e.imitated),
         }
+        return {f"{name}/{key}": value for key, value in metrics.items()}
 
-    def _enter_training_mode(self) -> None:
-        """Dropout stays off, as it was in sampling. Only checkpointing needs the training flag."""
-        for module in self._policy.model.modules():
-            module.training = isinstance(module, GradientCheckpointingLayer)
+    def _mini_batches(self, lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
+        """Groups are dealt out whole, so that a prompt is still computed once."""
+        algorithm = self._config.algorithm
+        groups = indices_by([lesson.episode.group for lesson in lessons])
+        for _ in range(algorithm.epochs):
+            for first in range(algorithm.mini_batches):
+                yield [
+                    lessons[i] for group in groups[first :: algorithm.mini_batches] for i in group
+                ]
+
+    def _passes(
+        self, network: Network, episodes: Sequence[Episode]
+    ) -> Iterator[tuple[Row, scoring.Scores]]:
+        budget = self._config.learner.micro_batch_tokens * self._ranks.sequence_parallel
+        rows = pack(episodes, budget if network.policy.packs else -1, self._ranks.teams)
+        for row in self._ranks.deal(rows, [row.size for row in rows], filler()):
+            temperatures = [
+                1.0 if episode.imitated else self._config.sampler.temperature
+                for episode in (episodes[index] for index in row.episodes)
+                for _ in range(episode.trained_tokens)
+            ]
+            yield row, network.score(row, torch.tensor(temperatures))
+
+    @torch.no_grad()
+    def _read(
+        self, network: Network | None, episodes: Sequence[Episode]
+    ) -> Sequence[Tensor | None]:
+        """The network's first score at each trained token."""
+        if network is None or not episodes:
+            return [None] * len(episodes)
+        sizes = [episode.trained_tokens for episode in episodes]
+        whole = torch.zeros(sum(sizes))
+        places = torch.arange(len(whole)).split(sizes)
+        for row, scores in self._passes(network, episodes):
+            if row.episodes:
+                in_row = torch.cat([places[index] for index in row.episodes])
+                whole[in_row[scores.own]] = scores.values[:, 0].cpu()
+        network.release()
+        return [part.clone() for part in torch.stack(self._ranks.gather(whole)).sum(0).split(sizes)]

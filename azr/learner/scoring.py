@@ -1,48 +1,93 @@
-"""The policy's log-prob and entropy at each trained token of a row."""
+"""One forward pass: a log-prob and an entropy, or a value, at each trained token of a row."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from azr.learner.packing import Row, RowLayout
+from azr.learner.packing import Row
+from azr.learner.ranks import Ranks
+from azr.learner.ulysses import UlyssesLayout
+from azr.model.attention import Layout
 from azr.model.policy import Policy
+from azr.model.segments import TreeLayout
 from azr.rl.losses import entropy
 
 _CHUNK_LOGITS = 1 << 26  # 256 MB in float32
 
+# From the output head's logits, the sampled tokens and their temperatures, to scores.
+Readout = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-def score_row(
-    policy: Policy, row: Row, temperature: float, entropy_gradient: bool
-) -> tuple[Tensor, Tensor]:
-    """A model that does not pack takes rows of one episode."""
 
-    def tensor(values: list[int]) -> Tensor:
-        return torch.tensor(values, device=policy.device)
+class Scores(NamedTuple):
+    own: Tensor  # which of the row's trained tokens this rank scored
+    values: Tensor  # [token, score]
 
-    def score(head: nn.Module, states: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        logits = head(states).float()
-        logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
+
+def logprob_and_entropy(entropy_gradient: bool) -> Readout:
+    def read(logits: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
+        logprobs = (logits.float() / temperatures[:, None]).log_softmax(-1)
         entropies = entropy(logprobs if entropy_gradient else logprobs.detach())
-        return logprobs.gather(-1, targets[:, None])[:, 0], entropies
+        return torch.stack([logprobs.gather(-1, targets[:, None])[:, 0], entropies], -1)
 
-    tokens = tensor([token for segment in row.segments for token in segment.tokens])[None]
-    sources, targets = tensor(row.sources), tensor(row.targets)
-    if not policy.packs:
-        output = policy.model(
-            input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False
+    return read
+
+
+def value(logits: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
+    return logits.float()
+
+
+class Scorer(nn.Module):
+    """The root that FSDP wraps, so that the output head is at hand for as long as it is needed."""
+
+    def __init__(self, policy: Policy, readout: Readout, ranks: Ranks) -> None:
+        super().__init__()
+        self.model = policy.model
+        self._policy, self._readout, self._ranks = policy, readout, ranks
+
+    def forward(self, row: Row, temperatures: Tensor) -> Scores:
+        """A model that does not pack takes rows of one episode."""
+        width = -(-row.size // self._ranks.sequence_parallel)
+        start = self._ranks.seat * width
+        sources, targets = (torch.tensor(x, dtype=torch.long) for x in (row.sources, row.targets))
+        own = torch.nonzero((start <= sources) & (sources < start + width))[:, 0]
+        sources, targets, temperatures = (
+            x[own].to(self._policy.device) for x in (sources - start, targets, temperatures)
         )
-        return score(nn.Identity(), output.logits[0, sources], targets)
 
-    positions = tensor([s.first_position + i for s in row.segments for i in range(len(s.tokens))])
-    layout = RowLayout(row.segments, policy.device)
-    output = policy.model.base_model(
-        input_ids=tokens, position_ids=positions[None], use_cache=False, layout=layout
-    )
-    states = output.last_hidden_state[0].index_select(0, sources)
-    head = policy.model.get_output_embeddings()
-    size = max(1, _CHUNK_LOGITS // head.weight.shape[0])
-    *early, last = zip(states.split(size), targets.split(size), strict=True)
-    # The backward pass starts at the last chunk, so only the others need computing again.
-    chunks = [checkpoint(score, head, *chunk, use_reentrant=False) for chunk in early]
-    logprobs, entropies = zip(*chunks, score(head, *last), strict=True)
-    return torch.cat(logprobs), torch.cat(entropies)
+        def own_part(numbers: list[int]) -> Tensor:
+            part = numbers[start : start + width]
+            return torch.tensor([part + [0] * (width - len(part))], device=self._policy.device)
+
+        ids = own_part(row.tokens)
+        if not self._policy.packs:
+            output = self.model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+            return Scores(own, self._readout(output.logits[0, sources], targets, temperatures))
+
+        output = self.model.base_model(
+            input_ids=ids,
+            position_ids=own_part(row.positions),
+            use_cache=False,
+            layout=self._layout(row),
+        )
+        states = output.last_hidden_state[0].index_select(0, sources)
+        return Scores(own, self._read_in_chunks(states, targets, temperatures))
+
+    def _layout(self, row: Row) -> Layout:
+        layout = TreeLayout(row.segments, self._policy.device)
+        group = self._ranks.team_group
+        return layout if group is None else UlyssesLayout(layout, row.size, group)
+
+    def _read_in_chunks(self, states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
+        head = self.model.get_output_embeddings()
+
+        def read(states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
+            return self._readout(head(states), targets, temperatures)
+
+        size = max(1, _CHUNK_LOGITS // head.weight.shape[0])
+        *early, last = zip(*(x.split(size) for x in (states, targets, temperatures)), strict=True)
+        # The backward pass starts at the last chunk, so only the others need computing again.
+        chunks = [checkpoint(read, *chunk, use_reentrant=False) for chunk in early]
+        return torch.cat([*chunks, read(*last)])

@@ -7,6 +7,7 @@ which tokens attend to which: that is how a group's replies all read one copy of
 from typing import Any, Protocol
 
 from torch import Tensor, nn
+from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedConfig
 
@@ -29,16 +30,20 @@ def can_pack(config: PreTrainedConfig) -> bool:
 def attend(
     query: Tensor, key: Tensor, value: Tensor, scale: float, mask: Tensor | None = None
 ) -> Tensor:
-    """Attention within one sequence of shape [tokens, heads, head size]; causal without a mask."""
+    """Attention within one sequence of shape [tokens, heads, head size].
+
+    Without a mask it is causal, and the queries are the last of the keys' tokens.
+    """
+    if mask is None:
+        mask = causal_lower_right(len(query), len(key))
     query, key, value = (x.transpose(0, 1)[None] for x in (query, key, value))
-    if query.device.type != "cpu":  # the fused kernels that take a mask want equal head counts
+    if query.device.type != "cpu":  # not all the fused kernels take fewer KV heads
         key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
     output = scaled_dot_product_attention(
         query,
         key,
         value,
         mask,
-        is_causal=mask is None,
         scale=scale,
         enable_gqa=query.shape[1] != key.shape[1],
     )

@@ -1,6 +1,7 @@
 """Choosing the device, and the precision that is faster on it."""
 
 import time
+from functools import cache
 
 import torch
 
@@ -25,6 +26,7 @@ def choose_device(wanted: str) -> torch.device:
     return torch.device(wanted)
 
 
+@cache
 def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
     if wanted != "auto":
         return {"float32": torch.float32, "bfloat16": torch.bfloat16}[wanted]
@@ -51,3 +53,7 @@ def _seconds(dtype: torch.dtype, device: torch.device) -> float:
     except (RuntimeError, TypeError):  # the device lacks this type
         return float("inf")
     return min(timings)
+
+
+def group_backend(device: torch.device) -> str:
+    return "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"

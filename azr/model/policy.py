@@ -1,54 +1,80 @@
-"""A causal language model with float32 master weights, from loading to export."""
+"""A causal language model, from loading to export."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from transformers import (
-    AutoModelForCausalLM,
-    AutoTokenizer,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+from torch import nn
+from transformers import AutoModelForCausalLM, PreTrainedModel
 from transformers.utils import logging
 
 from azr.config.schema import ModelConfig
+from azr.errors import UserError
 from azr.model.attention import PACKED_ATTENTION, can_pack
 from azr.model.hardware import choose_device, choose_precision
+from azr.model.lora import merged_weights
 from azr.model.rounding import round_without_bias
-from azr.model.source import explained_failures, read_config
+from azr.model.source import explained_failures
+from azr.model.vocabulary import Vocabulary
 
 
 @dataclass
 class Policy:
+    """It is loaded as it is stored, on the CPU. `settle` or FSDP then takes it to its device."""
+
     model: PreTrainedModel
-    tokenizer: PreTrainedTokenizerBase
+    vocabulary: Vocabulary
+    device: torch.device
     precision: torch.dtype = torch.float32
     source_dtype: torch.dtype = torch.float32
 
     @classmethod
     def load(cls, config: ModelConfig) -> Self:
         logging.disable_progress_bar()
-        device = choose_device(config.device)
-        architecture = read_config(config)
-        source_dtype: Any = architecture.dtype or torch.float32
+        device, vocabulary = choose_device(config.device), Vocabulary.load(config)
         with explained_failures(config.path):
-            tokenizer = AutoTokenizer.from_pretrained(
-                config.path, revision=config.revision, trust_remote_code=False
-            )
             model: Any = AutoModelForCausalLM.from_pretrained(
-                config.path, revision=config.revision, dtype=torch.float32, trust_remote_code=False
+                config.path, revision=config.revision, dtype="auto", trust_remote_code=False
             )
         if can_pack(model.config):
             model.set_attn_implementation(PACKED_ATTENTION)
         precision = choose_precision(config.precision, device)
-        return cls(model.to(device), tokenizer, precision, source_dtype)
+        return cls(model.eval(), vocabulary, device, precision, model.dtype)
 
-    @property
-    def device(self) -> torch.device:
-        return self.model.device
+    def load_peer(self, config: ModelConfig, key: str) -> Self:
+        """Another model that reads this one's token ids. `key` is the option that names it."""
+        try:
+            peer = self.load(replace(config, precision=self.precision_name))
+        except UserError as error:
+            raise UserError(str(error).replace("model.path", key)) from None
+        ours, theirs = (policy.vocabulary.tokenizer.get_vocab() for policy in (self, peer))
+        if any(theirs.get(token, number) != number for token, number in ours.items()) or (
+            peer.model.config.vocab_size < self.model.config.vocab_size
+        ):
+            raise UserError(f"{key}={config.path} does not have the tokens of model.path.")
+        return peer
+
+    def with_value_head(self) -> Self:
+        """One output in place of the vocabulary's. It starts at zero, a neutral baseline."""
+        head = nn.Linear(self.model.get_output_embeddings().in_features, 1)
+        for parameter in head.parameters():
+            nn.init.zeros_(parameter)
+        self.model.set_output_embeddings(head)
+        return self
+
+    def cast(self, module: nn.Module) -> None:
+        """Trained weights are float32. Frozen ones need only the type that they compute in."""
+        for parameter in module.parameters():
+            dtype = torch.float32 if parameter.requires_grad else self.precision
+            if parameter.dtype != dtype:
+                parameter.data = parameter.data.to(dtype)
+
+    def settle(self) -> Self:
+        self.cast(self.model)
+        self.model.to(self.device)
+        return self
 
     @property
     def packs(self) -> bool:
@@ -56,28 +82,12 @@ class Policy:
         return bool(self.model.config._attn_implementation == PACKED_ATTENTION)
 
     @property
-    def context_tokens(self) -> int | None:
-        return getattr(self.model.config, "max_position_embeddings", None)
-
-    @property
-    def end_tokens(self) -> frozenset[int]:
-        """Every token that the model, its generation settings or its tokenizer call an end."""
-        ends: set[int] = set()
-        for source in (self.model.config, self.model.generation_config, self.tokenizer):
-            ids = getattr(source, "eos_token_id", None)
-            ends.update([ids] if isinstance(ids, int) else ids or [])
-        return frozenset(ends)
-
-    @property
     def precision_name(self) -> str:
         return str(self.precision).removeprefix("torch.")
 
     def hardware(self) -> dict[str, str]:
-        name = (
-            torch.cuda.get_device_name(self.device)
-            if self.device.type == "cuda"
-            else str(self.device)
-        )
+        on_gpu = self.device.type == "cuda"
+        name = torch.cuda.get_device_name(self.device) if on_gpu else str(self.device)
         return {"device": name, "precision": self.precision_name}
 
     def autocast(self) -> torch.autocast:
@@ -85,21 +95,30 @@ class Policy:
             self.device.type, torch.bfloat16, enabled=self.precision != torch.float32
         )
 
-    def export(self, folder: Path) -> None:
-        """Write a model that transformers loads alone, in the source's dtype."""
+    def export(self, folder: Path | None) -> None:
+        """Write a model that transformers loads alone, in the source's dtype.
+
+        Under FSDP the other ranks call this too, with no folder.
+        """
         generator = torch.Generator().manual_seed(0)
+        # Rounding to the type that it computed in gives the very weights that ran.
+        exact = self.source_dtype in (self.precision, torch.float32)
+        exact &= not hasattr(self.model, "peft_config") or self.source_dtype == torch.float32
 
         def narrow(weight: torch.Tensor) -> torch.Tensor:
-            if self.source_dtype in (self.precision, torch.float32):  # the very weights that ran
+            if exact:
                 return weight.to(self.source_dtype)
-            return round_without_bias(weight, self.source_dtype, generator)
+            return round_without_bias(weight.float(), self.source_dtype, generator)
 
-        rounded = {id(p): narrow(p.detach().cpu()) for p in self.model.parameters()}
-        weights = self.model.state_dict(keep_vars=True)
-        self.model.save_pretrained(
-            folder, state_dict={name: rounded.get(id(w), w) for name, w in weights.items()}
-        )
+        weights = {name: narrow(w.cpu()) for name, w in merged_weights(self.model) if folder}
+        if folder is None:
+            return
         config = copy.deepcopy(self.model.config)
-        config.dtype = self.source_dtype
-        config.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        with torch.device("meta"):
+            plain: Any = AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+        plain.generation_config = self.model.generation_config
+        buffers = {n: b.cpu() for n, b in self.model.named_buffers() if n in plain.state_dict()}
+        plain.load_state_dict(weights | buffers, strict=False, assign=True)
+        plain.tie_weights()
+        plain.save_pretrained(folder)
+        self.vocabulary.tokenizer.save_pretrained(folder)

@@ -1,6 +1,7 @@
 """A question with a known way to judge a response."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from azr.errors import UserError
@@ -38,9 +39,21 @@ class Problem:
     plain_tokens: int = 512  # room for a reply in the plain style
     reasoning_tokens: int = 8096  # and in the others
     must_end: bool = False  # a reply that is cut off is wrong, whatever it holds
+    is_users: bool = False  # its judge is a user's function
 
     def score(self, response: str, graders: Graders) -> float | None:
         try:
-            return self.judge(response, graders) if response.strip() else None
+            return self.judge(response, graders) if response.strip() or self.is_users else None
         except BrokenTestsError as error:
             raise UserError(f"{self.place}: {error}.") from None
+
+    async def score_all(self, responses: Sequence[str], graders: Graders) -> list[float | None]:
+        """A user's function stays on the main thread, since it may use signals or shared state."""
+        distinct = list(dict.fromkeys(responses))
+        if self.is_users:
+            scores = [self.score(response, graders) for response in distinct]
+        else:
+            scores = await asyncio.gather(
+                *(asyncio.to_thread(self.score, response, graders) for response in distinct)
+            )
+        return [scores[distinct.index(response)] for response in responses]

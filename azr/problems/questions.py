@@ -2,20 +2,23 @@
 
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from azr.config.checks import nearest
+from azr.errors import UserError
+from azr.plugins import is_import_path, load_plugin
 from azr.problems.code import Tests
 from azr.problems.math_answers import last_boxes, read_math
+from azr.problems.own_reward import own_judge
 from azr.problems.problem import Graders, Judge, Problem
 from azr.problems.records import Record
 from azr.problems.responses import conclusion, read_function
 from azr.tasks.question import Completion, Instruction, Question
 
-_PROMPT_FIELDS = ("question", "problem", "prompt")
+_PROMPT_FIELDS = ("question", "problem", "prompt", "messages")
 _ANSWER_FIELDS = ("answer", "reward_model.ground_truth.target", "reward_model.ground_truth")
-_WORKING_FIELDS = ("solution", "response", "completion", "extra_info.answer")
+_WORKING_FIELDS = ("solution", "response", "completion", "extra_info.answer", "answer")
 _REQUESTS = {
     "math": "\n\nReason step by step, and write the final answer in \\boxed{}.",
     "code": "\n\nGive the whole solution in a `python` block.",
@@ -23,29 +26,58 @@ _REQUESTS = {
 _NEXT_QUESTION = ("\nQuestion:", "\n\n\n")
 
 
-def question_problem(
-    record: Record, grader: str | Judge, prompt_field: str | None = None
-) -> Problem:
-    """A row's own `grader` field wins over a grader that is given by name."""
-    name = (record.get("grader") or grader) if isinstance(grader, str) else None
-    if name is not None and name not in GRADERS:
-        raise record.error(f"there is no grader {name!r:.40}. {nearest(str(name), GRADERS)[:-1]}")
-    judge = GRADERS[name or grader](record) if isinstance(grader, str) else grader
-    fields = [prompt_field] if prompt_field else _PROMPT_FIELDS
-    prompt = next((p for p in map(record.get, fields) if isinstance(p, list)), None)
-    if prompt is None:
-        question = worded(record.text(*fields), name)
-    else:
-        question = _conversation(record, prompt)
-    working = record.get(*_WORKING_FIELDS)
-    return Problem(
-        record.id,
-        record.place,
-        question,
-        judge,
-        kind=record.get("data_source"),
-        solution=working if isinstance(working, str) else None,
-    )
+def question_problems(
+    records: Sequence[Record], grader: str, key: str, prompt_field: str | None = None
+) -> list[Problem]:
+    """`grader`, which the option `key` names, is for rows that name none of their own."""
+    own = find_grader(grader, key)
+    # A user's function may need no answers, but then no row has one.
+    answered = any(record.get(*_ANSWER_FIELDS) is not None for record in records)
+    problems = []
+    for record in records:
+        name = None if own else _grader_name(record, grader)
+        if own and answered:
+            record.require(*_ANSWER_FIELDS)
+        question = _question(record, prompt_field, name)
+        judge = own_judge(own, grader, record) if own else GRADERS[name or grader](record)
+        kind = record.get("data_source")
+        problems.append(Problem(record.id, record.place, question, judge, kind, is_users=bool(own)))
+    return problems
+
+
+def demonstration(record: Record, prompt_field: str | None, response_field: str | None) -> Problem:
+    """A question with its worked answer, which may also be the last turn of a conversation."""
+    match record.get(prompt_field or "messages"):
+        case [*earlier, {"role": "assistant", "content": str(solution)}] if not response_field:
+            question = _conversation(record, earlier)
+        case _:
+            solution = record.text(*([response_field] if response_field else _WORKING_FIELDS))
+            question = _question(record, prompt_field, "math" if "\\boxed" in solution else None)
+    if not solution.strip():
+        raise record.error("its response is empty")
+    return Problem(record.id, record.place, question, lambda *_: None, solution=solution)
+
+
+def find_grader(grader: str, key: str) -> Callable[..., object] | None:
+    """The user's function, if it is not one of ours."""
+    if grader in GRADERS:
+        return None
+    if not is_import_path(grader):
+        raise UserError(f"{key}: there is no grader {grader!r}. {nearest(grader, GRADERS)}")
+    return load_plugin(grader, key)
+
+
+def _grader_name(record: Record, usual: str) -> str:
+    name = str(record.get("grader") or usual)
+    if name not in GRADERS:
+        raise record.error(f"there is no grader {name!r:.40}. {nearest(name, GRADERS)[:-1]}")
+    return name
+
+
+def _question(record: Record, field: str | None, grader: str | None) -> Question[str]:
+    fields = [field] if field else _PROMPT_FIELDS
+    turns = next((value for value in map(record.get, fields) if isinstance(value, list)), None)
+    return worded(record.text(*fields), grader) if turns is None else _conversation(record, turns)
 
 
 def worded(text: str, grader: str | None) -> Question[str]:

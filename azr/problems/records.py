@@ -72,6 +72,7 @@ def as_text(value: object) -> str:
 
 def read_file(path: str | Path) -> list[Record]:
     """Parquet, or JSON Lines as `azr.jsonl` reads them."""
+    path = Path(path).expanduser()
     records = _read_parquet(path) if _is_parquet(path) else list(_read_json(path))
     if not records:
         raise UserError(f"{path} holds no rows.")

@@ -6,24 +6,12 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor
 
 from azr.errors import UserError
 
 CHECKPOINT_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    step: int
-    environment: dict[str, Any]
-    learner: dict[str, Tensor]
 
 
 class Checkpoints:
@@ -34,36 +22,37 @@ class Checkpoints:
         names = (re.fullmatch(r"step-(\d+)", path.name) for path in self._folder.glob("step-*"))
         return sorted(int(name[1]) for name in names if name)
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        state = {
-            "format": CHECKPOINT_FORMAT,
-            "step": checkpoint.step,
-            "environment": checkpoint.environment,
-        }
-        with whole_folder(self.path(checkpoint.step)) as folder:
-            (folder / "state.json").write_text(json.dumps(state), encoding="utf-8")
-            save_file(checkpoint.learner, folder / "learner.safetensors")
+    @contextmanager
+    def saving(self, step: int, state: dict[str, Any]) -> Iterator[Path]:
+        """The folder for the learner's own files."""
+        text = json.dumps({"format": CHECKPOINT_FORMAT, "step": step, **state})
+        with whole_folder(self.path(step)) as folder:
+            (folder / "state.json").write_text(text, encoding="utf-8")
+            yield folder
 
     def prune(self, keep: int, best: int | None) -> None:
         for step in self.steps()[:-keep]:
             if step != best:
                 _remove(self.path(step))
 
-    def load(self, step: int) -> Checkpoint:
+    def state(self, step: int) -> dict[str, Any]:
         folder = self.path(step)
         try:
-            state = json.loads((folder / "state.json").read_bytes())
+            state: dict[str, Any] = json.loads((folder / "state.json").read_bytes())
             if state["format"] > CHECKPOINT_FORMAT:
                 raise UserError(f"{folder} was written by a newer azr. Upgrade to resume it.")
-            return Checkpoint(step, state["environment"], load_file(folder / "learner.safetensors"))
-        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise UserError(
-                f"{folder} is damaged ({error}). Move it away to resume from the checkpoint "
-                "before it."
-            ) from None
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(folder, error) from None
+        return state
 
     def path(self, step: int) -> Path:
         return self._folder / step_name(step)
+
+
+def damaged(checkpoint: Path, cause: Exception) -> UserError:
+    return UserError(
+        f"{checkpoint} is damaged ({cause}). Move it away to resume from the checkpoint before it."
+    )
 
 
 def step_name(step: int) -> str:

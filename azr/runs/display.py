@@ -1,8 +1,9 @@
 """Progress on stderr: a live panel in a terminal, and plain lines anywhere else."""
 
+import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
@@ -12,20 +13,19 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from azr.episode import Metrics
+from azr.episode import Metrics, Progress
+from azr.runs.health import StepTimes
 from azr.text import duration, printable
 
 _TASK_LINES = 10
+_HEADLINES = r"[^/]+/reward|learner/supervised_loss|critic/error"
 _COUNT_SECONDS = 15  # between lines of progress, where there is no live panel
 
 
 class Display:
     """Also times the phases, since it is told of each."""
 
-    def __init__(
-        self, kinds: Sequence[str] = (), steps: int = 0, console: Console | None = None
-    ) -> None:
-        self._kinds = kinds
+    def __init__(self, steps: int = 0, console: Console | None = None) -> None:
         self._steps = steps
         self._console = console or Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._step = 0
@@ -68,6 +68,14 @@ class Display:
             self._counted_at = time.monotonic()
             self.say(self._count)
 
+    def without_phases(self) -> Progress:
+        return _WithoutPhases(self)
+
+    def begin_step(self, take_sampling_seconds: Callable[[], float]) -> None:
+        self.phase("waiting")
+        take_sampling_seconds()
+        self._step_began, self._take_sampling_seconds = time.monotonic(), take_sampling_seconds
+
     def resume_at(self, step: int) -> None:
         self._step = step
 
@@ -77,9 +85,9 @@ class Display:
         seconds, self._seconds = self._seconds, Counter()
         return {f"perf/{phase}_seconds": round(value, 3) for phase, value in seconds.items()}
 
-    def finish_step(
-        self, step: int, seconds: float, metrics: Metrics, samples: list[dict[str, Any]]
-    ) -> None:
+    def finish_step(self, step: int, metrics: Metrics, samples: list[dict[str, Any]]) -> StepTimes:
+        self.phase("saving")
+        seconds = time.monotonic() - self._step_began
         self._step, self._metrics = step, metrics
         self._step_seconds.append(seconds)
         new = [sample["task"] for sample in samples if sample.get("new")]
@@ -89,11 +97,23 @@ class Display:
             self._task = printable(
                 f"{task['program']}\n\nf({task['inputs'][0]}) == {task['outputs'][0]}"
             )
-        rates = "  ".join(f"{kind} {'/'.join(self._rates(kind))}" for kind in self._kinds)
-        timing = f"{duration(seconds)}, {self._time_left()}"
-        self.say(f"step {step}/{self._steps}  valid/solved: {rates}  {len(new)} new  {timing}")
+        parts = [f"step {step}/{self._steps}"]
+        if self._kinds:
+            rates = (f"{kind} {'/'.join(self._rates(kind))}" for kind in self._kinds)
+            parts += ["valid/solved: " + "  ".join(rates), f"{len(new)} new"]
+        shown = (name for name in metrics if re.fullmatch(_HEADLINES, name))
+        parts += (f"{name} {metrics[name]:.3g}" for name in shown)
+        self.say("  ".join([*parts, f"{duration(seconds)}, {self._time_left()}"]))
         if task and not self._live.is_started:
             self.say(f"  {' '.join(self._task.split())[:160]}")
+        learning = self._seconds["learning"] + self._seconds["publishing"]
+        return StepTimes(seconds, learning, self._take_sampling_seconds())
+
+    @property
+    def _kinds(self) -> list[str]:
+        return [
+            name.split("/")[1] for name in self._metrics if re.fullmatch("buffer/.*/tasks", name)
+        ]
 
     def _rates(self, kind: str) -> list[str]:
         shares = map(self._metrics.get, (f"propose/{kind}/valid", f"solve/{kind}/correct"))
@@ -116,6 +136,8 @@ class Display:
             doing,
             self._time_left(),
         )
+        if not self._kinds:
+            return heading
         rates = Table("kind", "valid proposals", "solved", "in buffer", box=None, pad_edge=False)
         for kind in self._kinds:
             size = str(self._metrics.get(f"buffer/{kind}/tasks", "-"))
@@ -126,3 +148,11 @@ class Display:
         )
         task = Text("\n".join(lines) or "none yet", no_wrap=True, overflow="ellipsis")
         return Group(heading, rates, Panel(task, title="a recent task", title_align="left"))
+
+
+class _WithoutPhases:
+    def __init__(self, display: Display) -> None:
+        self.count, self.say, self.warn = display.count, display.say, display.warn
+
+    def phase(self, name: str) -> None:
+        pass

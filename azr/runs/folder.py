@@ -4,6 +4,8 @@ import fcntl
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ from azr.config.schema import Config
 from azr.episode import Metrics, Progress
 from azr.errors import UserError
 from azr.jsonl import read_lines, read_text, to_line, write_json, write_lines, write_whole
-from azr.runs.checkpoints import Checkpoint, Checkpoints, step_name
+from azr.runs.checkpoints import Checkpoints, step_name
 
 RUN_FORMAT = 1
 
@@ -26,6 +28,13 @@ _FIXED_KEYS = (
     "model.path",
     "model.revision",
     "run.seed",
+    "ablation",
+    "mix.environments",
+    "mix.warmup",
+    "learner.lora.rank",
+    "learner.lora.targets",
+    "learner.lora.alpha",
+    "critic.path",
     "selfplay.kinds",
     "selfplay.seeds",
     "prompt.style",
@@ -49,7 +58,7 @@ class RunFolder:
             self.resumes_from = max(self.checkpoints.steps(), default=0)
             self._changes = self._check_resume() if self.resumes_from else []
         except BaseException:
-            self.close()
+            os.close(self._lock)
             raise
 
     def begin(self, facts: dict[str, Any], progress: Progress) -> None:
@@ -86,23 +95,33 @@ class RunFolder:
 
     def best_step(self) -> int | None:
         """The first trained step with the highest score on `eval.best`."""
+        if not self._config.eval.best:
+            return None
         metric = f"eval/{self._config.eval.best}/pass@1"
         rows = [line.fields for line in read_lines(self.path / "metrics.jsonl")]
         scores = {row["step"]: row[metric] for row in rows if row["step"] and metric in row}
         return max(scores, key=scores.__getitem__, default=None)
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        self.checkpoints.save(checkpoint)
+    @contextmanager
+    def saving(self, step: int, state: dict[str, Any]) -> Iterator[Path]:
+        with self.checkpoints.saving(step, state) as checkpoint:
+            yield checkpoint
         self.checkpoints.prune(self._config.run.keep_checkpoints, self.best_step())
-        self.write_buffers(checkpoint.environment)
+        self._write_buffers(state)
 
-    def write_buffers(self, environment: dict[str, Any]) -> None:
-        """A copy for people, and for use as seeds. A resume reads the checkpoint's own."""
-        for kind, rows in environment.get("buffers", {}).items():
-            write_lines(self.path / "buffers" / f"{kind}.jsonl", rows)
+    def restore(self, step: int) -> dict[str, Any]:
+        state = self.checkpoints.state(step)
+        self._write_buffers(state)
+        return state
 
     def close(self) -> None:
+        shutil.rmtree(self.path / ".weights", ignore_errors=True)  # those on their way to an engine
         os.close(self._lock)
+
+    def _write_buffers(self, state: dict[str, Any]) -> None:
+        """A copy for people, and for use as seeds. A resume reads the checkpoint's own."""
+        for kind, rows in state["environments"].get("selfplay", {}).get("buffers", {}).items():
+            write_lines(self.path / "buffers" / f"{kind}.jsonl", rows)
 
     def _read_record(self) -> dict[str, Any]:
         path = self.path / "run.json"
@@ -144,7 +163,8 @@ class RunFolder:
             # A bundled file is the same file wherever azr is installed.
             same = str(then).replace(self._record["bundled_at"], str(bundled(""))) == str(now)
             if key != "run.dir" and not same:
-                if key in _FIXED_KEYS:
+                adds_critic = key == "algorithm.estimator" and now == "gae"
+                if key in _FIXED_KEYS or adds_critic:
                     raise UserError(
                         f"{self.path} was started with {key}={then}, not {now}. "
                         "Choose another run.dir for a new run."

@@ -1,62 +1,67 @@
-"""Running the model one token at a time, for a batch of requests."""
+"""Running the model one token at a time, for a batch of rows that changes as it goes."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from azr.episode import Request
+from azr.episode import Tokens
 from azr.model.attention import Layout
 from azr.model.policy import Policy
+from azr.model.segments import Segment, Tree, TreeLayout, split_at_stems
 from azr.sampler.cache import SharedPromptCache
 
-_PREFILL_TOKENS = 2048  # per forward pass
+_PREFILL_TOKENS = 1024  # per forward pass
 
 
 class Decoder(Protocol):
-    """Rows are the samples of all requests, in order. Both methods return [rows, vocabulary]."""
+    @property
+    def extent(self) -> tuple[int, int]:
+        """How many prompts it holds, and the length of the longest."""
+        ...
 
-    def start(self) -> Tensor: ...
+    def join(self, groups: Sequence[tuple[Tokens, int]]) -> Tensor:
+        """Append so many rows for each prompt, and return the new rows' logits."""
+        ...
 
-    def step(self, survivors: list[int], tokens: list[int]) -> Tensor:
-        """Keep the rows `survivors`, in that order, and extend each by its token."""
+    def keep(self, survivors: list[int]) -> None:
+        """Keep these rows, in this order."""
+        ...
+
+    def extend(self, tokens: list[int]) -> Tensor:
+        """Give each row a token, and return its logits."""
         ...
 
 
 class PackedDecoder:
     """Computes and stores each prompt once, and computes no padding."""
 
-    def __init__(self, policy: Policy, requests: Sequence[Request]) -> None:
+    def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._requests = requests
-        self._cache = SharedPromptCache(requests, policy.device)
+        self._cache = SharedPromptCache(policy.device)
+        self.keep = self._cache.keep
 
-    def start(self) -> Tensor:
-        states = []
-        for chunk in self._prefill_chunks():
-            prompts = [self._requests[index].prompt for index in chunk]
-            tokens = [token for prompt in prompts for token in prompt]
-            positions = [position for prompt in prompts for position in range(len(prompt))]
-            hidden = self._forward(tokens, self._tensor(positions), self._cache.prefill(chunk))
-            states.append(hidden[self._tensor(list(accumulate(map(len, prompts)))) - 1])
-        return self._logits(torch.cat(states))[self._cache.prompt_of_row]
+    @property
+    def extent(self) -> tuple[int, int]:
+        return self._cache.extent
 
-    def step(self, survivors: list[int], tokens: list[int]) -> Tensor:
-        positions = self._cache.advance(survivors)
-        return self._logits(self._forward(tokens, positions, self._cache))
+    def join(self, groups: Sequence[tuple[Tokens, int]]) -> Tensor:
+        places: dict[Tokens, list[int]] = {}
+        for (prompt, _), place in zip(groups, self._cache.make_room(groups), strict=True):
+            places.setdefault(prompt, []).append(place)
+        states: dict[Tokens, Tensor] = {}
+        for tree, paths in _prefill_rows(list(places)):
+            stores = [(place, path) for prompt, path in paths.items() for place in places[prompt]]
+            layout = _Prefill(TreeLayout(tree.segments, self._policy.device), self._cache, stores)
+            hidden = self._forward(tree.tokens, self._tensor(tree.positions), layout)
+            states |= {prompt: hidden[path[-1].end - 1].clone() for prompt, path in paths.items()}
+        logits = self._logits(torch.stack([states[prompt] for prompt, _ in groups]))
+        return logits.repeat_interleave(self._tensor([rows for _, rows in groups]), 0)
 
-    def _prefill_chunks(self) -> Iterator[list[int]]:
-        chunk: list[int] = []
-        size = 0
-        for index, request in enumerate(self._requests):
-            if chunk and size + len(request.prompt) > _PREFILL_TOKENS:
-                yield chunk
-                chunk, size = [], 0
-            chunk.append(index)
-            size += len(request.prompt)
-        yield chunk
+    def extend(self, tokens: list[int]) -> Tensor:
+        return self._logits(self._forward(tokens, self._cache.advance(), self._cache))
 
     def _forward(self, tokens: list[int], positions: Tensor, layout: Layout) -> Tensor:
         output = self._policy.model.base_model(
@@ -74,23 +79,55 @@ class PackedDecoder:
         return torch.tensor(values, device=self._policy.device)
 
 
-class PlainDecoder:
-    """For any causal model: one request, with the model's own attention and cache."""
+def _prefill_rows(prompts: Sequence[Tokens]) -> Iterator[tuple[Tree, dict[Tokens, list[Segment]]]]:
+    tree, paths = Tree(), dict[Tokens, list[Segment]]()
+    for prompt, pieces in split_at_stems(prompts).items():
+        if paths and tree.size + tree.cost(pieces) > _PREFILL_TOKENS:
+            yield tree, paths
+            tree, paths = Tree(), {}
+        paths[prompt] = tree.add(pieces)
+    yield tree, paths
 
-    def __init__(self, policy: Policy, requests: Sequence[Request]) -> None:
-        (self._request,) = requests
+
+@dataclass(frozen=True)
+class _Prefill:
+    """Attends as in training, and stores each prompt at its place in the cache."""
+
+    layout: Layout
+    cache: SharedPromptCache
+    stores: list[tuple[int, list[Segment]]]
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        both = torch.stack([key, value]).transpose(1, 2)
+        for place, path in self.stores:
+            for segment in path:
+                part = both[:, :, segment.start : segment.end]
+                self.cache.store_prompt(layer, place, segment.first_position, part)
+        return self.layout.attend(layer, query, key, value, scale)
+
+
+class PlainDecoder:
+    """For any causal model: one prompt, with the model's own attention and cache."""
+
+    extent = (0, 0)
+
+    def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._cache: Any = None
-        self._rows = [0] * self._request.samples  # each row's place in the cache
+        self._rows: list[int] = []  # each row's place in the cache
         self._length = 0
 
-    def start(self) -> Tensor:
-        return self._forward([list(self._request.prompt)]).expand(len(self._rows), -1)
+    def join(self, groups: Sequence[tuple[Tokens, int]]) -> Tensor:
+        ((prompt, rows),) = groups
+        self._rows = [0] * rows
+        return self._forward([list(prompt)]).expand(rows, -1).clone()
 
-    def step(self, survivors: list[int], tokens: list[int]) -> Tensor:
-        rows = [self._rows[survivor] for survivor in survivors]
-        self._cache.reorder_cache(torch.tensor(rows, device=self._policy.device))
-        self._rows = list(range(len(rows)))
+    def keep(self, survivors: list[int]) -> None:
+        self._rows = [self._rows[survivor] for survivor in survivors]
+
+    def extend(self, tokens: list[int]) -> Tensor:
+        self._cache.reorder_cache(torch.tensor(self._rows, device=self._policy.device))
+        self._rows = list(range(len(self._rows)))
         return self._forward([[token] for token in tokens])
 
     def _forward(self, tokens: list[list[int]]) -> Tensor:

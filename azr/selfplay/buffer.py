@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from random import Random
 from typing import Any
 
 from azr.config.schema import BufferConfig
@@ -49,15 +48,20 @@ class Buffer:
         self._tasks[_identity(task)] = task
         self._shapes[task.shape] += 1
         if len(self._tasks) > self._size:
-            oldest = self._tasks.pop(next(iter(self._tasks)))
-            self._shapes[oldest.shape] -= 1
-            if not self._shapes[oldest.shape]:
-                del self._shapes[oldest.shape]
+            self.remove(next(iter(self)))
 
-    def draw(self, count: int, random: Random, besides: list[Task]) -> list[Task]:
-        """Up to `count` different tasks that are not among `besides`."""
-        drawn = random.sample(list(self), min(len(self), max(0, count) + len(besides)))
-        return [task for task in drawn if task not in besides][: max(0, count)]
+    def remove(self, task: Task) -> None:
+        if self._tasks.pop(_identity(task), None):
+            self._shapes[task.shape] -= 1
+            if not self._shapes[task.shape]:
+                del self._shapes[task.shape]
+
+    def up_to(self, step: int) -> list[Task]:
+        """The tasks that were proposed no later than this step."""
+        tasks = list(self)
+        while tasks and tasks[-1].step > step:
+            tasks.pop()
+        return tasks or list(self)
 
     def state_dict(self) -> list[dict[str, Any]]:
         return [task.to_row(self.kind.name) for task in self]

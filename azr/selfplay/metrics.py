@@ -9,6 +9,24 @@ from azr.episode import Metrics
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.proposing import Proposal
 from azr.tasks.player import Attempt
+from azr.tasks.task import Task
+
+
+def describe(
+    group: str, attempt: Attempt, task: Task | None, reward: float | None
+) -> dict[str, Any]:
+    """One reply, as `samples/` holds it."""
+    role, kind, *_ = group.split("/")
+    parts = ("program", "inputs", "outputs", "message")
+    return {
+        "role": role,
+        "kind": kind,
+        "group": group,
+        "reward": reward,
+        "reply": attempt.reply.text,
+        "tokens": len(attempt.reply.tokens),
+        "task": task and {part: getattr(task, part) for part in parts},
+    } | attempt.verdict.to_dict()
 
 
 def measure(
@@ -18,8 +36,6 @@ def measure(
     buffers: Sequence[Buffer],
 ) -> Metrics:
     metrics: Metrics = {
-        "sampler/generated_tokens": sum(s["tokens"] for s in samples)
-        + sum(len(a.reply.tokens) for a in estimates),
         "sandbox/faults": sum(s["verdict"] == "error" for s in samples)
         + sum(a.verdict.verdict == "error" for a in estimates),
     }
@@ -41,6 +57,11 @@ def measure(
         metrics[f"propose/{kind}/new"] = len(new)
         metrics[f"buffer/{kind}/tasks"] = len(buffer)
         metrics[f"buffer/{kind}/shapes"] = buffer.distinct_shapes
+        measured = [s["intrinsic"] for s in samples if s["kind"] == kind and s.get("intrinsic")]
+        for term in measured[0] if measured else ():
+            metrics[f"propose/{kind}/{term}"] = fmean(raw[term] for raw in measured)
+        if composites := sum(task.own_part is not None for task in new):
+            metrics[f"propose/{kind}/composite"] = composites
         if not buffer.kind.writes_programs:
             metrics[f"propose/{kind}/constant"] = sum(task.is_constant for task in new)
     causes = Counter(p.refusal or p.attempt.verdict.cause for p in proposals if not p.is_new)

@@ -10,8 +10,12 @@ from azr.config.schema import Config
 from azr.episode import Sampler, derive_seed
 from azr.errors import UserError
 from azr.selfplay.buffer import Buffer
+from azr.selfplay.choosing import count_parts, draw, settled
+from azr.tasks.kind import TaskKind
 from azr.tasks.player import Attempt, Player, check_for_outage
+from azr.tasks.question import Question
 from azr.tasks.task import Task
+from azr.tasks.triple import ProgramKind
 
 TOO_LONG = "too_long"
 _REDRAWS = 3  # of each number of examples, before a prompt makes do with fewer
@@ -25,10 +29,18 @@ class Proposal:
     attempt: Attempt
     task: Task | None  # if valid
     refusal: str | None  # why a valid one was not stored
+    examples: Sequence[Task]
 
     @property
     def is_new(self) -> bool:
         return self.task is not None and self.refusal is None
+
+    def unstore_unless_wanted(self, solve_rate: float | None, keep: str) -> None:
+        """A task is stored at once, so that repeats within a step are seen, and judged later."""
+        unwanted = {"all": (), "not_always_solved": (1,), "sometimes_solved": (0, 1)}[keep]
+        if self.task and self.is_new and solve_rate in unwanted:
+            self.buffer.remove(self.task)
+            self.refusal = "always_solved" if solve_rate else "never_solved"
 
 
 class Proposer:
@@ -39,56 +51,65 @@ class Proposer:
         self.barren_waves = 0  # in a row, with no valid proposal
 
     async def propose(
-        self, sampler: Sampler, buffers: Sequence[Buffer], step: int
+        self, sampler: Sampler, buffers: Sequence[Buffer], step: int, wave: str
     ) -> list[Proposal]:
         """Proposals for these buffers. They are stored in a fixed order, whichever came first."""
-        groups = {
-            f"propose/{buffer.kind.name}/{step}/{number}": buffer
-            for buffer in buffers
-            for number in range(self._config.selfplay.proposer.prompts)
-        }
-        requests = []
-        for group, buffer in groups.items():
-            seed = derive_seed(self._config.run.seed, group)
-            requests.append((buffer.kind, self._examples(buffer, Random(seed)), seed))
-        results = await asyncio.gather(
-            *(self._player.propose(sampler, *request) for request in requests)
-        )
+        prompts, asking = [], []
+        for buffer in buffers:
+            pool = self._pool(buffer, step)
+            for number in range(self._config.selfplay.proposer.prompts):
+                group = f"propose/{buffer.kind.name}/{wave}/{number}"
+                seed = derive_seed(self._config.run.seed, group)
+                examples, question = self._question(buffer.kind, pool, step, Random(seed))
+                prompts.append((buffer, group, examples))
+                asking.append((buffer.kind, question, seed))
+        results = await asyncio.gather(*(self._player.propose(sampler, *one) for one in asking))
         check_for_outage([attempt for attempts in results for attempt in attempts])
         proposals = [
-            self._store(groups[group], group, attempt, step)
-            for group, attempts in zip(groups, results, strict=True)
+            Proposal(buffer, group, attempt, *self._store(buffer, attempt, step), examples)
+            for (buffer, group, examples), attempts in zip(prompts, results, strict=True)
             for attempt in attempts
         ]
         self.barren_waves = 0 if any(p.task for p in proposals) else self.barren_waves + 1
         return proposals
 
-    def _store(self, buffer: Buffer, group: str, attempt: Attempt, step: int) -> Proposal:
+    def _store(self, buffer: Buffer, attempt: Attempt, step: int) -> tuple[Task | None, str | None]:
         if attempt.task is None:
-            return Proposal(buffer, group, attempt, None, None)
+            return None, None
         task = replace(attempt.task, step=step)
         fits = self._player.fits(buffer.kind.ask_solver(task))
         refusal = buffer.refusal(task) if fits else TOO_LONG
         if refusal is None:
             buffer.add(task)
-        return Proposal(buffer, group, attempt, task, refusal)
+        return task, refusal
 
-    def _examples(self, buffer: Buffer, random: Random) -> list[Task]:
-        if buffer.kind.writes_programs:
-            pool = list(buffer)
-            most = min(self._config.selfplay.proposer.examples, len(pool))
+    def _pool(self, buffer: Buffer, step: int) -> list[Task]:
+        lenders = [other for other in self._buffers if other.kind.lends_programs]
+        sources = [buffer] if buffer.kind.writes_programs or not lenders else lenders
+        return [task for b in sources for task in settled(b, max(1, step), self._config.selfplay)]
+
+    def _question(
+        self, kind: TaskKind, pool: list[Task], step: int, random: Random
+    ) -> tuple[list[Task], Question[Task]]:
+        """A prompt that is too long is drawn again, and in the end with fewer examples."""
+        rules = self._config.selfplay
+        counts = [1] * _PROGRAM_DRAWS
+        if kind.writes_programs:
+            most = min(rules.proposer.examples, len(pool))
             counts = [count for count in range(most, -1, -1) for _ in range(_REDRAWS)]
-        else:
-            pool = [task for other in self._buffers if other.kind.writes_programs for task in other]
-            pool = pool or list(buffer)
-            counts = [1] * _PROGRAM_DRAWS
         for count in counts:
-            examples = random.sample(pool, count)
-            if self._player.fits(buffer.kind.ask_proposer(examples)):
-                return examples
+            examples = draw(pool, count, rules.proposer.choice, random)
+            if isinstance(kind, ProgramKind) and (
+                wanted := count_parts(rules.composite, step, random)
+            ):
+                simple = [task for task in pool if not task.own_part]
+                question = kind.ask_composer(examples, draw(simple, wanted, "uniform", random))
+            else:
+                question = kind.ask_proposer(examples)
+            if self._player.fits(question):
+                return examples, question
         raise UserError(
-            f"No {buffer.kind.name} proposer prompt fits in {self._player.max_prompt_tokens} "
-            "tokens. "
+            f"No {kind.name} proposer prompt fits in {self._player.max_prompt_tokens} tokens. "
             "Raise prompt.max_tokens, or use prompt.style=plain or a model with a longer context."
         )
 

@@ -1,23 +1,51 @@
 """One number for each reply. None leaves a reply out, because the fault was ours."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from azr.config.schema import RewardConfig
+from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED
+from azr.selfplay.intrinsic import Intrinsic
+from azr.selfplay.proposing import Proposal
 from azr.tasks.player import Attempt
+
+_REPEATS = (DUPLICATE, REPEATED_SHAPE)
 
 
 def solver_reward(attempt: Attempt, config: RewardConfig) -> float | None:
-    rewards = {"correct": 1.0, "wrong": config.wrong, "invalid": config.malformed}
-    return rewards.get(attempt.verdict.verdict)
+    if attempt.credit:
+        return attempt.credit
+    return {"wrong": config.wrong, "invalid": config.malformed}.get(attempt.verdict.verdict)
 
 
 def solve_rate(attempts: Sequence[Attempt]) -> float | None:
-    verdicts = [
-        attempt.verdict.verdict for attempt in attempts if attempt.verdict.verdict != "error"
-    ]
-    return verdicts.count("correct") / len(verdicts) if verdicts else None
+    credits = [attempt.credit for attempt in attempts if attempt.verdict.verdict != "error"]
+    return fmean(credits) if credits else None
 
 
-def learnability(rate: float, config: RewardConfig) -> float:
-    """Highest for a task that is solved rarely, but solved."""
-    return 1 - rate if 0 < rate < 1 else config.unlearnable
+def learnability(rate: float, shape: str) -> float:
+    """Highest for a task that is rarely solved. `inverse` also rewards one that never is."""
+    return 1 - rate if rate or shape == "inverse" else 0.0
+
+
+def needs_solve_rate(proposal: Proposal, config: RewardConfig) -> bool:
+    return proposal.is_new or (proposal.refusal in _REPEATS and config.repeat is None)
+
+
+def proposer_reward(
+    proposal: Proposal,
+    rate: float | None,
+    config: RewardConfig,
+    intrinsic: Intrinsic,
+    raw_terms: dict[str, float],
+) -> float | None:
+    if proposal.task is None:
+        return config.malformed if proposal.attempt.verdict.verdict == "invalid" else None
+    if proposal.refusal in (*_REPEATS, RESERVED) and config.repeat is not None:
+        return config.repeat
+    if not needs_solve_rate(proposal, config):  # it cannot be posed
+        return config.unlearnable
+    if rate is None:
+        return None
+    worth = learnability(rate, config.learnability)
+    return intrinsic.combine(worth, raw_terms) if worth else config.unlearnable

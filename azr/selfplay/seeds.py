@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from azr.config.schema import SelfPlayConfig
 from azr.episode import Progress
 from azr.errors import UserError
 from azr.jsonl import Line, read_lines
@@ -76,15 +77,16 @@ def rerun(seeds: Sequence[Seed], kinds: Sequence[TaskKind], verifier: Verifier) 
 
 def fill_buffers(
     buffers: Sequence[Buffer],
-    sources: Iterable[str],
+    config: SelfPlayConfig,
     player: Player,
-    verifier: Verifier,
     progress: Progress,
 ) -> None:
     by_kind = {buffer.kind.name: buffer for buffer in buffers}
-    for path in seed_files(sources):
-        seeds = [seed for seed in read_sound_seeds(path) if by_kind.keys() & seed.kinds]
-        rerun(seeds, [buffer.kind for buffer in buffers], verifier)
+    wanted = {name for buffer in buffers for name in (buffer.kind.name, buffer.kind.builds_on)}
+    for path in seed_files(config.seeds):
+        seeds = [seed for seed in read_sound_seeds(path) if wanted.intersection(seed.kinds)]
+        seeds = seeds[: config.max_seeds]
+        rerun(seeds, [buffer.kind for buffer in buffers], player.verifier)
         notes: Counter[str] = Counter()
         for seed in seeds:
             changes = {"dropped"} if seed.problem else {"repaired"} if seed.repairs else set()
@@ -102,10 +104,10 @@ def fill_buffers(
                 f"{path}: of {len(seeds)} rows, {counts}. `azr check` explains repairs and drops."
             )
     for kind, buffer in by_kind.items():
-        if not buffer:
+        if not (buffer or config.model_seeds):
             raise UserError(
                 f"selfplay.seeds holds no usable {kind} task. "
-                "Add a file of them, raise prompt.max_tokens "
+                "Add a file of them, set selfplay.model_seeds, raise prompt.max_tokens "
                 f"if they are too long, or leave {kind} out of selfplay.kinds."
             )
 
@@ -118,15 +120,13 @@ def _read(line: Line) -> Seed:
     except ValueError as error:
         return Seed(line.number, problem=str(error))
     # A row that names no kind serves every kind with its layout.
-    fitting = [
-        name for name, kind in KINDS.items() if kind.writes_programs == (task.message is None)
-    ]
+    fitting = [name for name, kind in KINDS.items() if kind.fits_seed(task)]
+    fitting = ["code_e"] if "code_e" in fitting else fitting
     named = line.fields.get("kind")
-    if named is not None and named not in fitting:
-        return Seed(
-            line.number,
-            problem=f"its fields are those of {' or '.join(fitting)}, not {named!r:.40}",
-        )
+    misnamed = named in list(KINDS) and KINDS[named].writes_programs != (task.message is None)
+    if misnamed or not isinstance(named, str | None):
+        problem = f"its fields are those of {' or '.join(fitting)}, not {named!r:.40}"
+        return Seed(line.number, problem=problem)
     return Seed(line.number, _with_listed_imports(task, line.fields), [named] if named else fitting)
 
 
@@ -150,10 +150,11 @@ def _with_listed_imports(task: Task, row: Mapping[str, Any]) -> Task:
 def _rerun(seed: Seed, kinds: Sequence[TaskKind], verifier: Verifier) -> None:
     if (written := seed.written) is None:
         return
+    seed.problem = f"there is no kind {seed.kinds[0]!r:.40}"
     draft = replace(written, inputs=distinct_inputs(written.inputs), outputs=())
     for kind in kinds:
         try:
-            if kind.name in seed.kinds:
+            if kind.name in seed.kinds or kind.builds_on in seed.kinds:
                 seed.tasks[kind.name] = kind.verify(draft, verifier)
         except RejectedError as rejection:
             if rejection.verdict.verdict == "error":
@@ -172,6 +173,8 @@ def _repairs(written: Task, draft: Task, verified: Task) -> list[str]:
         repairs.append("an input that used the program was replaced by its value")
     stored = dict(zip(written.inputs, written.outputs, strict=False))
     for given, output in zip(draft.inputs, verified.outputs, strict=True):
+        if stored.get(given) == output:
+            continue
         try:
             if not same(read_value(stored.get(given, "")), read_value(output)):
                 repairs.append("a stored output was not what the program returns")

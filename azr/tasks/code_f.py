@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.question import (
@@ -17,6 +18,7 @@ from azr.tasks.question import (
 )
 from azr.tasks.source import ingredients_hint, top_level_names
 from azr.tasks.task import RejectedError, Task
+from azr_sandbox import Verdict
 from azr_sandbox.answers import PYTHON_LABELS, fenced
 from azr_sandbox.literals import read_arguments
 from azr_sandbox.rows import Verifier
@@ -59,12 +61,13 @@ _CALL = "print(f"
 
 
 class FunctionInduction(TaskKind):
-    name = "code_f"
-    writes_programs = False
+    name = builds_on = "code_f"
+    writes_programs = lends_programs = False
+    surprises = (("input_diversity", "inputs"), ("output_diversity", "outputs"))
 
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
         (source,) = examples
-        program, known, count = source.program, source.inputs[0], self.config.inputs
+        program, known, count = source.program, source.inputs[0], self.config.proposer.inputs
         instruction = _PROPOSER_INSTRUCTION.format(
             program=fence("python", program), count=count, known=fence("input", known)
         )
@@ -75,10 +78,10 @@ class FunctionInduction(TaskKind):
         )
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
-        chosen = distinct_inputs(inputs)[: self.config.inputs]
-        if len(chosen) < self.config.inputs:
+        chosen = distinct_inputs(inputs)[: self.config.proposer.inputs]
+        if len(chosen) < self.config.proposer.inputs:
             raise RejectedError.invalid(
-                "repeated_input", f"{self.config.inputs} different inputs are needed"
+                "repeated_input", f"{self.config.proposer.inputs} different inputs are needed"
             )
         return Task(program, chosen, message=ingredients_hint(program))
 
@@ -114,13 +117,28 @@ class FunctionInduction(TaskKind):
             ),
         )
 
+    def judge(self, task: Task, answer: str, verifier: Verifier) -> tuple[Verdict, float]:
+        """Partial credit comes from the hidden pairs alone, since the others can be copied."""
+        verdict, credit = super().judge(task, answer, verifier)
+        scoring = self.config.rewards.code_f
+        if scoring == "binary" or verdict.verdict != "wrong":
+            return verdict, credit
+        hidden = [
+            self.grade(replace(task, inputs=(given,), outputs=(output,)), answer, verifier)
+            for given, output in task.pairs[len(task.inputs) // 2 :]
+        ]
+        if fault := next((one for one in hidden if one.verdict == "error"), None):
+            return fault, 0.0
+        share = fmean(one.verdict == "correct" for one in hidden)
+        return verdict, share if scoring == "accuracy" else float(share > 0)
+
     def _read_fences(self, program: str, answer: str) -> Task:
         inputs, messages = fenced(answer, "input"), fenced(answer, "message")
-        if len(inputs) < self.config.inputs or not messages:
+        if len(inputs) < self.config.proposer.inputs or not messages:
             raise malformed(
-                f"the answer needs {self.config.inputs} input blocks and a message block"
+                f"the answer needs {self.config.proposer.inputs} input blocks and a message block"
             )
-        return Task(program, tuple(inputs[-self.config.inputs :]), message=messages[0])
+        return Task(program, tuple(inputs[-self.config.proposer.inputs :]), message=messages[0])
 
     def _read_calls(self, source: Task, continuation: str) -> Task:
         """The known input counts as the first. A small model writes no hint, so we derive one."""

@@ -8,7 +8,7 @@ from azr.tasks.question import (
     leading_arguments,
 )
 from azr.tasks.task import Task
-from azr.tasks.triple import TripleKind
+from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
 
 _INSTRUCTION = """\
@@ -38,8 +38,9 @@ assert [2, 3] == f([1, 2, 3])
 """
 
 
-class InputPrediction(TripleKind):
-    name = "code_i"
+class InputPrediction(ProgramKind):
+    name = builds_on = "code_i"
+    surprises = (("diversity", "inputs"),)
     challenge = (
         "The solver will see the program and its output, and must find an input that gives it."
     )

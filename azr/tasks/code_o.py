@@ -4,7 +4,7 @@ import ast
 
 from azr.tasks.question import Completion, Instruction, Question, fence
 from azr.tasks.task import Task
-from azr.tasks.triple import TripleKind
+from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
 from azr_sandbox.syntax import ParseError, parse_program
 
@@ -22,8 +22,9 @@ strings in quotes and several values as a tuple. For the string ababab that woul
 ```"""
 
 
-class OutputPrediction(TripleKind):
-    name = "code_o"
+class OutputPrediction(ProgramKind):
+    name = builds_on = "code_o"
+    surprises = (("diversity", "outputs"),)
     challenge = "The solver will see the program and the input, and must predict the output."
     heading = "Guess the output"
 

@@ -1,7 +1,9 @@
 """The one place where a prompt becomes token ids."""
 
 import json
+import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import TemplateError
@@ -33,11 +35,17 @@ class Encoder:
     @property
     def is_chat_model(self) -> bool:
         """Base models often carry a chat template too, but their end token does not end a turn."""
+        return self._turn_end is not None
+
+    @cached_property
+    def _turn_end(self) -> int | None:
         if not self.has_chat_template:
-            return False
+            return None
         turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _SLOT}]
         closing = self._render(turns, add_generation_prompt=False).rpartition(_SLOT)[2]
-        return bool(self._end_tokens.intersection(self._with_control_tokens(closing)[:3]))
+        return next(
+            (t for t in self._with_control_tokens(closing)[:3] if t in self._end_tokens), None
+        )
 
     def text(self, text: str) -> Tokens:
         """Think tags are spelled out too: in base models their own tokens are untrained."""
@@ -59,6 +67,15 @@ class Encoder:
         else:
             ids = self._with_control_tokens(before + user + after)
         return self._with_one_bos(ids)
+
+    def reply(self, text: str, chat: bool) -> Tokens:
+        """A demonstration, with the token that ends it. A chat model keeps its own think tags."""
+        ids = []
+        for part in re.split("(</think>)", text) if chat else [text]:
+            own_token = chat and part in _THINK_TAGS
+            ids += self._with_control_tokens(part) if own_token else self._as_text(part)
+        ends = (self._turn_end if chat else None, self._tokenizer.eos_token_id, *self._end_tokens)
+        return (*ids, *[end for end in ends if end is not None][:1])
 
     def _frame(self, system: str | None, earlier: Sequence[dict[str, str]]) -> str:
         if system is None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from azr.config.schema import ProposerConfig
+from azr.config.schema import SelfPlayConfig
 from azr.tasks.question import Question
 from azr.tasks.task import RejectedError, Task
 from azr_sandbox import Verdict
@@ -19,11 +19,21 @@ numbers, strings, lists, tuples, sets or dicts.
 
 class TaskKind(ABC):
     name: ClassVar[str]
-    # Whether its proposer writes a program. If not, it builds on one from the other buffers.
+    # The kind of ours whose seeds it takes and by whose rule it is graded. Subclasses inherit it.
+    builds_on: ClassVar[str]
+    # Whether its proposer writes a program. If not, it is lent one from the other buffers.
     writes_programs: ClassVar[bool] = True
+    lends_programs: ClassVar[bool] = True
+    # The diversity terms that apply, each with the pool of answers that it counts in.
+    surprises: ClassVar[tuple[tuple[str, str], ...]] = ()
 
-    def __init__(self, config: ProposerConfig) -> None:
+    def __init__(self, config: SelfPlayConfig) -> None:
         self.config = config
+
+    @classmethod
+    def fits_seed(cls, task: Task) -> bool:
+        """Whether a seed row that names no kind is meant for this one."""
+        return cls.writes_programs == (task.message is None)
 
     @abstractmethod
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
@@ -42,7 +52,12 @@ class TaskKind(ABC):
         """The reply is read as the answer that `grade` takes."""
 
     def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
-        return verifier.grade(Row(self.name, task.program, task.inputs, task.outputs, answer))
+        return verifier.grade(Row(self.builds_on, task.program, task.inputs, task.outputs, answer))
+
+    def judge(self, task: Task, answer: str, verifier: Verifier) -> tuple[Verdict, float]:
+        """The verdict, and the credit from 0 to 1 that the answer earns in training."""
+        verdict = self.grade(task, answer, verifier)
+        return verdict, float(verdict.verdict == "correct")
 
 
 def run_valid(program: str, given: str, verifier: Verifier) -> tuple[str, str | None]:

@@ -28,6 +28,10 @@ class Attempt:
     reply: Reply
     verdict: Verdict
     task: Task | None = None  # of a valid proposal
+    credit: float = 0.0  # of an answer, from 0 to 1
+
+
+Judgement = tuple[Verdict, Task | None, float]
 
 
 def check_for_outage(wave: Sequence[Attempt]) -> None:
@@ -42,28 +46,28 @@ class Player:
         self._config = config
         self._prompter = prompter
         self._style = prompter.style
-        self._verifier = verifier
+        self.verifier = verifier
         self.max_prompt_tokens = prompter.longest_prompt(config.prompt.max_tokens)
 
     def fits(self, question: Question[T]) -> bool:
         return len(self._style.encode(question)) <= self.max_prompt_tokens
 
     async def propose(
-        self, sampler: Sampler, kind: TaskKind, examples: Sequence[Task], seed: int
+        self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
     ) -> list[Attempt]:
-        def judge(draft: Task) -> tuple[Verdict, Task | None]:
-            return Verdict("valid", "runs"), kind.verify(draft, self._verifier)
+        def judge(draft: Task) -> Judgement:
+            return Verdict("valid", "runs"), kind.verify(draft, self.verifier), 0.0
 
         proposer = self._config.selfplay.proposer
-        question = kind.ask_proposer(examples)
         request = self._request(question, proposer.samples, proposer.max_tokens, seed)
         return await self._play(sampler, question, request, judge)
 
     async def solve(
         self, sampler: Sampler, kind: TaskKind, task: Task, samples: int, seed: int
     ) -> list[Attempt]:
-        def judge(answer: str) -> tuple[Verdict, Task | None]:
-            return kind.grade(task, answer, self._verifier), None
+        def judge(answer: str) -> Judgement:
+            verdict, credit = kind.judge(task, answer, self.verifier)
+            return verdict, None, credit
 
         question = kind.ask_solver(task)
         request = self._request(question, samples, self._config.selfplay.solver.max_tokens, seed)
@@ -80,17 +84,19 @@ class Player:
         sampler: Sampler,
         question: Question[T],
         request: Request,
-        judge: Callable[[T], tuple[Verdict, Task | None]],
+        judge: Callable[[T], Judgement],
     ) -> list[Attempt]:
-        def read_and_judge(text: str, truncated: bool) -> tuple[Verdict, Task | None]:
+        def read_and_judge(text: str, truncated: bool) -> Judgement:
             if truncated:
-                return Verdict(
-                    "invalid", "the reply was cut off at the token limit", "cut_off"
-                ), None
+                return (
+                    Verdict("invalid", "the reply was cut off at the token limit", "cut_off"),
+                    None,
+                    0.0,
+                )
             try:
                 return judge(self._style.read(question, text))
             except RejectedError as rejection:
-                return rejection.verdict, None
+                return rejection.verdict, None, 0.0
 
         replies = await sampler.submit(request)
         distinct = list(dict.fromkeys((reply.text, reply.truncated) for reply in replies))

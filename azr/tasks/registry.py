@@ -1,24 +1,38 @@
 """The task kinds, by name."""
 
-from collections.abc import Iterable
+import re
 
 from azr.config.checks import nearest
-from azr.config.schema import ProposerConfig
+from azr.config.schema import SelfPlayConfig
 from azr.errors import UserError
+from azr.plugins import is_import_path, load_plugin
+from azr.tasks.code_e import ErrorPrediction
 from azr.tasks.code_f import FunctionInduction
 from azr.tasks.code_i import InputPrediction
 from azr.tasks.code_o import OutputPrediction
 from azr.tasks.kind import TaskKind
 
 KINDS: dict[str, type[TaskKind]] = {
-    kind.name: kind for kind in (InputPrediction, OutputPrediction, FunctionInduction)
+    kind.name: kind
+    for kind in (InputPrediction, OutputPrediction, ErrorPrediction, FunctionInduction)
 }
 
 
-def make_kinds(names: Iterable[str], config: ProposerConfig) -> list[TaskKind]:
-    kinds = []
-    for name in names:
-        if name not in KINDS:
-            raise UserError(f"selfplay.kinds: there is no kind {name!r}. {nearest(name, KINDS)}")
-        kinds.append(KINDS[name](config))
+def make_kinds(config: SelfPlayConfig) -> list[TaskKind]:
+    kinds = [_find(name)(config) for name in config.kinds]
+    if len({kind.name for kind in kinds}) < len(kinds):
+        raise UserError("selfplay.kinds: two kinds have one name. Give each class its own `name`.")
     return kinds
+
+
+def _find(name: str) -> type[TaskKind]:
+    if name in KINDS:
+        return KINDS[name]
+    if not is_import_path(name):
+        raise UserError(f"selfplay.kinds: there is no kind {name!r}. {nearest(name, KINDS)}")
+    kind: type[TaskKind] = load_plugin(name, "selfplay.kinds", TaskKind)
+    named = re.fullmatch(r"\w+", getattr(kind, "name", "")) and hasattr(kind, "builds_on")
+    if not named or kind.__abstractmethods__:
+        missing = ", ".join(sorted(kind.__abstractmethods__)) or "a one-word name, and builds_on"
+        raise UserError(f"selfplay.kinds: {name} must define {missing}.")
+    return kind

@@ -46,6 +46,11 @@ class Style(ABC):
         """The reply as a text that can be judged without its prompt."""
         return reply
 
+    def encode_reply(self, solution: str) -> Tokens:
+        """A worked answer, as the model should have written it."""
+        joined = self._chat or solution[:1].isspace()
+        return self.encoder.reply(solution if joined else f" {solution}", self._chat)
+
     def _framed(self, task: str, frame: str = _TASK) -> str:
         return (self._template or frame).replace(_TASK, task)
 
@@ -91,6 +96,15 @@ class ThinkStyle(Style):
         if (answer := answer_block(reply)) is None:
             raise malformed("the reply is not a think block followed by an answer block")
         return question.think.read(answer)
+
+    def encode_reply(self, solution: str) -> Tokens:
+        """One without tags is reasoning up to its last line, which is its answer."""
+        solution = solution.strip().removeprefix("<think>")
+        if "</think>" not in solution:
+            reasoning, _, answer = solution.rpartition("\n")
+            reasoning, answer = ("", solution) if answer == "```" else (reasoning, answer)
+            solution = f"{reasoning}</think> <answer>{answer}</answer>"
+        return super().encode_reply(solution)
 
 
 class DirectStyle(Style):

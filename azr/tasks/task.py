@@ -34,6 +34,7 @@ class Task:
     outputs: tuple[str, ...] = ()
     message: str | None = None  # the hint of a task with several pairs
     step: int = 0  # at which it was proposed
+    own_part: str | None = None  # of a composite: the program without the parts that it builds on
 
     @cached_property
     def shape(self) -> str:
@@ -54,6 +55,8 @@ class Task:
         pairs: dict[str, Any] = {"input": self.inputs[0], "output": self.outputs[0]}
         if self.message is not None:
             pairs = {"inputs": self.inputs, "outputs": self.outputs, "message": self.message}
+        if self.own_part:
+            pairs["original_snippet"] = self.own_part
         return row | pairs | {"imports": self._imports}
 
     @classmethod
@@ -64,7 +67,9 @@ class Task:
         program, step = _text(row, "snippet"), row.get("step")
         step = step if isinstance(step, int) else 0
         if row.get("inputs") is None:
-            return cls(program, (_text(row, "input"),), (_text(row, "output", ""),), None, step)
+            own_part = _text(row, "original_snippet", program)
+            pair = (_text(row, "input"),), (_text(row, "output", ""),)
+            return cls(program, *pair, None, step, own_part if own_part != program else None)
         inputs, outputs = _texts(row, "inputs"), _texts(row, "outputs")
         return cls(program, inputs, outputs, _text(row, "message", ""), step)
 

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from tokenize import TokenError
 from typing import ClassVar
 
+from azr.tasks import tidying
+from azr.tasks.composite import composed, part_names, parts_source
 from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.question import (
     Completion,
@@ -40,30 +44,60 @@ def f(word, times):
 'ab', 3
 ```{examples}"""
 
+_COMPOSITE = """
+
+This time, build on the functions below. Your `f` must call {names}, with values made from its own \
+parameters and variables. They will be put in front of your program, so do not write them again.
+
+{parts}"""
+
 _CALL = "\nprint(f"
+_REMOVALS = {
+    "comments": tidying.without_comments,
+    "top_level": tidying.without_top_level_statements,
+    "prints": tidying.without_prints,
+}
 
 
-class TripleKind(TaskKind):
+class ProgramKind(TaskKind):
     challenge: ClassVar[str]  # tells the proposer what the solver will have to find
     heading: ClassVar[str]  # the same in a comment, so that the plain style can tell kinds apart
     needs_literal_input: ClassVar[bool] = False
 
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
+        return self.ask_composer(examples, ())
+
+    def ask_composer(self, examples: Sequence[Task], parts: Sequence[Task]) -> Question[Task]:
+        """With `parts`, the new program must build on them."""
         shown = "".join(
             f"\n\nEarlier puzzle {number}:\n{fence('python', task.program)}\n"
             f"{fence('input', task.inputs[0])}\n{fence('output', task.outputs[0])}"
             for number, task in enumerate(examples, 1)
         )
-        instruction = _INSTRUCTION.format(
-            challenge=self.challenge, rules=self._rules(), examples=shown
-        )
         script = "".join(
             f"{t.program}\n{_CALL}({t.inputs[0]}))  # {t.outputs[0]}\n\n" for t in examples
         )
+        opening = "def f"
+        if parts:
+            names = " and ".join(part_names(parts))
+            calls = "\n".join(
+                f"# {name}({part.inputs[0]}) gives {part.outputs[0]}".replace("\n", " ")
+                for name, part in zip(part_names(parts), parts, strict=True)
+            )
+            source = f"{parts_source(parts)}\n\n{calls}"
+            shown += _COMPOSITE.format(names=names, parts=fence("python", source))
+            opening = f"{source}\n# f is built from {names}, and calls {names}\ndef f"
+        instruction = _INSTRUCTION.format(
+            challenge=self.challenge, rules="\n".join(self.rules()), examples=shown
+        )
         return Question(
-            Instruction(instruction, self._read_fences),
+            Instruction(instruction, partial(self._read_fences, parts)),
             # The comment would hold the output, which is for the sandbox to find.
-            Completion(f"# {self.heading}\n\n{script}def f", (")  #", "\ndef "), self._read_script),
+            Completion(
+                f"# {self.heading}\n\n{script}{opening}",
+                (")  #", "\ndef "),
+                partial(self._read_script, parts),
+            ),
         )
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
@@ -75,36 +109,46 @@ class TripleKind(TaskKind):
             raise RejectedError.invalid("input", "no literal input could stand for the task's own")
         return replace(draft, outputs=(output,))
 
-    def _rules(self) -> str:
-        rules = [PROGRAM_RULES]
-        if self.config.single_function:
-            rules.append("- It defines no function other than `f`.")
-        if self.config.banned_imports:
-            rules.append(f"- It imports none of these: {', '.join(self.config.banned_imports)}.")
-        return "\n".join(rules)
+    def rules(self) -> list[str]:
+        proposer = self.config.proposer
+        banned = ", ".join(proposer.banned_imports)
+        optional = {
+            "- It defines no function other than `f`.": proposer.single_function,
+            f"- It imports none of these: {banned}.": banned,
+            "- It has no variables outside its functions.": "top_level" in proposer.remove,
+            "- It does not hold its input, or a call that tries it out.": proposer.own_tests
+            != "allow",
+        }
+        return [PROGRAM_RULES, *(rule for rule, applies in optional.items() if applies)]
 
-    def _read_fences(self, answer: str) -> Task:
+    def _read_fences(self, parts: Sequence[Task], answer: str) -> Task:
         programs, inputs = fenced(answer, *PYTHON_LABELS), fenced(answer, "input")
         if not (programs and inputs):
             raise malformed("the answer needs a python block and an input block")
-        return self._checked(programs[0], inputs[0])
+        return self._checked(programs[0], inputs[0], parts)
 
-    def _read_script(self, continuation: str) -> Task:
+    def _read_script(self, parts: Sequence[Task], continuation: str) -> Task:
         body, called, call = continuation.partition(_CALL)
         if not called:
             raise malformed("the reply never prints a call of f")
-        return self._checked(f"def f{body}".rstrip(), leading_arguments(call))
+        return self._checked(f"def f{body}".rstrip(), leading_arguments(call), parts)
 
-    def _checked(self, program: str, given: str) -> Task:
+    def _checked(self, program: str, given: str, parts: Sequence[Task]) -> Task:
         """Apply the recipe's own rules. They bind proposals, but not seeds or the verifier."""
+        proposer = self.config.proposer
         try:
-            program = with_entry_named_f(program)
+            program = with_entry_named_f(program, proposer.entry)
+            if proposer.own_tests == "reject" and tidying.holds_its_own_test(program):
+                raise RejectedError.invalid("own_test", "the program holds a test of itself")
+            for name, remove in _REMOVALS.items():
+                program = remove(program) if name in proposer.remove else program
             modules = imported_modules(parse_program(program))
-        except ParseError as error:
+        except (ParseError, SyntaxError, TokenError) as error:
             raise RejectedError.invalid("syntax", f"the program does not parse: {error}") from None
-        if self.config.single_function and count_functions(program) > 1:
+        if proposer.single_function and count_functions(program) > 1:
             raise RejectedError.invalid("several_functions", "the program has more than one def")
         for module in modules:
-            if any(f"{module}.".startswith(f"{name}.") for name in self.config.banned_imports):
+            if any(f"{module}.".startswith(f"{name}.") for name in proposer.banned_imports):
                 raise RejectedError.invalid("forbidden", f"the recipe bans importing {module}")
-        return Task(program, (given,))
+        draft = Task(program, (given,))
+        return composed(draft, parts) if parts else draft

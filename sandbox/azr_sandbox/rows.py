@@ -7,7 +7,8 @@ from typing import Any, Literal, Protocol, Self
 from azr_sandbox.execution import Limits
 from azr_sandbox.scripts import Script, ScriptResult
 
-KINDS = ("run", "code_i", "code_o", "code_e", "code_f")
+_RUNS = ("run", "run_e")  # the second labels a task with its exception, or NoError
+KINDS = (*_RUNS, "code_i", "code_o", "code_e", "code_f")
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class Row:
             "answer": answer is not None,
         }
         needed = (
-            ["program", "input"] if kind == "run" or not outputs else _NEEDED_BESIDE_OUTPUT[kind]
+            ["program", "input"] if kind in _RUNS or not outputs else _NEEDED_BESIDE_OUTPUT[kind]
         )
-        for name in needed if kind == "run" else [*needed, "answer"]:
+        for name in needed if kind in _RUNS else [*needed, "answer"]:
             if not present[name]:
                 raise ValueError(f"a {kind} row needs '{name}'")
         if inputs and outputs and len(inputs) != len(outputs):

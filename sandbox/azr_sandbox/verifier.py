@@ -5,6 +5,7 @@ compared here, as plain data.
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -37,6 +38,7 @@ class Rules:
     def judge(self, row: Row) -> Verdict:
         rule = {
             "run": self._validate,
+            "run_e": self._label_error,
             "code_i": self._grade_input,
             "code_o": self._grade_output,
             "code_e": self._grade_error,
@@ -54,18 +56,34 @@ class Rules:
         first = self._run([program], given, self._task_limits)
         if isinstance(first, Failed):
             return Verdict("invalid", first.reason, first.cause)
-        hashing_matters = may_depend_on_hashing(parse_program(program), parse_argument_list(given))
-        call = Call((program,), given, are_literal_arguments(given))
-        for hash_seed in range(1, HASH_SEEDS if hashing_matters else 2):
-            again = execute(self._pool, call, self._task_limits, hash_seed)
+        for again in self._reruns(program, given):
             if isinstance(again, Failed) and again.cause == "timeout":
                 return Verdict("invalid", again.reason, again.cause)
             if not _returns(again, first.value):
                 return Verdict("invalid", "the result differs between runs", "nondeterministic")
-        literal_input = given if call.literal else self._literal_stand_in(program, first)
+        literal_input = (
+            given if are_literal_arguments(given) else self._literal_stand_in(program, first)
+        )
         return Verdict(
             "valid", "runs, and gives the same result each time", None, first.text, literal_input
         )
+
+    def _label_error(self, row: Row) -> Verdict:
+        program, given = row.program, row.inputs[0]
+        first = self._run([program], given, self._task_limits)
+        if isinstance(first, Failed) and not first.exception:
+            return Verdict("invalid", first.reason, first.cause)
+        if not _error_label(first).isidentifier():
+            return Verdict("invalid", "the exception's class has no plain name", "not_plain")
+        if any(_error_label(r) != _error_label(first) for r in self._reruns(program, given)):
+            return Verdict("invalid", "the outcome differs between runs", "nondeterministic")
+        return Verdict("valid", "ends in the same way each time", None, _error_label(first))
+
+    def _reruns(self, program: str, given: str) -> Iterator[Returned | Failed]:
+        hashing_matters = may_depend_on_hashing(parse_program(program), parse_argument_list(given))
+        call = Call((program,), given, are_literal_arguments(given))
+        for hash_seed in range(1, HASH_SEEDS if hashing_matters else 2):
+            yield execute(self._pool, call, self._task_limits, hash_seed)
 
     def _literal_stand_in(self, program: str, result: Returned) -> str | None:
         """A literal loses aliasing and subclasses, so see that it gives the same result."""
@@ -114,14 +132,10 @@ class Rules:
     def _grade_error(self, row: Row) -> Verdict:
         if row.outputs:
             expected = row.outputs[0]
-        elif isinstance(
-            result := self._run([row.program], row.inputs[0], self._task_limits), Returned
-        ):
-            expected = "NoError"
-        elif result.exception:
-            expected = result.exception
+        elif (labelled := self._label_error(row)).output:
+            expected = labelled.output
         else:
-            raise _UnlabelledError(result.reason)
+            raise _UnlabelledError(labelled.reason)
         if not _class_name(expected):
             raise _UnlabelledError("it names no exception")
         if _class_name(row.answer) == _class_name(expected):
@@ -153,6 +167,10 @@ class Rules:
         return execute(
             self._pool, Call(tuple(sources), given, are_literal_arguments(given)), limits
         )
+
+
+def _error_label(result: Returned | Failed) -> str:
+    return "NoError" if isinstance(result, Returned) else result.exception or ""
 
 
 def _returns(result: Returned | Failed, expected: object) -> bool:

@@ -11,8 +11,7 @@ import yaml
 
 from azr.bundled import bundled
 from azr.cli import main
-from azr.tasks.registry import KINDS
-from tests.helpers import SMOKE_MODEL, azr, read_rows, shared, write_rows
+from tests.helpers import SMOKE_MODEL, USUAL_KINDS, azr, read_rows, shared, write_rows
 from tests.tiny import tiny_policy
 
 DOUBLE = "def f(x):\n    return x * 2"
@@ -205,7 +204,7 @@ def test_check_reads_the_reference_implementations_seeds(run, name):
 def test_seeds_are_sound_and_can_be_trained_on(run, tmp_path, source):
     arguments = ["seed", "experiment=smoke", *source, "count=6", "output=my seeds"]
     assert run(*arguments)[0] == 0
-    for kind in KINDS:
+    for kind in USUAL_KINDS:
         file = tmp_path / "my seeds" / f"{kind}.jsonl"
         assert "6 rows: 6 kept, of which 0 repaired" in run("check", file)[1]
         assert (read_rows(file)[0]["snippet"] == "def f(a):\n    return a") == (

@@ -7,10 +7,11 @@ from hydra import initialize_config_dir
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import azr
 from azr.bundled import bundled
 from azr.config.checks import options
 from azr.config.compose import compose
-from azr.config.schema import Config, SeedConfig
+from azr.config.schema import Config, EvalCommandConfig, SeedConfig
 from azr.errors import UserError
 from azr.preflight import check_files, check_names
 from scripts import write_config_docs
@@ -31,17 +32,39 @@ def test_every_shipped_config_loads(experiment, recipe):
     assert config.run.dir == f"runs/{experiment}-{recipe}"
 
 
+@pytest.mark.parametrize("group", ["ablation", "sampler"])
+def test_every_other_shipped_file_loads_and_changes_something(group):
+    configs = [compose(Config, [f"{group}={name}"]) for name in names(group)]
+    for config in configs:
+        check_names(config)
+    assert len({repr((config.selfplay, config.sampler)) for config in configs}) == len(configs)
+
+
 def test_every_option_is_read_somewhere():
-    source = "".join(
-        file.read_text() for file in (ROOT / "azr").rglob("*.py") if file.parent.name != "config"
-    )
-    group_names = {"recipe", "sampler.name"}  # set by choosing a file
-    unread = {
-        key
-        for key, field, _ in options(SeedConfig())
-        if not re.search(rf"\.{field.name}\b", source)
-    }
-    assert unread <= group_names
+    """An option counts as read where its name is an attribute, in a file that knows its section."""
+    files = [f for f in (ROOT / "azr").rglob("*.py") if f.name not in ("checks.py", "unused.py")]
+    sources = [file.read_text() for file in files if "verl" not in file.parts]
+
+    def is_read(key):
+        *sections, name = key.split(".")
+        section = sections[-1].removesuffix("s") if sections else ""
+        section = {"dataset": "(dataset|rows)", "supervised": "(supervised|rows)"}.get(
+            section, section
+        )
+        return any(re.search(rf"\.{name}\b", s) and re.search(section, s, re.I) for s in sources)
+
+    keys = {key for schema in (SeedConfig, EvalCommandConfig) for key, _, _ in options(schema())}
+    assert not is_read("learner.nothing")
+    # The first three name a file, and are used in `run.dir`.
+    assert {key for key in keys if not is_read(key)} <= {"experiment", "recipe", "ablation"}
+
+
+@pytest.mark.parametrize(
+    "override", ["dataset.path=x", "critic.lr=1", "algorithm.kl.reference=x", "sampler.vllm.a=1"]
+)
+def test_a_key_that_the_run_would_not_use_is_refused(override):
+    with pytest.raises(UserError, match="has no effect without"):
+        azr.train([override])
 
 
 @pytest.mark.parametrize(
@@ -49,7 +72,7 @@ def test_every_option_is_read_somewhere():
     [
         ("run.stpes=3", "no config key run.stpes. Did you mean run.steps?"),
         ("+run.stpes=3", "Did you mean run.steps?"),
-        ("lr=0.1", "Did you mean learner.lr?"),
+        ("lr=0.1", "Did you mean critic.lr or learner.lr?"),
         ("recipie=paper", "Did you mean recipe?"),
         ("experiment=smok", "Did you mean smoke?"),
         ("run.steps=many", "run.steps: Value 'many'"),

@@ -1,72 +1,34 @@
-from random import Random
+from dataclasses import replace
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.optim.optimizer import register_optimizer_step_pre_hook
+from transformers import AutoModelForCausalLM
 
-from azr.config.schema import AlgorithmConfig, LearnerConfig
+from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig, SamplerConfig
 from azr.episode import Episode, Request
+from azr.errors import RunError
 from azr.learner import packing, scoring
 from azr.learner.learner import Learner
-from azr.sampler.torch_sampler import TorchSampler
+from azr.model import segments
+from azr.sampler.torch_engine import TorchEngine
 from tests.helpers import sample
-from tests.tiny import ARCHITECTURES, DEVICES, chosen, plain_logprobs, tiny_policy
-
-TEMPERATURE = 0.7
-
-
-def episode(prompt, tokens, mask=None):
-    count = len(tokens)
-    return Episode(
-        tuple(prompt),
-        tuple(tokens),
-        mask or (True,) * count,
-        (0.0,) * count,
-        (0,) * count,
-        0.0,
-        "g",
-        "b",
-    )
-
-
-def uneven_batch():
-    """Groups of many sizes, with a repeated reply, one-token replies, masks and zero advantages."""
-    random = Random(0)
-
-    def tokens(count):
-        return random.choices(range(1, 800), k=count)
-
-    prompts = [tokens(length) for length in (11, 1, 23, 6)]
-    lengths = [(4, 1, 9, 9, 2), (3, 5), (7,), (1, 1)]
-    episodes = [
-        episode(p, tokens(n)) for p, group in zip(prompts, lengths, strict=True) for n in group
-    ]
-    episodes += [episodes[0], episode(prompts[1], tokens(4), (True, False, False, True))]
-    scales = [random.gauss(0, 1) * (index % 4 != 3) for index in range(len(episodes))]
-    return episodes, [
-        torch.tensor(e.loss_mask) * scale for e, scale in zip(episodes, scales, strict=True)
-    ]
-
-
-def plain_gradient(model, episodes, advantages, entropy_bonus):
-    total = 0
-    for one, advantage in zip(episodes, advantages, strict=True):
-        logprobs = plain_logprobs(model, one.prompt, one.tokens, TEMPERATURE)
-        entropy = torch.distributions.Categorical(logits=logprobs).entropy()
-        terms = -advantage.to(model.device) * chosen(logprobs, one.tokens) - entropy_bonus * entropy
-        total = total + terms[torch.tensor(one.loss_mask)].sum()
-    (total / sum(e.trained_tokens for e in episodes)).backward()
-    return gradient(model)
-
-
-def gradient(model):
-    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+from tests.learner.batches import (
+    TEMPERATURE,
+    config_for,
+    episode,
+    gradient_of_update,
+    plain_gradient,
+    teach,
+    uneven_batch,
+)
+from tests.tiny import ARCHITECTURES, DEVICES, chosen, plain_logprobs, tiny_folder, tiny_policy
 
 
 def learner_for(policy, algorithm=None, **settings):
-    return Learner(policy, LearnerConfig(**settings), algorithm or AlgorithmConfig(), TEMPERATURE)
+    return Learner(config_for(algorithm, **settings), policy)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -79,7 +41,7 @@ def test_the_shared_prompt_gradient_is_the_plain_one(
     architecture, device, checkpointing, row_tokens, entropy_bonus, monkeypatch
 ):
     monkeypatch.setattr(scoring, "_CHUNK_LOGITS", 800 * 7)
-    monkeypatch.setattr(packing, "_BLOCK_TOKENS", 12)
+    monkeypatch.setattr(segments, "_BLOCK_TOKENS", 12)
     policy, plain = tiny_policy(architecture, device, attention_dropout=0.5)
     episodes, advantages = uneven_batch()
     learner = learner_for(
@@ -87,12 +49,8 @@ def test_the_shared_prompt_gradient_is_the_plain_one(
         AlgorithmConfig(entropy_bonus=entropy_bonus),
         micro_batch_tokens=row_tokens,
         activation_checkpointing=checkpointing,
-        max_grad_norm=float("inf"),
     )
-    taken = []
-    with register_optimizer_step_pre_hook(lambda *_: taken.append(gradient(policy.model))):
-        learner.update(episodes, advantages)
-    (actual,) = taken
+    actual = gradient_of_update(learner, episodes, advantages)
     expected = plain_gradient(plain, episodes, advantages, entropy_bonus)
     assert expected.norm() > 0.1
     assert (actual - expected).norm() < 1e-5 * expected.norm()
@@ -103,7 +61,7 @@ def test_activation_checkpointing_recomputes_the_layers(checkpointing, passes):
     policy, _ = tiny_policy()
     calls = []
     policy.model.model.layers[0].self_attn.register_forward_pre_hook(lambda *_: calls.append(1))
-    learner_for(policy, activation_checkpointing=checkpointing).update(*uneven_batch())
+    teach(learner_for(policy, activation_checkpointing=checkpointing), *uneven_batch())
     assert len(calls) == passes
 
 
@@ -115,7 +73,7 @@ def test_sampler_and_learner_logprobs_agree_also_after_an_update(
 ):
     policy, _ = tiny_policy(architecture, device)
     policy.precision = precision
-    sampler, learner = TorchSampler(policy, 10_000), learner_for(policy, lr=0.01)
+    sampler, learner = TorchEngine(policy, SamplerConfig()), learner_for(policy, lr=0.01)
     requests = [Request(tuple(range(1, n)), 4, 12, n, TEMPERATURE, top_p=0.8) for n in (4, 15)]
     for version in (1, 2):
         results = zip(requests, sample(sampler, requests), strict=True)
@@ -125,9 +83,9 @@ def test_sampler_and_learner_logprobs_agree_also_after_an_update(
             for reply in replies
         ]
         advantages = [torch.ones(len(e.tokens)) for e in episodes]
-        assert learner.update(episodes, advantages)["learner/logprob_gap"] < gap
-        sampler.publish(learner.weights(), version)
-    assert learner.update(episodes, advantages)["learner/logprob_gap"] > 0.2  # now they are stale
+        assert teach(learner, episodes, advantages)["learner/logprob_gap"] < gap
+        sampler.end_update(version)
+    assert teach(learner, episodes, advantages)["learner/logprob_gap"] > 0.2  # now they are stale
     assert {parameter.dtype for parameter in policy.model.parameters()} == {torch.float32}
 
 
@@ -140,7 +98,7 @@ def test_prompts_and_equal_replies_are_computed_once_and_ties_not_at_all():
     advantages = [
         torch.full([len(e.tokens)], a) for e, a in zip(episodes, (1.0, 1.0, -1.0, 0.0), strict=True)
     ]
-    metrics = learner_for(policy, AlgorithmConfig(entropy_bonus=0)).update(episodes, advantages)
+    metrics = teach(learner_for(policy, AlgorithmConfig(entropy_bonus=0)), episodes, advantages)
     assert (metrics["learner/computed_tokens"], metrics["learner/trained_tokens"]) == (
         30 + 2 + 1,
         8,
@@ -150,42 +108,106 @@ def test_prompts_and_equal_replies_are_computed_once_and_ties_not_at_all():
 def test_the_clip_acts_from_the_second_epoch():
     def clipped_share(epochs, clip):
         learner = learner_for(tiny_policy()[0], AlgorithmConfig(epochs=epochs, clip=clip), lr=0.01)
-        return learner.update(*uneven_batch())["learner/clipped_share"]
+        return teach(learner, *uneven_batch())["learner/clipped_share"]
 
     assert clipped_share(1, 0.2) == 0
     assert clipped_share(2, 0.2) > clipped_share(2, 5.0)
 
 
-def test_a_restored_learner_takes_the_same_next_step():
+def test_a_restored_learner_takes_the_same_next_step(tmp_path):
     first, second = tiny_policy()[0], tiny_policy(initializer_range=0.1)[0]
     original, restored = learner_for(first, lr=0.01), learner_for(second, lr=0.01)
-    original.update(*uneven_batch())
-    restored.load_state_dict(original.state_dict())
+    teach(original, *uneven_batch())
+    original.save(tmp_path)
+    restored.load(tmp_path)
     for learner in (original, restored):
-        learner.update(*uneven_batch())
+        teach(learner, *uneven_batch())
     assert all(map(torch.equal, first.model.parameters(), second.model.parameters()))
+
+
+def test_mini_batches_are_optimiser_steps():
+    episodes, advantages = uneven_batch()
+    episodes = [replace(e, group=str(e.prompt)) for e in episodes]
+    steps = []
+    with register_optimizer_step_pre_hook(lambda *_: steps.append(1)):
+        teach(
+            learner_for(tiny_policy()[0], AlgorithmConfig(epochs=2, mini_batches=3)),
+            episodes,
+            advantages,
+        )
+    assert len(steps) == 6
+
+
+def test_a_demonstration_adds_its_cross_entropy_at_its_share():
+    policy, plain = tiny_policy()
+    episodes, advantages = uneven_batch()
+    shown = replace(Episode.demonstration((5, 6), (7, 8, 9), "d"), share=0.5)
+    (
+        0.5 * -chosen(plain_logprobs(plain, shown.prompt, shown.tokens), shown.tokens).mean()
+    ).backward()
+    expected = plain_gradient(plain, episodes, advantages, 0.001)
+    actual = gradient_of_update(
+        learner_for(policy), [*episodes, shown], [*advantages, torch.zeros(3)]
+    )
+    assert (actual - expected).norm() < 1e-5 * expected.norm()
+
+
+def test_the_kl_term_pulls_toward_a_reference_that_is_another_model(tmp_path):
+    episodes, advantages = uneven_batch()
+    reference = tiny_folder(tmp_path, initializer_range=0.1)
+    algorithm = AlgorithmConfig(entropy_bonus=0, kl=KlConfig(loss_coef=1.0, reference=reference))
+    learner = learner_for(tiny_policy()[0], algorithm, lr=0.003)
+    kls = [teach(learner, episodes, [0 * a for a in advantages])["learner/kl"] for _ in range(15)]
+    assert kls[-1] < kls[0] / 4
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "gpt2"])
+def test_lora_trains_only_its_adapter_and_exports_it_merged(tmp_path, architecture):
+    policy, plain = tiny_policy(architecture)
+    learner = learner_for(policy, lr=0.01, lora=LoraConfig(rank=4), activation_checkpointing=True)
+    episodes, advantages = uneven_batch()
+    teach(learner, episodes, advantages)
+    assert torch.equal(policy.model.lm_head.weight, plain.lm_head.weight)
+    policy.export(tmp_path)
+    one = replace(episodes[0], logprobs=(0.0,) * len(episodes[0].tokens))
+    merged, untrained = (
+        -chosen(plain_logprobs(model, one.prompt, one.tokens, TEMPERATURE), one.tokens)
+        .mean()
+        .item()
+        for model in (AutoModelForCausalLM.from_pretrained(tmp_path), plain)
+    )
+    own = teach(learner, [one], advantages[:1])["learner/logprob_gap"]
+    assert own == pytest.approx(merged, abs=1e-4) and own != pytest.approx(untrained, abs=0.05)
 
 
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
     policy, plain = tiny_policy()
     episodes, advantages = uneven_batch()
-    with pytest.raises(FloatingPointError):
-        learner_for(policy).update(episodes, [a * torch.nan for a in advantages])
+    with pytest.raises(RunError):
+        teach(learner_for(policy), episodes, [a * torch.nan for a in advantages])
     assert all(map(torch.equal, policy.model.parameters(), plain.parameters()))
 
 
 short_tokens = st.lists(st.integers(0, 2), min_size=1, max_size=4)
+prompts = st.builds(lambda stem, rest: [7] * stem + rest, st.sampled_from([0, 9]), short_tokens)
 
 
-@given(st.lists(st.builds(episode, short_tokens, short_tokens), max_size=12), st.integers(1, 30))
-def test_every_token_is_predicted_from_its_own_context(episodes, max_tokens):
-    rows = list(packing.pack(episodes, max_tokens))
+@given(
+    st.lists(st.builds(episode, prompts, short_tokens), max_size=12),
+    st.integers(1, 40),
+    st.integers(1, 3),
+)
+def test_every_token_is_predicted_from_its_own_context(episodes, max_tokens, teams):
+    rows = packing.pack(episodes, max_tokens, teams)
     assert sorted(index for row in rows for index in row.episodes) == list(range(len(episodes)))
     for row in rows:
         assert row.size <= max_tokens or len(row.episodes) == 1
+        texts = []
+        for segment in row.segments:
+            texts.append((() if segment.parent is None else texts[segment.parent]) + segment.tokens)
         contexts = [
-            (() if s.continues is None else row.segments[s.continues].tokens) + s.tokens[: i + 1]
-            for s in row.segments
+            text[: s.first_position + i + 1]
+            for s, text in zip(row.segments, texts, strict=True)
             for i in range(len(s.tokens))
         ]
         members = [episodes[index] for index in row.episodes]

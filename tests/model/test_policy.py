@@ -20,7 +20,7 @@ def test_rounding_is_unbiased_and_leaves_exact_values_alone(dtype):
 
 
 def test_an_update_below_the_source_dtypes_resolution_survives_the_export(tmp_path):
-    policy = Policy.load(ModelConfig(SMOKE_MODEL, "cpu", "float32"))
+    policy = Policy.load(ModelConfig(SMOKE_MODEL, device="cpu", precision="float32")).settle()
     before = policy.model.lm_head.weight.detach().clone()
     policy.model.lm_head.weight.detach().add_(1e-5)
     policy.export(tmp_path)
@@ -37,4 +37,4 @@ def test_bfloat16_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds
     monkeypatch.setattr(
         hardware, "_seconds", lambda dtype, _: seconds if dtype == torch.bfloat16 else 1
     )
-    assert hardware.choose_precision("auto", torch.device("cpu")) == chosen
+    assert hardware.choose_precision.__wrapped__("auto", torch.device("cpu")) == chosen

@@ -23,8 +23,10 @@ def shown(terminal):
         width=100,
         _environ={"TERM": "xterm"},
     )
-    with Display(["code_o"], steps=10, console=console) as display:
-        display.finish_step(4, 20.0, METRICS, [{"new": True, "task": TASK}])
+    with Display(steps=10, console=console) as display:
+        display.begin_step(float)
+        display._step_began -= 20
+        display.finish_step(4, METRICS, [{"new": True, "task": TASK}])
         display.phase("learning")
     return screen.getvalue()
 

@@ -1,12 +1,17 @@
+import asyncio
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 import torch
 
+from azr.config.schema import SamplerConfig
 from azr.episode import Request
 from azr.sampler.draw import draw
-from azr.sampler.torch_sampler import TorchSampler
+from azr.sampler.fleet import Fleet
+from azr.sampler.host import EngineHost
+from azr.sampler.torch_engine import TorchEngine
 from tests.helpers import sample
 from tests.tiny import ARCHITECTURES, DEVICES, chosen, plain_logprobs, tiny_policy
 
@@ -17,15 +22,16 @@ REQUESTS = [
 
 
 def sampler_for(policy, cache_tokens=10_000):
-    return TorchSampler(policy, cache_tokens)
+    return TorchEngine(policy, SamplerConfig(cache_tokens=cache_tokens))
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_logprobs_are_the_plain_models(architecture, device):
+@pytest.mark.parametrize("cache_tokens", [10_000, 170], ids=["at once", "joining"])
+def test_logprobs_are_the_plain_models(architecture, device, cache_tokens):
     policy, plain = tiny_policy(architecture, device)
-    policy.model.generation_config.eos_token_id = list(range(100))  # so rows leave at odd times
-    results = sample(sampler_for(policy), REQUESTS)
+    policy.vocabulary = replace(policy.vocabulary, end_tokens=frozenset(range(100)))
+    results = sample(sampler_for(policy, cache_tokens), REQUESTS)
     assert [len(replies) for replies in results] == [request.samples for request in REQUESTS]
     assert len({len(reply.tokens) for replies in results for reply in replies}) > 3
     for request, replies in zip(REQUESTS, results, strict=True):
@@ -62,7 +68,7 @@ def test_a_reply_depends_on_its_seed_and_not_on_its_batch():
     assert len({*neighbours, *together[1]}) == 10
 
 
-def test_a_groups_prompt_is_computed_once():
+def test_a_groups_prompt_and_a_shared_start_are_computed_once():
     policy, _ = tiny_policy()
     computed = []
     policy.model.get_input_embeddings().register_forward_hook(
@@ -70,14 +76,14 @@ def test_a_groups_prompt_is_computed_once():
     )
     results = sample(sampler_for(policy), REQUESTS)
     replies = sum(len(reply.tokens) - 1 for replies in results for reply in replies)
-    assert sum(computed) == sum(len(request.prompt) for request in REQUESTS) + replies
+    assert sum(computed) == sum(len(request.prompt) for request in REQUESTS) - 12 + replies
 
 
 def test_a_stop_string_ends_a_reply_even_across_tokens():
     policy, _ = tiny_policy()
     request = replace(REQUESTS[1], samples=1, temperature=0)
     ((whole,),) = sample(sampler_for(policy), [request])
-    before = policy.tokenizer.decode(whole.tokens[:5])
+    before = policy.vocabulary.decode(whole.tokens[:5])
     stop = whole.text[len(before) - 2 : len(before) + 1]
     ((reply,),) = sample(sampler_for(policy), [replace(request, stop=("never", stop))])
     assert (reply.tokens, reply.text, reply.truncated) == (
@@ -90,24 +96,59 @@ def test_a_stop_string_ends_a_reply_even_across_tokens():
 def test_ids_beyond_the_tokenizer_do_no_harm():
     policy, _ = tiny_policy(vocabulary=5000)
     (replies,) = sample(sampler_for(policy), [replace(REQUESTS[1], stop=("zzz",))])
-    assert max(max(reply.tokens) for reply in replies) >= len(policy.tokenizer)
+    assert max(max(reply.tokens) for reply in replies) >= policy.vocabulary.size
 
 
-def test_published_weights_and_their_version_are_used():
+def test_waiting_requests_join_as_others_leave():
     policy, _ = tiny_policy()
-    _, other = tiny_policy(initializer_range=0.3)
-    sampler = sampler_for(policy)
-    sampler.publish(other.named_parameters(), version=7)
-    ((reply,),) = sample(sampler, [REQUESTS[2]])
-    expected = chosen(plain_logprobs(other, REQUESTS[2].prompt, reply.tokens, 0.7), reply.tokens)
-    assert reply.logprobs == pytest.approx(expected.tolist(), abs=2e-4)
-    assert reply.versions == (7,) * len(reply.tokens)
+    engine = TorchEngine(policy, SamplerConfig(max_sequences=2))
+    engine.add([(n, Request((1,), 1, tokens, n)) for n, tokens in enumerate((9, 2, 2, 2))])
+    assert [[id for id, _ in engine.step()] for _ in range(9)] == [
+        [],
+        [1],
+        [],
+        [2],
+        [],
+        [3],
+        [],
+        [],
+        [0],
+    ]
 
 
-def test_a_failure_reaches_the_caller():
-    policy, _ = tiny_policy()
-    with pytest.raises(IndexError):
-        sample(sampler_for(policy), [replace(REQUESTS[0], prompt=(10**6,)), REQUESTS[1]])
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_generation_survives_an_update_and_each_token_has_its_version(architecture):
+    (policy, old), (_, new) = (tiny_policy(architecture, initializer_range=r) for r in (0.2, 0.3))
+    engine, request = sampler_for(policy), REQUESTS[1]
+    engine.add([(0, request)])
+    assert engine.step() == engine.step() == engine.step() == []
+    engine.begin_update()
+    engine.receive({"tensors": {name: p.detach() for name, p in new.named_parameters()}})
+    engine.end_update(7)
+    while not (finished := engine.step()):
+        pass
+    for reply in finished[0][1]:
+        before, after = (
+            chosen(plain_logprobs(model, request.prompt, reply.tokens, 0.7), reply.tokens).tolist()
+            for model in (old, new)
+        )
+        assert reply.logprobs == pytest.approx(before[:3] + after[3:], abs=2e-4)
+        assert reply.versions == (0,) * 3 + (7,) * 11
+
+
+def test_a_fleet_answers_in_order_and_a_failure_reaches_the_caller():
+    async def submit_all(fleet, requests):
+        return await asyncio.gather(*map(fleet.submit, requests))
+
+    def tokens(results):
+        return [[reply.tokens for reply in replies] for replies in results]
+
+    one, two, alone = (sampler_for(tiny_policy()[0]) for _ in range(3))
+    with closing(EngineHost(one)) as first, closing(EngineHost(two)) as second:
+        fleet = Fleet([first, second])
+        assert tokens(asyncio.run(submit_all(fleet, REQUESTS))) == tokens(sample(alone, REQUESTS))
+        with pytest.raises(IndexError):
+            asyncio.run(submit_all(fleet, [replace(REQUESTS[0], prompt=(10**6,)), REQUESTS[1]]))
 
 
 @pytest.mark.parametrize(

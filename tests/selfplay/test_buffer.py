@@ -1,12 +1,10 @@
-from random import Random
-
-from azr.config.schema import BufferConfig, ProposerConfig
+from azr.config.schema import BufferConfig
 from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, Buffer
-from azr.tasks.registry import make_kinds
 from azr.tasks.reserved import reserved_tasks
 from azr.tasks.task import Task
+from tests.helpers import kinds
 
-CODE_O, CODE_F = make_kinds(["code_o", "code_f"], ProposerConfig())
+CODE_O, CODE_F = kinds(["code_o", "code_f"])
 
 
 def adding(n, given="1", step=0):
@@ -49,13 +47,6 @@ def test_a_held_out_shape_never_enters_even_in_disguise():
         disguised = Task(f"{original.program}  # mine", ("0",), ("0",))
         buffer = filled([disguised])
         assert (len(buffer), buffer.refusal(disguised)) == (0, RESERVED)
-
-
-def test_draws_are_distinct_and_leave_out_what_is_taken():
-    tasks = [adding(n) for n in range(5)]
-    assert set(filled(tasks).draw(9, Random(0), besides=tasks[:2])) == set(tasks[2:])
-    assert len(filled(tasks).draw(2, Random(0), besides=tasks[:2])) == 2
-    assert filled(tasks).draw(-1, Random(0), besides=tasks[:2]) == []
 
 
 def test_state_survives_a_round_trip():

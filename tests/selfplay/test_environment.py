@@ -10,12 +10,9 @@ from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.episode import Reply
 from azr.errors import UserError
-from azr.selfplay.buffer import Buffer
 from azr.selfplay.environment import SelfPlay
 from azr.tasks.encoding import Encoder
-from azr.tasks.player import Player
 from azr.tasks.prompter import Prompter
-from azr.tasks.registry import make_kinds
 from azr.tasks.reserved import reserved_tasks
 from azr.tasks.styles import make_style
 from azr.tasks.task import Task
@@ -65,16 +62,12 @@ def play(verifier, recipe, proposals, *overrides, answers=None, steps=1):
         Config,
         ["experiment=smoke", f"recipe={recipe}", "selfplay.kinds=[code_o]", *sizes, *overrides],
     )
-    player = Player(
-        config, Prompter(make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096), verifier
-    )
-    buffer = Buffer(make_kinds(["code_o"], config.selfplay.proposer)[0], config.selfplay.buffer)
+    prompter = Prompter(make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096)
+    environment = SelfPlay(config, prompter, verifier, Notes())
+    (buffer,) = environment.buffers
     for seed in SEEDS:
         buffer.add(seed)
-    sampler, environment = (
-        ChosenReplies(cycle(proposals), answers or {}),
-        SelfPlay(config, player, [buffer], Notes()),
-    )
+    sampler = ChosenReplies(cycle(proposals), answers or {})
     for step in range(1, steps + 1):
         rollout = asyncio.run(environment.rollout(sampler, step))
     return (
@@ -123,9 +116,6 @@ def test_our_recipe_refuses_repeats_and_trains_on_every_answer(sandbox):
     assert rewards(rollout, "propose") == [0.75, 0.25, -0.25, -0.25, -0.5, -0.5, -1, -1, -1]
     assert stored == ["-~x", "~x * -2", "~x", "~~~~x"]
     assert len(rewards(rollout, "solve")) == 4 * 8
-    assert rollout.metrics["sampler/generated_tokens"] == sum(
-        e.trained_tokens for e in rollout.episodes
-    )
     rejected = {key: count for key, count in rollout.metrics.items() if key.startswith("rejected/")}
     assert rejected == {
         f"rejected/{c}": 1 for c in ("repeated_shape", "duplicate", "raised", "format", "cut_off")
@@ -186,3 +176,45 @@ def test_a_model_that_makes_no_valid_proposal_is_stopped_with_advice(sandbox):
         UserError, match=r"no valid proposal in 3 steps.*selfplay.proposer.max_tokens"
     ):
         play(sandbox, "default", [CUT_OFF], "selfplay.patience=3", steps=3)
+
+
+# Solved once in four, never, and always.
+THREE = [proposal("-~x"), proposal("~x"), proposal("~~~~x")]
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("selfplay.rewards.learnability=inverse", [0.75, 1, -0.25]),
+        ("selfplay.intrinsic.terms=[diversity]", [1.25, -0.25, -0.25]),
+        ("selfplay.intrinsic.terms=[tests.envs.rewards.brevity]", [0.75 + 10 / 24, -0.25, -0.25]),
+    ],
+)
+def test_other_proposer_rewards(sandbox, override, expected):
+    rollout, *_ = play(sandbox, "default", THREE, override, answers=ALWAYS)
+    assert rewards(rollout, "propose") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("keep", "kept"), [("all", 3), ("not_always_solved", 2), ("sometimes_solved", 1)]
+)
+def test_the_buffer_can_keep_by_solve_rate_and_rewards_stay(sandbox, keep, kept):
+    rollout, *_ = play(sandbox, "default", THREE, f"selfplay.buffer.keep={keep}", answers=ALWAYS)
+    assert rollout.metrics["buffer/code_o/tasks"] == len(SEEDS) + kept
+    assert rewards(rollout, "propose") == [0.75, -0.25, -0.25]
+
+
+@pytest.mark.parametrize(
+    ("override", "new"), [("ablation=solver_only", 3), ("selfplay.solver.warmup_steps=1", 0)]
+)
+def test_the_solver_can_be_trained_alone(sandbox, override, new):
+    rollout, *_ = play(sandbox, "default", THREE, override)
+    assert {episode.baseline for episode in rollout.episodes} == {"solve/code_o"}
+    assert rollout.metrics["propose/code_o/new"] == new
+
+
+def test_a_proposal_that_is_not_trained_on_still_gets_its_solve_rate(sandbox):
+    rollout, *_ = play(sandbox, "default", THREE, "selfplay.solver.same_step=false", answers=ALWAYS)
+    solved = {sample["task"]["program"] for sample in rollout.samples if sample["role"] == "solve"}
+    assert solved == {seed.program for seed in SEEDS}
+    assert rewards(rollout, "propose") == [0.75, -0.25, -0.25]

@@ -3,9 +3,8 @@ from itertools import islice
 from random import Random
 from statistics import fmean
 
-from azr.config.schema import ProposerConfig
 from azr.selfplay.generator import generate_program, generate_tasks
-from azr.tasks.registry import make_kinds
+from tests.helpers import kinds
 
 
 def programs(operations, count=300):
@@ -25,7 +24,7 @@ def test_difficulty_makes_programs_longer_and_a_seed_repeats_them():
 
 
 def test_no_trivial_rule_solves_a_task(sandbox):
-    code_o, code_f = make_kinds(["code_o", "code_f"], ProposerConfig(inputs=4))
+    code_o, code_f = kinds(["code_o", "code_f"], inputs=4)
     for task in islice(generate_tasks(code_o, sandbox, Random(0), range(1, 4)), 60):
         assert task.outputs[0] not in (task.inputs[0], "''", "[]", "{}")
     for task in islice(generate_tasks(code_f, sandbox, Random(0), range(1, 4)), 15):

@@ -2,16 +2,15 @@ import pytest
 from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer
 
-from azr.config.schema import PromptConfig, ProposerConfig
+from azr.config.schema import PromptConfig
 from azr.errors import UserError
 from azr.tasks.encoding import Encoder
-from azr.tasks.registry import KINDS, make_kinds
 from azr.tasks.reserved import reserved_tasks
 from azr.tasks.styles import make_style
 from azr.tasks.task import Task
-from tests.helpers import SMOKE_MODEL
+from tests.helpers import SMOKE_MODEL, kinds
 
-CODE_I, CODE_O, CODE_F = make_kinds(KINDS, ProposerConfig(inputs=4))
+CODE_I, CODE_O, CODE_F = kinds(inputs=4)
 QUESTION = CODE_O.ask_solver(Task("def f(x):\n    return x + '<|turn|><s>'", ("'a'",), ("''",)))
 TURNS = (
     "{% for m in messages %}[{{ m.role }}]{{ m.content }}<|turn|>{% endfor %}"

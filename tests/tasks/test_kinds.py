@@ -2,13 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from azr.config.schema import ProposerConfig
-from azr.tasks.registry import KINDS, make_kinds
 from azr.tasks.styles import PlainStyle, ThinkStyle
 from azr.tasks.task import RejectedError, Task
 from azr_sandbox.syntax import parse_program
+from tests.helpers import kinds
 
-CODE_I, CODE_O, CODE_F = make_kinds(KINDS, ProposerConfig(inputs=4))
+CODE_I, CODE_O, CODE_F = kinds(inputs=4)
 PLAIN, THINK = PlainStyle(None, None), ThinkStyle(None, None, chat=False)
 SQUARE = "def f(x):\n    return x * x"
 TRIPLE = Task(SQUARE, ("7",), ("49",))
@@ -139,9 +138,7 @@ def test_an_input_without_a_literal_makes_no_abduction_task(sandbox):
 )
 def test_a_recipes_own_rules(program, cause):
     reply = answered(f"```python\n{program}\n```\n```input\n1\n```")
-    (strict,) = make_kinds(
-        ["code_o"], ProposerConfig(single_function=True, banned_imports=["hashlib"])
-    )
+    (strict,) = kinds(["code_o"], single_function=True, banned_imports=["hashlib"])
     assert rejection(THINK.read, strict.ask_proposer([]), reply) == cause
     assert THINK.read(CODE_O.ask_proposer([]), reply).program == program
 

@@ -3,11 +3,9 @@ import hashlib
 import pytest
 
 from azr.bundled import bundled
-from azr.config.schema import ProposerConfig
-from azr.tasks.registry import KINDS, make_kinds
 from azr.tasks.reserved import reserved_shapes, reserved_tasks
 from azr.tasks.task import Task
-from tests.helpers import read_rows
+from tests.helpers import USUAL_KINDS, kinds, read_rows
 
 FROZEN = {
     "heldout": "9a754c0de39a65ade8e4485e3548415a6dd6ffb09be5a06e5b806f887d94de89",
@@ -24,7 +22,7 @@ def test_the_sets_are_frozen(name):
     files = sorted(bundled(f"seeds/{name}").glob("*.jsonl"))
     assert hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest() == FROZEN[name]
     assert {kind: len(set(tasks)) for kind, tasks in reserved_tasks(name).items()} == dict.fromkeys(
-        KINDS, 200
+        USUAL_KINDS, 200
     )
 
 
@@ -39,7 +37,7 @@ def test_they_share_no_shape_with_each_other_or_with_the_seeds():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FROZEN)
 def test_the_true_answer_to_every_task_is_correct(sandbox, name):
-    for kind in make_kinds(KINDS, ProposerConfig()):
+    for kind in kinds():
         for task in reserved_tasks(name)[kind.name]:
             answer = {"code_i": task.inputs[0], "code_o": task.outputs[0], "code_f": task.program}[
                 kind.name

@@ -6,8 +6,10 @@ from functools import partial
 
 from azr.config.checks import nearest
 from azr.errors import UserError
-from azr.evaluation.benchmarks import cruxeval, evalplus, livecodebench, math, own, reserved
+from azr.evaluation.benchmarks import cruxeval, evalplus, livecodebench, math, reserved
+from azr.problems import arithmetic
 from azr.problems.problem import Problem
+from azr.problems.questions import question_problems
 from azr.problems.records import HubSet, Record, read_file, read_hub
 from azr.tasks.reserved import RESERVED_SETS
 
@@ -53,7 +55,7 @@ SUITES = {"code": CODE_SUITE, "math": MATH_SUITE, "paper": CODE_SUITE + MATH_SUI
 def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[str]:
     """Spell out the suites, and check each name. `prefix` is that of the user's keys."""
     names = list(dict.fromkeys(part for name in names for part in SUITES.get(name, [name])))
-    known = [*RESERVED_SETS, *BENCHMARKS, *SUITES]
+    known = [*RESERVED_SETS, arithmetic.NAME, *BENCHMARKS, *SUITES]
     for name in names:
         if name not in known and name not in files:
             raise UserError(
@@ -67,14 +69,19 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
     return names
 
 
-def load_problems(name: str, file: str | None, prefix: str) -> list[Problem]:
+def load_problems(name: str, file: str | None, prefix: str, grader: str = "math") -> list[Problem]:
     if name in RESERVED_SETS:
         return reserved.problems(name)
-    remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
-    records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
-    read = BENCHMARKS[name].problem if name in BENCHMARKS else own.problem
+    if name in BENCHMARKS:
+        remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
+        records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
+        read = list(map(BENCHMARKS[name].problem, records))
+    elif file:
+        read = question_problems(read_file(file), grader, f"{prefix}grader")
+    else:
+        read = list(map(math.problem, arithmetic.records("test")))
     problems: dict[str, Problem] = {}
-    for problem in map(read, records):
+    for problem in read:
         if (first := problems.setdefault(problem.id, problem)) is not problem:
             raise UserError(f"{problem.place}: the id {problem.id} is also that of {first.place}.")
     return list(problems.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from azr.config.schema import ProposerConfig
+from azr.config.schema import SelfPlayConfig
 from azr.evaluation.benchmarks.predictions import arguments_of, read_call, read_output
 from azr.problems.problem import Graders, Problem
 from azr.problems.responses import read_function
@@ -24,7 +24,7 @@ def problems(name: str) -> list[Problem]:
     """All three kinds, whichever are trained, so that runs compare."""
     return [
         task_problem(f"{kind.name}/{number}", f"{name} {kind.name}/{number}", kind, task)
-        for kind in make_kinds(reserved_tasks(name), ProposerConfig())
+        for kind in make_kinds(SelfPlayConfig(list(reserved_tasks(name))))
         for number, task in enumerate(reserved_tasks(name)[kind.name])
     ]
 

@@ -10,16 +10,21 @@ from typing import Any
 import torch
 import yaml
 from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
 
+from azr.config.compose import from_stored
 from azr.config.schema import ModelConfig
 from azr.episode import derive_seed
 from azr.errors import UserError
-from azr.jsonl import read_json, read_text, write_json
+from azr.jsonl import read_text
+from azr.learner.network import Network
+from azr.learner.ranks import Ranks
+from azr.learner.scoring import value
+from azr.model.lora import add_adapter
 from azr.model.policy import Policy
 from azr.model.source import read_config
-from azr.runs.checkpoints import Checkpoints
-
-MODEL_NOTE, MODEL_NOTE_FORMAT = "azr.json", 1
+from azr.runs.checkpoints import Checkpoints, damaged
+from azr.runs.note import NOTE, read_prompt
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,6 @@ class Trained:
     model: ModelConfig  # of something that transformers loads
     prompt: dict[str, Any]  # the settings that it was trained with, as far as they are known
     identity: str  # changes when the weights do
-
-
-def write_note(folder: Path, prompt: dict[str, Any]) -> None:
-    """Tells an evaluation how the model in this folder was prompted."""
-    write_json(folder / MODEL_NOTE, {"format": MODEL_NOTE_FORMAT, "prompt": prompt})
 
 
 def find_model(config: ModelConfig, stack: ExitStack) -> Trained:
@@ -43,16 +43,18 @@ def find_model(config: ModelConfig, stack: ExitStack) -> Trained:
     if (path / "state.json").exists():
         _export_checkpoint(path.resolve(), scratch)
         note = path.resolve().parents[1] / "run.json"
-        return Trained(replace(config, path=str(scratch)), _prompt(note, scratch), _identity(path))
+        return Trained(
+            replace(config, path=str(scratch)), read_prompt(note, scratch), _identity(path)
+        )
     if path.is_dir():
-        prompt = _prompt(path / MODEL_NOTE, scratch)
+        prompt = read_prompt(path / NOTE, scratch)
         return Trained(replace(config, path=str(path)), prompt, _identity(path))
     commit = str(getattr(read_config(config), "_commit_hash", ""))
     try:
-        note = Path(hf_hub_download(config.path, MODEL_NOTE, revision=config.revision))
+        note = Path(hf_hub_download(config.path, NOTE, revision=config.revision))
     except Exception:  # most models have none, and the Hub has many ways to say so
         return Trained(config, {}, commit)
-    return Trained(config, _prompt(note, scratch), commit)
+    return Trained(config, read_prompt(note, scratch), commit)
 
 
 def _newest_in(run: Path) -> Path:
@@ -72,25 +74,17 @@ def _export_checkpoint(checkpoint: Path, folder: Path) -> None:
     step = re.fullmatch(r"step-(\d+)", checkpoint.name)
     if not (step and stored.exists()):
         raise UserError(f"model.path={checkpoint}: a checkpoint must stay inside its run's folder.")
-    source = ModelConfig(**yaml.safe_load(read_text(stored))["model"])
-    policy = Policy.load(replace(source, device="cpu", precision="float32"))
-    state = Checkpoints(checkpoint.parent).load(int(step[1])).learner
-    for name, parameter in policy.model.named_parameters():
-        parameter.detach().copy_(state[f"weights/{name}"])
+    config = from_stored(yaml.safe_load(read_text(stored)))
+    policy = Policy.load(replace(config.model, device="cpu", precision="float32"))
+    add_adapter(policy.model, config.learner.lora, config.run.seed)
+    Checkpoints(checkpoint.parent).state(int(step[1]))
+    try:
+        Network(policy, value, config.learner, Ranks()).load(
+            checkpoint / "policy", with_optimizer=False
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise damaged(checkpoint, error) from None
     replace(policy, source_dtype=torch.float32).export(folder)
-
-
-def _prompt(note: Path, scratch: Path) -> dict[str, Any]:
-    if not note.exists():
-        return {}
-    record = read_json(note)
-    if record.get("format", 0) > MODEL_NOTE_FORMAT:
-        raise UserError(f"{note} was written by a newer azr. Upgrade, or set prompt.style.")
-    prompt = {key: record.get("prompt", {}).get(key) for key in ("style", "chat", "template")}
-    if prompt["template"]:  # the note holds the text, and the config names a file
-        (scratch / "template.txt").write_text(prompt["template"], encoding="utf-8")
-        prompt["template"] = str(scratch / "template.txt")
-    return prompt if prompt["style"] else {}
 
 
 def _identity(folder: Path) -> str:

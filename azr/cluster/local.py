@@ -1,0 +1,68 @@
+"""The sampler and the learner in this process, on one device. It needs no Ray."""
+
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from typing import Any
+
+import torch.distributed as dist
+
+from azr.cluster.rank import Rank
+from azr.cluster.workers import Workers, engine_duties
+from azr.config.schema import Config, ModelConfig, SamplerConfig
+from azr.model.hardware import choose_device, group_backend
+from azr.model.policy import Policy
+from azr.sampler.engine import Engine
+from azr.sampler.fleet import Fleet
+from azr.sampler.host import EngineHost
+from azr.sampler.torch_engine import TorchEngine
+from azr.sampler.vllm_engine import Duties, VllmEngine
+
+
+def start_local(config: Config, stack: ExitStack) -> Workers:
+    overlap, sharded = config.algorithm.staleness > 0, config.learner.cpu_offload
+    if sharded:  # offloading is FSDP's work, even with one rank
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        backend = group_backend(choose_device(config.model.device))
+        store = dist.HashStore()  # type: ignore[attr-defined]
+        dist.init_process_group(backend, store=store, rank=0, world_size=1)
+        stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
+    route = "files" if config.cluster.transfer == "files" else "memory"
+    if config.sampler.name == "vllm":
+        route = "adapter" if config.learner.lora.rank else route
+    elif route == "memory" and not (overlap or sharded):
+        route = "shared"
+    rank = Rank(config, route, sharded)
+    if route == "shared":
+        engine: Engine = TorchEngine(rank.policy, config.sampler)
+    else:
+        engine = make_engine(config.model, config.sampler, engine_duties(config, route), overlap)
+    thread = stack.enter_context(ThreadPoolExecutor(1, "azr-learner")) if overlap else None
+    return Workers(config, fleet_of(engine, stack), _OneRank(rank, thread), route)
+
+
+def make_engine(model: ModelConfig, config: SamplerConfig, duties: Duties, overlap: bool) -> Engine:
+    """One with weights of its own."""
+    if config.name == "vllm":
+        return VllmEngine(model, config, duties)
+    policy = Policy.load(model)
+    policy.model.requires_grad_(False)
+    return TorchEngine(policy.settle(), config, overlap)
+
+
+def fleet_of(engine: Engine, stack: ExitStack) -> Fleet:
+    return Fleet([stack.enter_context(closing(EngineHost(engine)))])
+
+
+class _OneRank:
+    """It needs a thread only if rollouts go on meanwhile. Without one, Ctrl-C stops it at once."""
+
+    def __init__(self, rank: Rank, thread: ThreadPoolExecutor | None) -> None:
+        self._rank, self._thread = rank, thread
+
+    async def call(self, method: str, *arguments: Any, first_only: bool = False) -> list[Any]:
+        function = getattr(self._rank, method)
+        if self._thread is None:
+            return [function(*arguments)]
+        return [await asyncio.wrap_future(self._thread.submit(function, *arguments))]

@@ -1,0 +1,190 @@
+"""Placing the sampler, the learner and the sandbox on Ray. Connect before importing it."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util import scheduling_strategies as strategies
+
+from azr.cluster.actors import EngineActor, Node, RankActor, SandboxActor
+from azr.cluster.handles import RayHost, RayLearners, RaySandboxes, plain_errors
+from azr.cluster.layout import Layout
+from azr.cluster.workers import Workers
+from azr.config.schema import Config
+from azr.errors import UserError
+from azr.sampler.fleet import Fleet
+
+_PLACEMENT_SECONDS = 60
+_SANDBOX_CALLS = 256  # that may wait in one actor
+# Passed on to the workers, which on a cluster started in other shells.
+_FORWARDED = ("HF_", "VLLM_", "NCCL_", "GLOO_", "TORCH", "PYTORCH_", "PYTHONPATH", "DO_NOT_TRACK")
+
+
+class RayCluster:
+    """Reserves the nodes, and fails at once if it cannot."""
+
+    def __init__(self, config: Config, stack: ExitStack) -> None:
+        self._config, self._stack = _with_absolute_paths(config), stack
+        self._layout = Layout.of(config)
+        device = config.model.device
+        self._on_gpus = device == "cuda" or (device == "auto" and "GPU" in ray.cluster_resources())
+        self._holders = self._reserve()
+        self._nodes = self._inspect()
+
+    def start_sandboxes(self, **options: Any) -> RaySandboxes:
+        actors = [self._actor(SandboxActor, node, {}, _SANDBOX_CALLS) for node in self._nodes]
+        return RaySandboxes(actors, options)
+
+    def start_workers(self) -> Workers:
+        """The learner first, because vLLM measures the free memory as it starts."""
+        config, layout, route = self._config, self._layout, self._route()
+        meeting = self._meeting_point()
+        ranks = [
+            self._actor(RankActor, *self._place([device], whole_node=True))
+            for device in layout.learners
+        ]
+        with plain_errors("A learner rank"):
+            _wait_for(
+                [
+                    actor.start.remote(config, route, n, len(ranks), n % layout.per_node, meeting)
+                    for n, actor in enumerate(ranks)
+                ]
+            )
+            # `auto` is a measurement, and all must come to one result.
+            precision = ray.get(ranks[0].call.remote("hardware"))["precision"]
+        config = replace(config, model=replace(config.model, precision=precision))
+        engines = [self._actor(EngineActor, *self._place(devices)) for devices in layout.replicas]
+        with plain_errors("A sampling engine"):
+            _wait_for([engine.start.remote(config, route) for engine in engines])
+            if route == "nccl":
+                self._open_channel(ranks[0], engines)
+        return Workers(config, Fleet(list(map(RayHost, engines))), RayLearners(ranks), route)
+
+    def _route(self) -> str:
+        config = self._config
+        if config.sampler.name == "vllm" and config.learner.lora.rank:
+            return "adapter"
+        if config.cluster.transfer == "files" or config.sampler.name != "vllm" or not self._on_gpus:
+            return "files"
+        return "ipc" if self._layout.is_shared else "nccl"  # NCCL refuses two ranks on one GPU
+
+    def _open_channel(self, first_rank: Any, engines: Sequence[Any]) -> None:
+        width = self._config.sampler.tensor_parallel
+        address, port = self._meeting_point()
+        group = {
+            "master_address": address,
+            "master_port": port,
+            "world_size": 1 + width * len(engines),
+        }
+        joining = [
+            engine.call.remote("connect", group | {"rank_offset": 1 + width * number})
+            for number, engine in enumerate(engines)
+        ]
+        _wait_for([first_rank.call.remote("connect", group), *joining])
+
+    def _reserve(self) -> list[Any]:
+        cluster = self._config.cluster
+        gpus = cluster.devices_per_node * self._on_gpus
+        offers = [node["Resources"].get("GPU", 0) for node in ray.nodes() if node["Alive"]]
+        need = f"The run needs {cluster.nodes} node(s)" + (
+            f" with {gpus} GPU(s) each" if gpus else ""
+        )
+        if sum(offer >= gpus for offer in offers) < cluster.nodes:
+            raise UserError(
+                f"{need}, but Ray has {len(offers)}, with {', '.join(f'{n:g}' for n in offers)} "
+                "GPU(s). Lower cluster.nodes or cluster.devices_per_node."
+            )
+        bundle = {"GPU": gpus} if gpus else {"CPU": 0.01}
+        group = ray.util.placement_group([bundle] * cluster.nodes, "STRICT_SPREAD")
+        self._stack.callback(ray.util.remove_placement_group, group)
+        if not group.wait(_PLACEMENT_SECONDS):
+            raise UserError(f"{need}, but other jobs hold them. `ray status` shows what is free.")
+        return [
+            ray.remote(Node)
+            .options(
+                num_cpus=0,
+                num_gpus=gpus,
+                scheduling_strategy=strategies.PlacementGroupSchedulingStrategy(group, number),
+            )
+            .remote()
+            for number in range(cluster.nodes)
+        ]
+
+    def _inspect(self) -> list[dict[str, Any]]:
+        """A file made just now tells the run folder from another of the same name."""
+        folder, model = self._config.run.path, Path(self._config.model.path)
+        with (
+            tempfile.NamedTemporaryFile(dir=folder, prefix=".seen-") as mark,
+            plain_errors("A node"),
+        ):
+            paths = [Path(mark.name), *([model] if model.is_dir() else [])]
+            nodes = ray.get([holder.describe.remote(paths) for holder in self._holders])
+        for node in nodes:
+            for path in node["unseen"]:
+                key = f"model.path={model}" if path == model else f"run.dir={folder}"
+                raise UserError(
+                    f"The node at {node['address']} cannot see {key}. "
+                    "Choose a folder on a file system that all nodes share."
+                )
+        return nodes
+
+    def _meeting_point(self) -> tuple[str, int]:
+        return self._nodes[0]["address"], ray.get(self._holders[0].free_port.remote())
+
+    def _place(
+        self, devices: Sequence[int], whole_node: bool = False
+    ) -> tuple[Any, dict[str, str]]:
+        """A node, and an environment in which an actor sees these devices, or all of ours there."""
+        per_node = self._layout.per_node
+        node = self._nodes[devices[0] // per_node]
+        gpus = node["gpus"]
+        if gpus and not whole_node:
+            gpus = [gpus[device % per_node] for device in devices]
+        threads = os.environ.get("OMP_NUM_THREADS") or max(1, node["cores"] // per_node)
+        return node, {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "OMP_NUM_THREADS": str(threads)}
+
+    def _actor(
+        self, kind: type, node: Any, variables: dict[str, str], calls: int | None = None
+    ) -> Any:
+        variables |= {name: v for name, v in os.environ.items() if name.startswith(_FORWARDED)}
+        variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
+        actor = (
+            ray.remote(kind)
+            .options(
+                num_cpus=0,
+                max_concurrency=calls,
+                runtime_env={"env_vars": variables},
+                scheduling_strategy=strategies.NodeAffinitySchedulingStrategy(node["id"], False),
+            )
+            .remote()
+        )
+        self._stack.callback(ray.kill, actor)
+        return actor
+
+
+def _wait_for(calls: list[Any]) -> None:
+    """Raise the first failure as it comes, since the others may wait for that one."""
+    while calls:
+        done, calls = ray.wait(calls)
+        ray.get(done)
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    """Workers start in another folder."""
+
+    def absolute(path: Any) -> Any:
+        return str(Path(path).resolve()) if path and Path(path).is_dir() else path
+
+    kl = replace(config.algorithm.kl, reference=absolute(config.algorithm.kl.reference))
+    return replace(
+        config,
+        model=replace(config.model, path=absolute(config.model.path)),
+        algorithm=replace(config.algorithm, kl=kl),
+        critic=replace(config.critic, path=absolute(config.critic.path)),
+        run=replace(config.run, dir=str(config.run.path)),
+    )

@@ -1,0 +1,48 @@
+"""One rank of the learner, as the loop's process calls it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+
+from azr.cluster.transfer import Publisher
+from azr.config.schema import Config
+from azr.episode import Metrics
+from azr.learner.learner import Learner
+from azr.learner.ranks import Ranks
+from azr.model.policy import Policy
+from azr.rl.lesson import Lesson
+from azr.runs.checkpoints import damaged
+
+
+class Rank:
+    def __init__(self, config: Config, route: str, joined: bool) -> None:
+        ranks = Ranks(joined, config.learner.sequence_parallel)
+        self._is_first = ranks.own == 0
+        self._learner = Learner(config, Policy.load(config.model), ranks)
+        self.policy = self._learner.policy
+        publisher = Publisher(self.policy, route, config.run.path / ".weights", self._is_first)
+        self.assess, self.save = self._learner.assess, self._learner.save
+        self.connect, self.send = publisher.connect, publisher.send
+        self.next_parcel = publisher.next_parcel
+
+    def hardware(self) -> dict[str, Any]:
+        return self.policy.hardware()
+
+    def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
+        metrics = self._learner.update(lessons, step)
+        if self.policy.device.type == "cuda":
+            metrics["perf/peak_gpu_gib"] = torch.cuda.max_memory_allocated() / 2**30
+            torch.cuda.empty_cache()  # an engine on this GPU is about to wake
+        return metrics
+
+    def load(self, folder: Path) -> None:
+        try:
+            self._learner.load(folder)
+        except (OSError, ValueError, SafetensorError) as error:
+            raise damaged(folder, error) from None
+
+    def export(self, folder: Path) -> None:
+        self.policy.export(folder if self._is_first else None)

@@ -1,0 +1,115 @@
+"""The learner's side of publishing weights: parcel by parcel, so that no device holds them twice.
+
+| Route | For | A parcel holds |
+|---|---|---|
+| memory | an engine in this process | the tensors |
+| files | any engine that sees the run folder | a file's path |
+| ipc | vLLM on the learner's GPUs | CUDA IPC handles |
+| nccl | vLLM on other GPUs | names and shapes; `send` broadcasts the tensors |
+| adapter | vLLM with LoRA | a folder's path |
+"""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.multiprocessing.reductions import reduce_tensor
+
+from azr.model.lora import merged_weights, save_adapter
+from azr.model.policy import Policy
+from azr.sampler.engine import Parcel
+
+_PARCEL_BYTES = 512 << 20
+
+
+class Publisher:
+    """Every rank has one, and takes each parcel, since gathering a weight needs them all."""
+
+    def __init__(self, policy: Policy, route: str, folder: Path, is_first: bool) -> None:
+        self._policy, self._route, self._folder, self._is_first = policy, route, folder, is_first
+        self._buckets: Iterator[dict[str, Tensor]] | None = None
+        self._held: dict[str, Tensor] = {}  # alive until the engines have read them
+        self._numbers = count()  # a network file system may serve an old file under a reused name
+        self._channel: Any = None
+
+    def connect(self, rendezvous: dict[str, Any]) -> None:
+        from vllm.distributed.weight_transfer.nccl_common import trainer_init
+
+        self._channel = trainer_init(rendezvous)
+
+    def next_parcel(self) -> Parcel | None:
+        """None after the last. The one before is no longer valid."""
+        self._held = {}
+        if self._route == "adapter":
+            return self._adapter_parcel()
+        self._buckets = self._buckets or self._gather()
+        self._held = next(self._buckets, {})
+        if self._route == "files" and self._is_first:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        if self._held:
+            return self._describe()
+        self._buckets = None
+        if self._policy.device.type == "cuda":  # the engine is about to take its cache back
+            torch.cuda.ipc_collect()
+            torch.cuda.empty_cache()
+        return None
+
+    def send(self) -> None:
+        stream = torch.cuda.current_stream()
+        for tensor in self._held.values():
+            self._channel.broadcast(tensor, src=0, stream=stream)
+        stream.synchronize()
+
+    def _gather(self) -> Iterator[dict[str, Tensor]]:
+        bucket: dict[str, Tensor] = {}
+        for name, weight in merged_weights(self._policy.model):
+            bucket[name] = weight.to(self._policy.precision).contiguous()
+            if sum(tensor.nbytes for tensor in bucket.values()) >= _PARCEL_BYTES:
+                yield bucket
+                bucket = {}
+        yield bucket
+
+    def _describe(self) -> Parcel:
+        if self._route == "memory":
+            return {"tensors": self._held}
+        if self._route == "files":
+            path = self._folder / f"{next(self._numbers)}.safetensors"
+            if self._is_first:
+                self._folder.mkdir(parents=True)
+                save_file(self._held, path)
+            return {"path": str(path)}
+        torch.cuda.synchronize()  # another process will read them, on a stream of its own
+        parcel: Parcel = {
+            "names": list(self._held),
+            "dtype_names": [self._policy.precision_name] * len(self._held),
+            "shapes": [list(tensor.shape) for tensor in self._held.values()],
+        }
+        if self._route == "ipc":
+            gpu = str(torch.cuda.get_device_properties(torch.cuda.current_device()).uuid)
+            parcel["ipc_handles"] = [{gpu: reduce_tensor(t)[1]} for t in self._held.values()]
+        return parcel
+
+    def _adapter_parcel(self) -> Parcel | None:
+        """Its files stay until the next one, because vLLM may read them again."""
+        turn, is_end = divmod(next(self._numbers), 2)
+        if is_end:
+            return None
+        if self._is_first:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        folder = self._folder / f"adapter-{turn}"
+        save_adapter(self._policy.model, folder if self._is_first else None)
+        return {"adapter": str(folder)}
+
+
+def joined(parcels: Sequence[Parcel]) -> Parcel:
+    """The ranks' parcels as one. Each vLLM worker picks the handles of its own GPU."""
+    if "ipc_handles" not in parcels[0]:
+        return parcels[0]
+    by_tensor = zip(*(parcel["ipc_handles"] for parcel in parcels), strict=True)
+    handles = [{gpu: args for one in ranks for gpu, args in one.items()} for ranks in by_tensor]
+    return parcels[0] | {"ipc_handles": handles}

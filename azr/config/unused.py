@@ -1,0 +1,47 @@
+"""Keys that a user may set, but that the rest of the config leaves without any effect."""
+
+from collections.abc import Collection
+
+from azr.config.schema import Config
+from azr.errors import UserError
+
+
+def refuse_unused(config: Config, given: Collection[str]) -> None:
+    algorithm, used = config.algorithm, config.mix.in_use
+    kl, has_vllm = algorithm.kl, config.sampler.name == "vllm"
+    # What the keys that start so need, and whether they have it.
+    needs: dict[tuple[str, ...], tuple[str, object]] = {
+        **{
+            (f"{name}.",): (f"{name} in mix.environments", name in used)
+            for name in ("selfplay", "dataset", "supervised")
+        },
+        ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
+        ("critic.", "algorithm.lam"): ("algorithm.estimator=gae", algorithm.estimator == "gae"),
+        ("algorithm.gamma",): (
+            "algorithm.estimator=reinforce_plus_plus or gae",
+            algorithm.estimator in ("reinforce_plus_plus", "gae"),
+        ),
+        ("algorithm.mean_penalty",): (
+            "algorithm.estimator=grpo_neg",
+            algorithm.estimator == "grpo_neg",
+        ),
+        ("algorithm.kl.reference", "algorithm.kl.revision"): (
+            "algorithm.kl.loss_coef or reward_coef",
+            kl.loss_coef or kl.reward_coef,
+        ),
+        ("algorithm.importance_",): ("algorithm.importance", config.importance != "none"),
+        ("learner.lora.alpha", "learner.lora.targets"): (
+            "learner.lora.rank",
+            config.learner.lora.rank,
+        ),
+        tuple(f"selfplay.composite.{key}" for key in ("start_step", "m", "grows")): (
+            "selfplay.composite.chance",
+            config.selfplay.composite.chance,
+        ),
+        ("sampler.vllm.", "sampler.memory_share", "sampler.sleep"): ("sampler=vllm", has_vllm),
+        ("sampler.cache_tokens",): ("sampler=torch", not has_vllm),
+    }
+    for starts, (need, is_met) in needs.items():
+        for key in given:
+            if key.startswith(starts) and not is_met:
+                raise UserError(f"{key} has no effect without {need}.")

@@ -1,0 +1,65 @@
+"""A run's environments as one: which take part in each step, and with what share of the loss."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from azr.config.checks import nearest
+from azr.envs.dataset import DatasetRL
+from azr.envs.setup import Setup
+from azr.envs.supervised import Supervised
+from azr.episode import Environment, Episode, Rollout, Sampler
+from azr.errors import UserError
+from azr.plugins import is_import_path, load_plugin
+from azr.selfplay.environment import SelfPlay
+
+_BUILT_IN: dict[str, Callable[[Setup], Environment]] = {
+    "selfplay": lambda s: SelfPlay(s.config, s.prompter, s.sandbox, s.progress),
+    "dataset": DatasetRL,
+    "supervised": Supervised,
+}
+
+
+def find_environment(name: str) -> Callable[[Setup], Environment]:
+    if is_import_path(name):
+        return load_plugin(name, "mix.environments", Environment)
+    if name not in _BUILT_IN:
+        raise UserError(f"mix: there is no environment {name!r}. {nearest(name, _BUILT_IN)}")
+    return _BUILT_IN[name]
+
+
+class Mix(Environment):
+    def __init__(self, setup: Setup) -> None:
+        self._config = setup.config.mix
+        self._parts = {name: find_environment(name)(setup) for name in self._config.in_use}
+
+    async def prepare(self, sampler: Sampler) -> None:
+        for part in self._parts.values():
+            await part.prepare(sampler)
+
+    async def rollout(self, sampler: Sampler, step: int) -> Rollout:
+        shares = self._config.shares_at(step)
+        parts = await asyncio.gather(*(self._parts[name].rollout(sampler, step) for name in shares))
+        mixed = Rollout([])
+        for (name, share), part in zip(shares.items(), parts, strict=True):
+            mixed.episodes += (_labelled(episode, name, share) for episode in part.episodes)
+            mixed.samples += ({"environment": name} | sample for sample in part.samples)
+            mixed.metrics |= part.metrics
+        return mixed
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+
+
+def _labelled(episode: Episode, source: str, share: float) -> Episode:
+    """Two environments never share a group or a baseline, whatever they call theirs."""
+    if not (isinstance(episode.reward, int | float) and math.isfinite(episode.reward)):
+        raise UserError(f"{source} gave the reward {episode.reward!r} in group {episode.group}.")
+    group, baseline = f"{source}:{episode.group}", f"{source}:{episode.baseline}"
+    return replace(episode, group=group, baseline=baseline, source=source, share=share)

@@ -1,0 +1,80 @@
+"""The rows that an environment trains on: reading them, and which ones each step takes."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from random import Random
+from typing import Generic, TypeVar
+
+from azr.config.schema import RowsConfig
+from azr.episode import Progress, derive_seed
+from azr.errors import UserError
+from azr.problems import arithmetic
+from azr.problems.problem import Problem
+from azr.problems.records import HubSet, Record, read_file, read_hub
+
+T = TypeVar("T")
+
+_SUFFIXES = (".parquet", ".jsonl", ".json", ".gz")
+
+
+def is_on_hub(source: str, section: str) -> bool:
+    """Raises UserError for what looks like a file and is not there."""
+    if source == arithmetic.NAME or Path(source).expanduser().is_file():
+        return False
+    if Path(source).is_dir() or not (source.endswith(_SUFFIXES) or source.startswith(tuple("/.~"))):
+        return True
+    raise UserError(f"{section}.path: there is no file {source}.")
+
+
+def read_rows(config: RowsConfig, section: str) -> list[Record]:
+    records = []
+    for source in config.path:
+        if is_on_hub(source, section):
+            remedy = f"{section}.path also takes parquet and JSON Lines files."
+            records += read_hub(HubSet(source, config.split, config.subset), remedy)
+        elif source == arithmetic.NAME:
+            records += arithmetic.records("train")
+        else:
+            records += read_file(source)
+    return records[: config.limit]
+
+
+def within_length(
+    problems: Sequence[Problem],
+    excess: Callable[[Problem], str | None],
+    config: RowsConfig,
+    section: str,
+    progress: Progress,
+) -> list[Problem]:
+    """`excess` says how a problem is too long, if it is."""
+    measured = [(problem, excess(problem)) for problem in problems]
+    kept = [problem for problem, how in measured if not how]
+    if long := [f"{problem.place}: {how}" for problem, how in measured if how]:
+        message = f"{long[0]}. {len(long)} of the {len(problems)} rows are too long"
+        if config.overlong == "error" or not kept:
+            raise UserError(f"{message}. Raise that, or set {section}.overlong=drop.")
+        progress.warn(f"{message}, and are left out.")
+    return kept
+
+
+class Batches(Generic[T]):
+    """The step alone decides a batch, so there is no position to save or to get wrong."""
+
+    def __init__(self, items: Sequence[T], config: RowsConfig, seed: int) -> None:
+        self._items, self._config, self._seed = items, config, seed
+        self._order = lru_cache(2)(self._make_order)
+
+    def at(self, step: int) -> list[T]:
+        numbers = range((step - 1) * self._config.prompts, step * self._config.prompts)
+        places = (divmod(number, len(self._items)) for number in numbers)
+        return [self._items[self._order(epoch)[place]] for epoch, place in places]
+
+    def epochs_after(self, step: int) -> float:
+        return step * self._config.prompts / len(self._items)
+
+    def _make_order(self, epoch: int) -> list[int]:
+        order = list(range(len(self._items)))
+        if self._config.shuffle:
+            Random(derive_seed(self._seed, epoch)).shuffle(order)
+        return order

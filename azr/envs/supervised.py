@@ -1,0 +1,43 @@
+"""Supervised training: episodes that are written in the data, and imitated rather than rewarded."""
+
+from azr.envs.rows import Batches, read_rows, within_length
+from azr.envs.setup import Setup
+from azr.episode import Environment, Episode, Rollout, Sampler, Tokens
+from azr.problems.problem import Problem
+from azr.problems.questions import demonstration
+
+
+class Supervised(Environment):
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._config = config = setup.config.supervised
+        problems = [
+            demonstration(record, config.prompt_field, config.response_field)
+            for record in read_rows(config, "supervised")
+        ]
+        problems = within_length(problems, self._excess, config, "supervised", setup.progress)
+        self._batches = Batches(problems, config, setup.config.run.seed)
+
+    async def rollout(self, sampler: Sampler, step: int) -> Rollout:
+        batch = self._batches.at(step)
+        episodes = [
+            Episode.demonstration(*self._encode(problem), f"supervised/{step}/{number}")
+            for number, problem in enumerate(batch)
+        ]
+        samples = [
+            {"row": p.place, "question": p.question.think.text, "reply": p.solution} for p in batch
+        ]
+        return Rollout(episodes, {"supervised/epochs": self._batches.epochs_after(step)}, samples)
+
+    def _encode(self, problem: Problem) -> tuple[Tokens, Tokens]:
+        style = self._setup.prompter.style
+        return style.encode(problem.question), style.encode_reply(problem.solution or "")
+
+    def _excess(self, problem: Problem) -> str | None:
+        tokens = sum(map(len, self._encode(problem)))
+        most = min(self._config.max_tokens, self._setup.prompter.context_tokens)
+        return (
+            f"it has {tokens} tokens, and supervised.max_tokens allows {most}"
+            if tokens > most
+            else None
+        )

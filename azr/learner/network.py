@@ -1,0 +1,114 @@
+"""A model as the learner holds it: on one device or sharded by FSDP2, with its optimiser."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from azr.config.schema import LearnerConfig
+from azr.errors import RunError
+from azr.learner.packing import Row
+from azr.learner.ranks import Ranks
+from azr.learner.scoring import Readout, Scorer, Scores
+from azr.learner.shards import ShardReader, local, save_shards
+from azr.model.policy import Policy
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+class Network:
+    """Trains the parameters that require a gradient, and may have none."""
+
+    def __init__(
+        self, policy: Policy, readout: Readout, config: LearnerConfig, ranks: Ranks
+    ) -> None:
+        self.policy = policy
+        self._config = config
+        self._ranks = ranks
+        self._scorer = Scorer(policy, readout, ranks)
+        policy.model.eval()  # dropout stays off, as it was in sampling
+        self._layers = [
+            m for m in policy.model.modules() if isinstance(m, GradientCheckpointingLayer)
+        ]
+        if ranks.joined:
+            self._shard()
+        else:
+            policy.settle()
+        self._trained = {n: p for n, p in policy.model.named_parameters() if p.requires_grad}
+        self._optimizer = torch.optim.AdamW(
+            [{"params": list(self._trained.values())}],
+            betas=(config.betas[0], config.betas[1]),
+            weight_decay=config.weight_decay,
+            fused=True,
+        )
+        if config.activation_checkpointing and self._trained:
+            policy.model.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def score(self, row: Row, temperatures: Tensor) -> Scores:
+        for layer in self._layers:  # only checkpointing needs the flag
+            layer.training = torch.is_grad_enabled()
+        with self.policy.autocast():
+            scores: Scores = self._scorer(row, temperatures)
+        return scores
+
+    def backward(self, loss: Tensor) -> None:
+        (loss * self._ranks.count).backward()  # FSDP averages where we want the sum
+
+    def step(self, lr: float) -> float:
+        """Apply the gradient that has built up, and return its norm before clipping."""
+        gradients = [local(p.grad) for p in self._trained.values() if p.grad is not None]
+        norm = self._ranks.norm(torch.nn.utils.get_total_norm(gradients))
+        if not norm < torch.inf:
+            self._optimizer.zero_grad()
+            raise RunError("The gradient is not finite. Try a lower learner.lr.")
+        if norm > self._config.max_grad_norm:
+            torch._foreach_mul_(gradients, self._config.max_grad_norm / norm)
+        self._optimizer.param_groups[0]["lr"] = lr
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return norm
+
+    def release(self) -> None:
+        """After passes without a backward one, FSDP's root still holds whole parameters."""
+        if self._ranks.joined:
+            self._scorer.reshard()  # type: ignore[operator]
+
+    def save(self, stem: Path) -> None:
+        state: dict[str, Tensor] = {}
+        for name, parameter in self._trained.items():
+            own = {"weights": parameter, **self._optimizer.state.get(parameter, {})}
+            state |= {f"{part}/{name}": tensor for part, tensor in own.items()}
+        save_shards(state, stem, self._ranks)
+
+    def load(self, stem: Path, with_optimizer: bool = True) -> None:
+        """The learning rate and the other settings stay those of the config."""
+        with ShardReader(stem, self._ranks) as reader:
+            for name, parameter in self._trained.items():
+                reader.read_into(f"weights/{name}", parameter)
+                if with_optimizer and f"step/{name}" in reader.keys:
+                    state = {moment: torch.zeros_like(parameter) for moment in _MOMENTS}
+                    state["step"] = torch.zeros((), device=parameter.device)
+                    for part, tensor in state.items():
+                        reader.read_into(f"{part}/{name}", tensor)
+                    self._optimizer.state[parameter] = state
+
+    def _shard(self) -> None:
+        """Layer by layer, so that no device ever holds the whole model."""
+        from torch.distributed import fsdp
+        from torch.distributed.device_mesh import init_device_mesh
+
+        policy = self.policy
+        options: dict[str, Any] = {
+            "mesh": init_device_mesh(policy.device.type, (self._ranks.count,)),
+            "mp_policy": fsdp.MixedPrecisionPolicy(
+                policy.precision, torch.float32, cast_forward_inputs=False
+            ),
+        }
+        if self._config.cpu_offload:
+            options["offload_policy"] = fsdp.CPUOffloadPolicy(policy.device.type == "cuda")
+        module: nn.Module
+        for module in (*self._layers, self._scorer):
+            policy.cast(module)
+            fsdp.fully_shard(module, **options)

@@ -1,0 +1,58 @@
+"""Tensors that ranks hold in slices of their first dimension, saved as one file for each rank.
+
+Any number of ranks reads them back, and nothing is pickled.
+"""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from azr.learner.ranks import Ranks
+
+
+def local(tensor: Any) -> Tensor:
+    """This rank's slice, which for a tensor that FSDP does not shard is all of it."""
+    return (tensor.to_local() if hasattr(tensor, "to_local") else tensor).detach()
+
+
+def save_shards(state: Mapping[str, Tensor], stem: Path, ranks: Ranks) -> None:
+    slices = {key: local(tensor).cpu().contiguous() for key, tensor in state.items()}
+    save_file(slices, f"{stem}-{ranks.own:05d}-of-{ranks.count:05d}.safetensors")
+
+
+class ShardReader(ExitStack):
+    """Raises ValueError if the files do not hold what is asked."""
+
+    def __init__(self, stem: Path, ranks: Ranks) -> None:
+        super().__init__()
+        paths = sorted(stem.parent.glob(f"{stem.name}-*-of-*.safetensors"))
+        if not paths or len(paths) != int(paths[0].stem.rpartition("-")[2]):
+            raise ValueError(f"some of its {stem.name} files are missing")
+        self._ranks = ranks
+        self._files = [self.enter_context(safe_open(path, "pt")) for path in paths]
+        self.keys = set(self._files[0].keys())
+
+    def read_into(self, key: str, target: Tensor) -> None:
+        if not target.ndim:  # every rank holds a step count whole
+            target.copy_(self._files[0].get_tensor(key))
+            return
+        slices = [file.get_slice(key) for file in self._files]
+        shape = [sum(part.get_shape()[0] for part in slices), *slices[0].get_shape()[1:]]
+        if shape != list(target.shape):
+            raise ValueError(f"{key} has the shape {shape}, not {list(target.shape)}")
+        own = local(target)
+        start = self._ranks.own * -(-len(target) // self._ranks.count)  # as torch.chunk cuts
+        parts = []
+        for part in slices:
+            rows = part.get_shape()[0]
+            if max(0, start) < min(rows, start + len(own)):
+                parts.append(part[max(0, start) : min(rows, start + len(own))])
+            start -= rows
+        if parts:
+            own.copy_(torch.cat(parts))

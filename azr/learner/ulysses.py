@@ -1,0 +1,49 @@
+"""Ulysses sequence parallelism: each rank holds a part of a row's tokens, and attends over all of
+them for a part of the heads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from azr.model.attention import Layout
+
+
+@dataclass(frozen=True)
+class UlyssesLayout:
+    whole: Layout
+    tokens: int  # in the whole row, without the padding that makes its parts equal
+    group: Any
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        ranks = dist.get_world_size(self.group)
+        if key.shape[1] % ranks:  # too few KV heads to go round
+            key, value = (
+                x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value)
+            )
+        by_heads = [
+            _Exchange.apply(x.unflatten(1, (ranks, -1)).transpose(0, 1), self.group).flatten(0, 1)
+            for x in (query, key, value)
+        ]
+        query, key, value = (x[: self.tokens] for x in by_heads)
+        output = self.whole.attend(layer, query, key, value, scale)
+        padded = torch.cat([output, by_heads[0][self.tokens :] * 0])
+        by_tokens = _Exchange.apply(padded.unflatten(0, (ranks, -1)), self.group)
+        return by_tokens.transpose(0, 1).flatten(1, 2)
+
+
+class _Exchange(torch.autograd.Function):
+    """Sends slice i to rank i. It is its own inverse, and so its own gradient."""
+
+    @staticmethod
+    def forward(context: Any, sent: Tensor, group: Any) -> Tensor:
+        context.group, sent = group, sent.contiguous()
+        received = torch.empty_like(sent)
+        dist.all_to_all_single(received, sent, group=group)
+        return received
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _Exchange.apply(gradient, context.group), None

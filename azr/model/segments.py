@@ -1,0 +1,135 @@
+"""A row of tokens as a tree of segments, in which a start that texts share stands only once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from azr.episode import Tokens
+from azr.model.attention import attend
+
+# Short siblings attend in one masked call. Its cost grows with the square of this.
+_BLOCK_TOKENS = 256
+_LEAST_STEM = 8
+
+
+@dataclass(frozen=True)
+class Segment:
+    tokens: Tokens
+    first_position: int
+    parent: int | None  # the segment that it continues
+    start: int  # its place in the row
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
+
+
+class Tree:
+    def __init__(self) -> None:
+        self.segments: list[Segment] = []
+        self.size = 0
+        self._numbers: dict[tuple[int | None, Tokens], int] = {}
+
+    def cost(self, pieces: Sequence[Tokens]) -> int:
+        """The tokens that `add` would add."""
+        parent = None
+        for done, piece in enumerate(pieces):
+            if piece and (parent := self._numbers.get((parent, piece))) is None:
+                return sum(map(len, pieces[done:]))
+        return 0
+
+    def add(self, pieces: Sequence[Tokens]) -> list[Segment]:
+        """Place one text, and return its segments. Pieces that are already there are shared."""
+        parent, position, path = None, 0, []
+        for piece in filter(None, pieces):
+            if (parent, piece) not in self._numbers:
+                self._numbers[parent, piece] = len(self.segments)
+                self.segments.append(Segment(piece, position, parent, self.size))
+                self.size += len(piece)
+            parent = self._numbers[parent, piece]
+            position += len(piece)
+            path.append(self.segments[parent])
+        return path
+
+    @property
+    def tokens(self) -> list[int]:
+        return [token for segment in self.segments for token in segment.tokens]
+
+    @property
+    def positions(self) -> list[int]:
+        return [s.first_position + i for s in self.segments for i in range(len(s.tokens))]
+
+
+def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, tuple[Tokens, Tokens]]:
+    """Each prompt as a stem that others share, such as an instruction, and the rest of it.
+
+    Prompts with one stem come together in the result.
+    """
+    families: list[tuple[int, list[Tokens]]] = []
+    for prompt in sorted(set(prompts)):
+        if families:
+            stem, members = families[-1]
+            pairs = zip(members[0][:stem], prompt, strict=False)
+            shared = next((n for n, (a, b) in enumerate(pairs) if a != b), min(stem, len(prompt)))
+            if shared >= _LEAST_STEM:
+                families[-1] = (shared, members)
+                members.append(prompt)
+                continue
+        families.append((len(prompt), [prompt]))
+    return {p: (p[:stem], p[stem:]) for stem, members in families for p in members}
+
+
+class TreeLayout:
+    """Attention in which a token sees its segment's ancestors, and its own segment up to itself."""
+
+    def __init__(self, segments: Sequence[Segment], device: torch.device) -> None:
+        blocks = _blocks(segments)
+        self._sizes = [sum(len(segments[n].tokens) for n in block) for block in blocks]
+        block_of = {block[0]: place for place, block in enumerate(blocks)}
+        # Each block's ancestors, which are blocks of their own.
+        self._contexts: list[list[int]] = []
+        self._masks: list[Tensor | None] = []
+        for block in blocks:
+            first = segments[block[0]]
+            parent = None if first.parent is None else block_of[first.parent]
+            self._contexts.append([] if parent is None else [*self._contexts[parent], parent])
+            siblings = [len(segments[n].tokens) for n in block]
+            self._masks.append(
+                _mask(first.first_position, siblings).to(device) if len(block) > 1 else None
+            )
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        queries, keys, values = (x.split(self._sizes) for x in (query, key, value))
+        outputs = []
+        for place, (context, mask) in enumerate(zip(self._contexts, self._masks, strict=True)):
+            its_key, its_value = (
+                torch.cat([x[n] for n in (*context, place)]) if context else x[place]
+                for x in (keys, values)
+            )
+            outputs.append(attend(queries[place], its_key, its_value, scale, mask))
+        return torch.cat(outputs)
+
+
+def _blocks(segments: Sequence[Segment]) -> list[list[int]]:
+    """Bundles of neighbouring leaves with one parent. Any other segment is alone."""
+    parents = {segment.parent for segment in segments}
+    blocks: list[list[int]] = []
+    for number, segment in enumerate(segments):
+        first = blocks[-1][0] if blocks else None
+        if (
+            first is not None
+            and not parents & {first, number}
+            and segments[first].parent == segment.parent
+            and segment.end - segments[first].start <= _BLOCK_TOKENS
+        ):
+            blocks[-1].append(number)
+        else:
+            blocks.append([number])
+    return blocks
+
+
+def _mask(context: int, siblings: Sequence[int]) -> Tensor:
+    own = torch.block_diag(*(torch.ones(n, n, dtype=torch.bool).tril() for n in siblings))
+    return torch.cat([own.new_ones(len(own), context), own], 1)

@@ -1,0 +1,46 @@
+"""What is known of a model without its weights: its tokens, and how many it can hold."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from transformers import AutoTokenizer, GenerationConfig, PreTrainedTokenizerBase
+
+from azr.config.schema import ModelConfig
+from azr.model.source import explained_failures, read_config
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    tokenizer: PreTrainedTokenizerBase
+    end_tokens: frozenset[int]
+    size: int  # the tokenizer's. Models often have more output rows than that
+    context_tokens: int
+
+    @classmethod
+    def load(cls, model: ModelConfig) -> Self:
+        configs: list[Any] = [read_config(model)]
+        with explained_failures(model.path):
+            tokenizer = AutoTokenizer.from_pretrained(
+                model.path, revision=model.revision, trust_remote_code=False
+            )
+            with suppress(OSError):
+                configs.append(
+                    GenerationConfig.from_pretrained(model.path, revision=model.revision or "main")
+                )
+        return cls.of(tokenizer, *configs)
+
+    @classmethod
+    def of(cls, tokenizer: PreTrainedTokenizerBase, architecture: Any, *settings: Any) -> Self:
+        """Whatever the model, its generation settings or its tokenizer call an end is one."""
+        ends: set[int] = set()
+        for source in (architecture, *settings, tokenizer):
+            ids = getattr(source, "eos_token_id", None)
+            ends.update([ids] if isinstance(ids, int) else ids or [])
+        context = getattr(architecture, "max_position_embeddings", None) or 1 << 30
+        return cls(tokenizer, frozenset(ends), len(tokenizer), context)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        known = [token for token in tokens if token < self.size and token not in self.end_tokens]
+        return str(self.tokenizer.decode(known, clean_up_tokenization_spaces=False))

@@ -1,0 +1,88 @@
+"""An engine on a thread of its own, so that early replies are graded while the rest go on."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from queue import SimpleQueue
+from typing import Any
+
+from azr.episode import Reply, Request
+from azr.sampler.engine import Engine
+
+Delivery = Callable[[list[Reply] | Exception], None]
+
+
+class EngineHost:
+    """Calls run between the engine's steps. It takes no step while an update is half done."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._deliveries: dict[int, Delivery] = {}
+        self._ids = count()
+        self._updating = False
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._serve, name="azr-sampler", daemon=True)
+        self._thread.start()
+
+    async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:
+        """Yield each request's place and replies, as soon as its last sample ends."""
+        loop = asyncio.get_running_loop()
+        arrivals: asyncio.Queue[tuple[int, list[Reply] | Exception]] = asyncio.Queue()
+
+        def deliver(place: int, outcome: list[Reply] | Exception) -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(arrivals.put_nowait, (place, outcome))
+
+        self._commands.put(partial(self._add, wave, deliver))
+        for _ in wave:
+            place, outcome = await arrivals.get()
+            if isinstance(outcome, Exception):
+                raise outcome
+            yield place, outcome
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        result: Future[Any] = Future()
+
+        def run() -> None:
+            self._updating = {"begin_update": True, "end_update": False}.get(method, self._updating)
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(getattr(self._engine, method)(*arguments))
+                except Exception as error:
+                    result.set_exception(error)
+
+        self._commands.put(run)
+        return await asyncio.wrap_future(result)
+
+    def close(self) -> None:
+        self._commands.put(None)
+        self._thread.join()
+
+    def _add(self, wave: Sequence[Request], deliver: Callable[..., None]) -> None:
+        numbered = [(next(self._ids), request) for request in wave]
+        self._deliveries |= {id: partial(deliver, n) for n, (id, _) in enumerate(numbered)}
+        if self._failure:
+            raise self._failure
+        self._engine.add(numbered)
+
+    def _serve(self) -> None:
+        while True:
+            can_step = self._engine.busy and not (self._updating or self._failure)
+            try:
+                if can_step and self._commands.empty():
+                    for id, replies in self._engine.step():
+                        self._deliveries.pop(id)(replies)
+                elif command := self._commands.get():
+                    command()
+                else:
+                    break
+            except Exception as error:  # the engine's state is unknown, so nothing may wait on it
+                self._failure = error
+                while self._deliveries:
+                    self._deliveries.popitem()[1](error)
+        self._engine.close()

@@ -1,0 +1,208 @@
+"""The engine that runs vLLM, with its scheduler in this process."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from azr.config.schema import ModelConfig, SamplerConfig
+from azr.episode import Reply, Request, derive_seed
+from azr.errors import UserError
+from azr.model.hardware import choose_device, choose_precision
+from azr.model.vocabulary import Vocabulary
+from azr.sampler.engine import Finished, Parcel, has_ended, make_reply
+
+_ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+}
+_DEFAULTS = {
+    "VLLM_HOST_IP": "127.0.0.1",  # a replica's workers are on one node
+    "VLLM_LOGGING_LEVEL": "WARNING",
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+}
+
+
+@dataclass
+class _Sample:
+    id: int
+    request: Request
+    replies: list[Reply | None]  # shared by its request's samples
+    number: int
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    versions: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Duties:
+    """What training asks of an engine beyond sampling."""
+
+    transfer: str = "azr"  # the backend through which weights arrive
+    lora_rank: int = 0
+    sleeps: bool = False
+
+
+class VllmEngine:
+    """Its log-probs are at `config.temperature`, whatever a request samples at."""
+
+    def __init__(self, model: ModelConfig, config: SamplerConfig, duties: Duties) -> None:
+        os.environ.update(_DEFAULTS | dict(os.environ) | _ENVIRONMENT)
+        self._vocabulary = Vocabulary.load(model)
+        self._temperature, self._duties = config.temperature, duties
+        self._engine = _start(model, config, duties, self._vocabulary)
+        self._engine.collective_rpc("divide_logits", args=(config.temperature,))
+        self._samples: dict[str, _Sample] = {}
+        self._version = 0
+        self._adapter: Any = None
+        self._adapters = 0
+        self._asleep = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._samples)
+
+    def add(self, wave: Sequence[tuple[int, Request]]) -> None:
+        for id, request in wave:
+            replies: list[Reply | None] = [None] * request.samples
+            for number in range(request.samples):
+                self._start_sample(_Sample(id, request, replies, number))
+
+    def step(self) -> Finished:
+        finished: Finished = []
+        for output in self._engine.step():
+            sample = self._samples.get(output.request_id)
+            if sample and self._take(sample, output.outputs[0]):
+                del self._samples[output.request_id]
+                if not output.finished:
+                    self._engine.abort_request([output.request_id])
+                sample.replies[sample.number] = make_reply(
+                    sample.tokens,
+                    sample.logprobs,
+                    sample.versions,
+                    sample.request,
+                    self._vocabulary,
+                )
+                if all(sample.replies):
+                    finished.append((sample.id, [reply for reply in sample.replies if reply]))
+        return finished
+
+    def connect(self, init_info: dict[str, Any]) -> None:
+        self._engine.collective_rpc("init_weight_transfer_engine", args=(init_info,))
+
+    def rest(self) -> None:
+        if self._duties.sleeps and not self._asleep:
+            # Level 2 drops the weights, which only a whole update brings back.
+            self._engine.sleep(1 if self._duties.lora_rank else 2)
+            self._asleep = True
+
+    def begin_update(self) -> None:
+        self._engine.abort_request(list(self._samples))
+        if self._asleep:
+            self._engine.wake_up(["weights"])
+        if not self._duties.lora_rank:
+            self._engine.collective_rpc("start_weight_update")
+
+    def receive(self, parcel: Parcel) -> None:
+        from vllm.lora.request import LoRARequest
+
+        if "adapter" not in parcel:
+            self._engine.collective_rpc("update_weights", args=(parcel,))
+            return
+        if self._adapter:
+            self._engine.remove_lora(self._adapters)
+        self._adapters += 1  # vLLM ignores new weights under an id that it has seen
+        self._adapter = LoRARequest(f"policy-{self._adapters}", self._adapters, parcel["adapter"])
+        self._engine.add_lora(self._adapter)
+
+    def end_update(self, version: int) -> None:
+        """Each sample that was under way goes on from its tokens so far."""
+        if not self._duties.lora_rank:
+            self._engine.collective_rpc("finish_weight_update")
+        if self._asleep:
+            self._engine.wake_up(["kv_cache"])
+            self._asleep = False
+        while self._engine.engine_core.engine_core.batch_queue:  # passes begun before the update
+            self._engine.step()
+        if not self._engine.reset_prefix_cache():
+            raise RuntimeError("vLLM kept a prefix cache of the old weights")
+        self._version = version
+        interrupted, self._samples = self._samples, {}
+        for sample in interrupted.values():
+            self._start_sample(sample)
+
+    def close(self) -> None:
+        self._engine.engine_core.shutdown()
+
+    def _start_sample(self, sample: _Sample) -> None:
+        from vllm import SamplingParams
+        from vllm.sampling_params import RequestOutputKind
+
+        request, done = sample.request, len(sample.tokens)
+        settings = SamplingParams(
+            temperature=request.temperature / self._temperature,
+            top_p=request.top_p,
+            seed=derive_seed(request.seed, sample.number, done),
+            max_tokens=request.max_tokens - done,
+            stop_token_ids=sorted(self._vocabulary.end_tokens),
+            ignore_eos=True,
+            logprobs=0,
+            detokenize=False,
+            output_kind=RequestOutputKind.DELTA,
+        )
+        name = f"{sample.id}-{sample.number}-{self._version}"
+        prompt = {"prompt_token_ids": [*request.prompt, *sample.tokens]}
+        self._engine.add_request(name, prompt, settings, lora_request=self._adapter)
+        self._samples[name] = sample
+
+    def _take(self, sample: _Sample, new: Any) -> bool:
+        """Append the new tokens, and say whether it has ended. Stops follow our one rule."""
+        for token, logprobs in zip(new.token_ids, new.logprobs or [], strict=True):
+            sample.tokens.append(token)
+            sample.logprobs.append(logprobs[token].logprob)
+            sample.versions.append(self._version)
+            if has_ended(sample.tokens, sample.request, self._vocabulary):
+                return True
+        if new.finish_reason not in (None, "length"):
+            raise RuntimeError(f"vLLM ended a request with {new.finish_reason!r}")
+        return new.finish_reason is not None
+
+
+def _start(
+    model: ModelConfig, config: SamplerConfig, duties: Duties, vocabulary: Vocabulary
+) -> Any:
+    from vllm import EngineArgs, LLMEngine
+
+    device = choose_device(model.device)
+    longest = min(vocabulary.context_tokens, config.context_tokens or 1 << 30)
+    arguments: dict[str, Any] = {
+        "model": model.path,
+        "revision": model.revision,
+        "dtype": str(choose_precision(model.precision, device)).removeprefix("torch."),
+        "skip_tokenizer_init": True,
+        "generation_config": "vllm",
+        "logprobs_mode": "raw_logprobs",
+        "enable_prefix_caching": True,
+        "max_model_len": longest if longest < 1 << 30 else None,
+        "max_num_seqs": config.max_sequences,
+        "tensor_parallel_size": config.tensor_parallel,
+        "distributed_executor_backend": "mp" if config.tensor_parallel > 1 else "uni",
+        "gpu_memory_utilization": config.memory_share,
+        "enable_sleep_mode": duties.sleeps and device.type == "cuda",
+        "worker_extension_cls": "azr.sampler.vllm_worker.Extension",
+        "weight_transfer_config": {"backend": duties.transfer},
+        "disable_log_stats": True,
+        "use_tqdm_on_load": False,
+    }
+    if duties.lora_rank:
+        sizes = (size for size in (8, 16, 32, 64, 128, 256, 512) if size >= duties.lora_rank)
+        arguments |= {"enable_lora": True, "max_lora_rank": next(sizes, duties.lora_rank)}
+    arguments |= {name: yaml.safe_load(value) for name, value in config.vllm.items()}
+    try:
+        return LLMEngine.from_engine_args(EngineArgs(**arguments))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"vLLM does not start: {' '.join(str(error).split())[:600]}") from error

@@ -1,0 +1,60 @@
+"""What runs inside each vLLM worker: our additions to it, and our way for weights to arrive."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from safetensors.torch import load_file
+from vllm.distributed.weight_transfer import base
+from vllm.distributed.weight_transfer.factory import WeightTransferEngineFactory
+from vllm.model_executor.layers.logits_processor import LogitsProcessor
+from vllm.model_executor.model_loader import reload
+
+
+class Extension:
+    model_runner: Any
+
+    def divide_logits(self, temperature: float) -> None:
+        """vLLM reports log-probs either before the temperature or after top-p, and we need neither.
+
+        With the temperature inside the model, its raw log-probs are the learner's.
+        """
+        modules = self.model_runner.get_model().modules()
+        # LoRA wraps the module, and the wrapper reads its scale.
+        processors = [module for module in modules if isinstance(module, LogitsProcessor)]
+        if not processors:
+            raise ValueError("this model has no logits processor that could take the temperature")
+        for processor in processors:
+            processor.scale /= temperature
+
+
+@dataclass
+class _Nothing(base.WeightTransferInitInfo):  # type: ignore[misc]
+    pass
+
+
+@dataclass
+class _Parcel(base.WeightTransferUpdateInfo):  # type: ignore[misc]
+    path: str | None = None
+    tensors: Any = None  # where the learner is in the same process
+
+
+class _PlainTransfer(base.WeightTransferEngine):  # type: ignore[misc]
+    init_info_cls, update_info_cls = _Nothing, _Parcel
+
+    def init_transfer_engine(self, init_info: _Nothing) -> None:
+        pass
+
+    def start_weight_update(self) -> None:
+        reload.initialize_layerwise_reload(self.model)
+
+    def receive_weights(self, parcel: _Parcel) -> None:
+        self.model.load_weights((parcel.tensors or load_file(parcel.path or "")).items())
+
+    def finish_weight_update(self) -> None:
+        reload.finalize_layerwise_reload(self.model, self.model_config)
+
+    def shutdown(self) -> None:
+        pass
+
+
+WeightTransferEngineFactory.register_engine("azr", _PlainTransfer)

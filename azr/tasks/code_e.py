@@ -1,0 +1,92 @@
+"""Error prediction: given a program and an input, name the exception that it raises, if any."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from azr.episode import derive_seed
+from azr.tasks.question import Completion, Instruction, Question, fence
+from azr.tasks.task import RejectedError, Task
+from azr.tasks.triple import ProgramKind
+from azr_sandbox.answers import final_answer
+from azr_sandbox.rows import Row, Verifier
+from azr_sandbox.syntax import parse_program
+
+_INSTRUCTION = """\
+Predict whether `f` raises an exception when it is called with the arguments below.
+
+{program}
+{input}
+
+Follow the program step by step. Then give the name of the exception's class in an `output` block, \
+or NoError if the call returns."""
+
+_WORKED_EXAMPLES = """\
+def f(a):
+    return a[2]
+
+f([1])  # raises IndexError
+
+def f(s):
+    return s + '!'
+
+f('hi')  # raises NoError
+"""
+
+_STATEMENTS = {
+    "raise": ast.Raise,
+    "assert": ast.Assert,
+    "try": ast.Try,
+    "except": ast.ExceptHandler,
+}
+_MISFITS = ("''", "[]", "{}", "0", "None", "'ab'", "[1, 'a']")
+
+
+class ErrorPrediction(ProgramKind):
+    name = builds_on = "code_e"
+    challenge = (
+        "The call may raise an exception or return. The solver will see the program and the "
+        "input, and must name the exception, or say that there is none."
+    )
+    heading = "Guess the error"
+    lends_programs = False
+    surprises = (("diversity", "errors"),)
+
+    @classmethod
+    def fits_seed(cls, task: Task) -> bool:
+        return task.message is None and names_an_error(task)
+
+    def draft(self, program: str, inputs: Sequence[str]) -> Task:
+        """Inputs that suit a program never raise, so most get one that may not suit it."""
+        choices = (*_MISFITS, *[inputs[0]] * 3)
+        return Task(program, (choices[derive_seed(program, inputs[0]) % len(choices)],))
+
+    def verify(self, draft: Task, verifier: Verifier) -> Task:
+        verdict = verifier.grade(Row("run_e", draft.program, draft.inputs))
+        if verdict.output is None:
+            raise RejectedError(verdict)
+        nodes = list(ast.walk(parse_program(draft.program)))
+        for word in self.config.proposer.banned_error_statements:
+            if any(isinstance(node, _STATEMENTS[word]) for node in nodes):
+                raise RejectedError.invalid("forbidden", f"an error task may not use {word}")
+        return replace(draft, outputs=(verdict.output,))
+
+    def ask_solver(self, task: Task) -> Question[str]:
+        instruction = _INSTRUCTION.format(
+            program=fence("python", task.program), input=fence("input", task.inputs[0])
+        )
+        script = f"{_WORKED_EXAMPLES}\n{task.program}\n\nf({task.inputs[0]})  # raises"
+        return Question(
+            Instruction(instruction, lambda answer: final_answer(answer, self.builds_on)),
+            Completion(script, ("\n",), str.strip),
+        )
+
+    def rules(self) -> list[str]:
+        banned = self.config.proposer.banned_error_statements
+        return super().rules() + [f"- It uses none of these: {', '.join(banned)}."] * bool(banned)
+
+
+def names_an_error(task: Task) -> bool:
+    """Seed files of both layouts look alike, but no value is written as such a name."""
+    return bool(re.fullmatch(r"[\w.]*(Error|Exception|StopIteration)", "".join(task.outputs)))

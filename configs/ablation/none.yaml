@@ -1,0 +1,3 @@
+# @package _global_
+# The method as the recipe has it.
+{}

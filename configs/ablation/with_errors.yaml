@@ -1,0 +1,6 @@
+# @package _global_
+# Error prediction as a fourth kind, which the paper tried and left out.
+selfplay:
+  kinds: [code_i, code_o, code_e, code_f]
+run:
+  dir: runs/${experiment}-${recipe}-${ablation}

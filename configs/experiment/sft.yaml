@@ -1,0 +1,23 @@
+# @package _global_
+# Supervised training on generated worked answers. supervised.path takes your own.
+model:
+  path: HuggingFaceTB/SmolLM2-135M-Instruct
+prompt:
+  style: direct
+mix:
+  environments: [supervised]
+supervised:
+  prompts: 16
+learner:
+  lr: 5.0e-5
+  micro_batch_tokens: 1024
+  schedule:
+    shape: cosine
+    warmup_steps: 2
+eval:
+  benchmarks: [arithmetic]
+  limit: 64
+  max_tokens: 96
+run:
+  steps: 12
+  checkpoint_every: 6

@@ -1,0 +1,2 @@
+# vLLM, which needs the `vllm` extra and a CUDA GPU.
+name: vllm
