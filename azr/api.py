@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from azr.results import EvalResult, TrainResult
 
 
-def train(overrides: Sequence[str] = (), *, config_dir: str | None = None) -> TrainResult:
+def train(
+    overrides: Sequence[str] = (), *, config_dir: str | None = None, from_file: str | None = None
+) -> TrainResult:
     """Do what `azr train` does with these `key=value` overrides. Raises UserError on a mistake."""
-    from azr.config.compose import compose, key_of
-    from azr.config.schema import Config
-    from azr.preflight import check_files, check_names
+    from azr.launch import checked_config
 
-    config = compose(Config, _listed(overrides), config_dir)
-    check_names(config, [key_of(override) for override in _listed(overrides)])
-    check_files(config)
+    config = checked_config(_listed(overrides), config_dir, from_file)
 
     from azr.training import run_training
 

@@ -1,4 +1,43 @@
-"""Saying plainly why the Hugging Face Hub did not give something."""
+"""Finding a model's config in a folder or on the Hub, and saying plainly why the Hub failed."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from azr.errors import UserError
+from azr.jsonl import read_json
+
+
+def read_architecture(path: str, revision: str | None) -> dict[str, Any]:
+    """A model's `config.json`, without the seconds that importing transformers takes."""
+    folder = Path(path)
+    if folder.exists():
+        if revision:
+            raise UserError(f"model.revision has no effect on the folder {path}. Leave it out.")
+        if (folder / "config.json").is_file():
+            return read_json(folder / "config.json")
+        is_run = (folder / "model").is_dir()
+        hint = f"Did you mean {folder / 'model'}?" if is_run else "Name a model's folder."
+        raise UserError(f"model.path={path} holds no config.json. {hint}")
+    if path.startswith(("/", ".", "~")) or path.count("/") > 1:
+        raise UserError(
+            f"model.path={path}: there is no such folder. Name a model's folder or a Hub id."
+        )
+
+    from huggingface_hub import hf_hub_download
+
+    quieten_retries()
+    try:
+        return read_json(Path(hf_hub_download(path, "config.json", revision=revision)))
+    except Exception as error:  # its failures have no common base
+        cause = explain_hub_failure(error, "model") or str(error).strip().partition("\n")[0]
+        hint = " experiment=smoke needs no download." * ("reached" in cause)
+        raise UserError(f"model.path={path}: {cause}{hint}") from None
+
+
+def quieten_retries() -> None:
+    """The Hub's client logs two lines for each attempt."""
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
 
 
 def explain_hub_failure(error: BaseException, thing: str) -> str | None:

@@ -1,9 +1,12 @@
 """Checks that need no model, so that a mistake shows in a second rather than after the loading."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from azr.cluster.layout import Layout
+from azr.cluster.memory import Shape, estimate, local_gpus
 from azr.config.checks import nearest
 from azr.config.schema import Config, EvalCommandConfig
 from azr.config.unused import refuse_unused
@@ -11,6 +14,7 @@ from azr.envs.mix import find_environment
 from azr.envs.rows import is_on_hub
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
+from azr.hub import read_architecture
 from azr.problems.questions import find_grader
 from azr.selfplay.intrinsic import Intrinsic
 from azr.selfplay.seeds import read_sound_seeds, seed_files
@@ -44,16 +48,77 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
 
 
 def check_files(config: Config) -> None:
-    read_template(config.prompt)
+    """Names every missing file at once."""
     used = config.mix.in_use
-    for path in seed_files(config.selfplay.seeds) if "selfplay" in used else ():
-        read_sound_seeds(path)
+    checks: list[Callable[[], object]] = [partial(read_template, config.prompt)]
+    if "selfplay" in used:
+        checks += [partial(_check_seeds, source) for source in config.selfplay.seeds]
     for name, rows in (("dataset", config.dataset), ("supervised", config.supervised)):
-        for source in rows.path if name in used else ():
-            is_on_hub(source, name)
-    for name, file in config.eval.data.items():
-        if not Path(file).expanduser().is_file():
-            raise UserError(f"eval.data.{name}: there is no file {file}.")
+        checks += [partial(is_on_hub, source, name) for source in rows.path if name in used]
+    problems = [
+        f"eval.data.{name}: there is no file {file}."
+        for name, file in config.eval.data.items()
+        if not Path(file).expanduser().is_file()
+    ]
+    for check in checks:
+        try:
+            check()
+        except UserError as error:
+            problems.append(str(error))
+    if problems:
+        raise UserError(" ".join(problems))
+
+
+def check_gpus(config: Config) -> str | None:
+    """On a cluster, Ray is asked instead."""
+    wanted, found = config.cluster.devices_per_node, len(local_gpus())
+    if config.cluster.address or config.model.device in ("cpu", "mps") or found >= wanted:
+        return None
+    if found or config.model.device == "cuda" or config.sampler.name == "vllm":
+        raise UserError(
+            f"The run needs {wanted} CUDA GPU(s), and this machine has {found}. Lower "
+            "cluster.devices_per_node, or use sampler=torch and model.device=cpu."
+        )
+    return (
+        f"Warning: there is no GPU, so the {wanted} devices are CPU processes."
+        if wanted > 1
+        else None
+    )
+
+
+def check_extras(config: Config) -> None:
+    require_extras(needed_extras(config))
+
+
+def check_model(config: Config) -> str | None:
+    shape = Shape.of(read_architecture(config.model.path, config.model.revision))
+    if shape and shape.heads % config.learner.sequence_parallel:
+        raise UserError(f"learner.sequence_parallel must divide the model's {shape.heads} heads.")
+    gib = config.cluster.device_gib or min(local_gpus(), default=None)
+    if shape and gib and config.model.device in ("auto", "cuda"):
+        memory = estimate(config, shape, gib)
+        if memory.problem:
+            raise UserError(f"{memory} {memory.problem} To try anyway, raise cluster.device_gib.")
+        return str(memory)
+    return None
+
+
+# Each returns what the user should know, and raises UserError if this machine cannot do the run.
+CHECKS: list[Callable[[Config], str | None]] = [check_files, check_gpus, check_extras, check_model]
+
+
+def needed_extras(config: Config) -> list[str]:
+    return ["vllm"] * (config.sampler.name == "vllm") + ["ray"] * config.cluster.uses_ray
+
+
+def require_extras(extras: Collection[str]) -> None:
+    if missing := ",".join(extra for extra in extras if find_spec(extra) is None):
+        raise UserError(f"This needs an extra. Run `pip install 'azr[{missing}]'`.")
+
+
+def _check_seeds(source: str) -> None:
+    for path in seed_files([source]):
+        read_sound_seeds(path)
 
 
 def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
@@ -68,3 +133,4 @@ def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
         if key in _TRAINING_ONLY:
             raise UserError(f"{key} has no effect on `azr eval`. {_TRAINING_ONLY[key]}")
     expand(config.benchmarks, config.data, "")
+    require_extras(["vllm"] * (config.sampler.name == "vllm"))

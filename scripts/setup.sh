@@ -39,11 +39,14 @@ set_up() {
     "$python" -m venv "$VENV"
   fi
   "$VENV/bin/python" -m pip install --quiet --quiet --disable-pip-version-check "uv==$(pinned uv)"
+  local excludes=/dev/null
   if [[ $(uname) == Linux ]] && ! nvidia-smi >/dev/null 2>&1; then
     install_cpu_torch
+    excludes=scripts/gpu-only.txt
   fi
   # uv splits paths at spaces, so these are relative.
-  (cd "$ROOT" && install --constraints requirements.lock --editable ".${EXTRAS:+[$EXTRAS]}")
+  (cd "$ROOT" && install --constraints requirements.lock --excludes $excludes \
+    --editable ".${EXTRAS:+[$EXTRAS]}")
   # Sandbox workers write no bytecode, and would compile their own source at every start.
   "$VENV/bin/python" -m compileall -q "$ROOT/sandbox"
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run the tests. Arguments go to pytest: -m "not slow" for the quick ones.
-EXTRAS=dev
+EXTRAS=dev,all
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 cd "$ROOT"
 exec python -m pytest "$@"

@@ -247,6 +247,7 @@ def test_training_can_be_called_where_an_event_loop_runs(tmp_path):
 @pytest.mark.slow
 def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_model):
     overrides = [
+        "experiment=quick",
         "run.steps=1",
         "eval.limit=2",
         "selfplay.kinds=[code_i]",
@@ -260,3 +261,28 @@ def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_mo
     assert ours.chat_template == theirs.chat_template
     assert AutoModelForCausalLM.from_pretrained(run.model_dir).dtype == torch.bfloat16
     shutil.rmtree(tmp_path / "checkpoints")  # 1.6 GB
+
+
+def test_weights_that_do_not_arrive_stop_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("azr.sampler.torch_engine.TorchEngine.receive", lambda *_: None)
+    with pytest.raises(azr.RunError, match="not running the learner's weights"):
+        azr.train([*SMALL, "cluster.transfer=files", "learner.lr=3e-3", f"run.dir={tmp_path}"])
+
+
+@pytest.mark.slow
+def test_wandb_gets_the_metrics_of_one_run_across_a_resume(tmp_path, monkeypatch):
+    pytest.importorskip("wandb")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    for steps in (1, 2):
+        azr.train([*SMALL, "track.to=wandb", f"run.steps={steps}", f"run.dir={tmp_path}"])
+    logs = list(tmp_path.glob("wandb/offline-run-*/*.wandb"))
+    assert {log.stem for log in logs} == {
+        f"run-{json.loads((tmp_path / 'run.json').read_text())['id']}"
+    }
+    assert len(logs) == 2 and all(b"solve/code_o/correct" in log.read_bytes() for log in logs)
+
+
+def test_a_trackers_failure_does_not_stop_training(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    azr.train([*SMALL, "track.to=wandb", "run.steps=1", f"run.dir={tmp_path}"])
+    assert "pip install 'azr[wandb]'" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """From `key=value` overrides to a checked config, by Hydra. Every mistake gets a line or two."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -59,6 +60,17 @@ def from_stored(stored: dict[str, Any]) -> Config:
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+").strip()
+
+
+def as_override(key: str, value: Any) -> str:
+    """Text stays text: it is never read as an interpolation."""
+
+    def written(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{','.join(map(written, value))}]"
+        return _quoted(value.replace("${", "\\${")) if isinstance(value, str) else json.dumps(value)
+
+    return f"{key}={value if key in GROUPS else written(value)}"
 
 
 def _existing(config_dir: str) -> Path:

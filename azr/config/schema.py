@@ -492,6 +492,14 @@ class TrainingEvalConfig(EvalConfig):
 
 
 @dataclass
+class TrackConfig:
+    to: list[str] = option([], "Services that get the metrics.", choices=("wandb",))
+    project: str = option("azr", "The project there.")
+    name: str | None = option(None, "The run's name there; null is its folder's.")
+    id: str | None = option(None, "A run there to continue; null is this folder's own.")
+
+
+@dataclass
 class RunConfig:
     dir: str = option(
         "runs/${experiment}-${recipe}", "The run folder. One that holds a run resumes."
@@ -501,6 +509,7 @@ class RunConfig:
     checkpoint_every: int = option(
         10, "Steps between checkpoints; 0 saves only after the last.", at_least=0
     )
+    resume: bool = option(True, "false refuses a folder that holds a checkpoint.")
     keep_checkpoints: int = option(2, "How many of the newest are kept.", at_least=1)
 
     @property
@@ -528,6 +537,7 @@ class Config:
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     eval: TrainingEvalConfig = field(default_factory=TrainingEvalConfig)
+    track: TrackConfig = field(default_factory=TrackConfig)
     run: RunConfig = field(default_factory=RunConfig)
     options: dict[str, str] = option(
         {}, "Settings for your own environment, as `options.NAME=VALUE`."

@@ -47,7 +47,9 @@ class DatasetRL(Environment):
         request = self._setup.request(problem.question, config.samples, config.max_tokens, group)
         replies = await sampler.submit(request)
         responses = [style.response(problem.question, reply.text) for reply in replies]
-        scores = await problem.score_all(responses, self._setup.graders)
+        scores = await problem.score_all(
+            responses, [reply.truncated for reply in replies], self._setup.graders
+        )
         answered = []
         for reply, response, score in zip(replies, responses, scores, strict=True):
             reward = config.wrong + (config.right - config.wrong) * (score or 0)

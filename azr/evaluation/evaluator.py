@@ -80,16 +80,14 @@ class Evaluator:
     async def _judge(
         self, problem: Problem, responses: Sequence[str], cut_off: Sequence[bool] | None
     ) -> Row:
-        scores = await problem.score_all(responses, self._graders)
-        correct = [
-            (score or 0) >= 1 and not (cut and problem.must_end)
-            for score, cut in zip(scores, cut_off or [False] * len(responses), strict=True)
-        ]
+        scores = await problem.score_all(
+            responses, cut_off or [False] * len(responses), self._graders
+        )
         row = {
             "id": problem.id,
             "kind": problem.kind,
             "responses": list(responses),
-            "correct": correct,
+            "correct": [(score or 0) >= 1 for score in scores],
             "parsed": [score is not None for score in scores],
             "cut_off": cut_off,
         }

@@ -27,7 +27,8 @@ def records(split: str) -> list[Record]:
     Random(0).shuffle(sums)
     rows = [
         {
-            "question": _STORIES[sign].format(a, b),
+            # As a message, it gets no request to reason, which makes a small model ramble.
+            "prompt": [{"role": "user", "content": _STORIES[sign].format(a, b)}],
             "answer": result,
             "solution": f"{a} {sign} {b} = {result}, so the answer is \\boxed{{{result}}}.",
         }

@@ -24,6 +24,11 @@ def read_math(response: str) -> str | None:
     return text.strip().removesuffix(".")[-_MAX_CHARACTERS:] or None
 
 
+def has_box(response: str) -> bool:
+    """Without one, the last number of an unfinished response is only a step of its working."""
+    return last_boxes(conclusion(response)) is not None
+
+
 def last_boxes(text: str) -> str | None:
     """The last box's content. Boxes that are listed together are one answer with several parts."""
     parts: list[str] = []

@@ -38,7 +38,8 @@ class Problem:
     solution: str | None = None  # a worked answer, to be imitated
     plain_tokens: int = 512  # room for a reply in the plain style
     reasoning_tokens: int = 8096  # and in the others
-    must_end: bool = False  # a reply that is cut off is wrong, whatever it holds
+    # Whether a response that was cut off had got as far as its answer.
+    survives_cut: Callable[[str], bool] = lambda response: True
     is_users: bool = False  # its judge is a user's function
 
     def score(self, response: str, graders: Graders) -> float | None:
@@ -47,13 +48,17 @@ class Problem:
         except BrokenTestsError as error:
             raise UserError(f"{self.place}: {error}.") from None
 
-    async def score_all(self, responses: Sequence[str], graders: Graders) -> list[float | None]:
+    async def score_all(
+        self, responses: Sequence[str], cut_off: Sequence[bool], graders: Graders
+    ) -> list[float | None]:
         """A user's function stays on the main thread, since it may use signals or shared state."""
-        distinct = list(dict.fromkeys(responses))
+        pairs = zip(responses, cut_off, strict=True)
+        counted = [None if cut and not self.survives_cut(text) else text for text, cut in pairs]
+        distinct = [text for text in dict.fromkeys(counted) if text is not None]
         if self.is_users:
-            scores = [self.score(response, graders) for response in distinct]
+            scores = [self.score(text, graders) for text in distinct]
         else:
             scores = await asyncio.gather(
-                *(asyncio.to_thread(self.score, response, graders) for response in distinct)
+                *(asyncio.to_thread(self.score, text, graders) for text in distinct)
             )
-        return [scores[distinct.index(response)] for response in responses]
+        return [None if text is None else scores[distinct.index(text)] for text in counted]

@@ -9,7 +9,7 @@ from azr.config.checks import nearest
 from azr.errors import UserError
 from azr.plugins import is_import_path, load_plugin
 from azr.problems.code import Tests
-from azr.problems.math_answers import last_boxes, read_math
+from azr.problems.math_answers import has_box, last_boxes, read_math
 from azr.problems.own_reward import own_judge
 from azr.problems.problem import Graders, Judge, Problem
 from azr.problems.records import Record
@@ -41,7 +41,8 @@ def question_problems(
         question = _question(record, prompt_field, name)
         judge = own_judge(own, grader, record) if own else GRADERS[name or grader](record)
         kind = record.get("data_source")
-        problems.append(Problem(record.id, record.place, question, judge, kind, is_users=bool(own)))
+        problem = Problem(record.id, record.place, question, judge, kind, is_users=bool(own))
+        problems.append(replace(problem, survives_cut=has_box) if name == "math" else problem)
     return problems
 
 

@@ -1,13 +1,12 @@
 """Rows of a data set, from a file or the Hub. Each knows where it came from."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from azr.errors import UserError
-from azr.hub import explain_hub_failure
+from azr.hub import explain_hub_failure, quieten_retries
 from azr.jsonl import read_lines
 
 _ID_FIELDS = ("id", "task_id", "unique_id")
@@ -83,7 +82,7 @@ def read_hub(source: HubSet, remedy: str) -> list[Record]:
     import datasets
     from huggingface_hub import hf_hub_download
 
-    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)  # its retries
+    quieten_retries()
     try:
         if source.files:
             paths = [hf_hub_download(source.name, f, repo_type="dataset") for f in source.files]

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from azr.episode import Metrics, Progress
 from azr.errors import UserError
 from azr.jsonl import read_lines, read_text, to_line, write_json, write_lines, write_whole
 from azr.runs.checkpoints import Checkpoints, step_name
+from azr.runs.trackers import Trackers
 
 RUN_FORMAT = 1
 
@@ -52,6 +54,7 @@ class RunFolder:
         self.path = Path(config.run.dir).expanduser()
         self.model = self.path / "model"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self._trackers: Trackers | None = None
         self._lock = _lock(self.path)
         try:
             self._record = self._read_record()
@@ -70,8 +73,9 @@ class RunFolder:
         if self._changes:
             progress.say(f"Changed since the checkpoint: {'; '.join(self._changes)}.")
         packages = {name: version(name) for name in ("azr", "torch", "transformers", "numpy")}
-        record = {
+        record: dict[str, Any] = {
             "format": RUN_FORMAT,
+            "id": self._record.get("id") or secrets.token_hex(6),
             "versions": packages,
             "bundled_at": str(bundled("")),
             **facts,
@@ -80,12 +84,15 @@ class RunFolder:
         write_json(self.path / "run.json", record)
         write_whole(self.path / "config.yaml", self._config.to_yaml())
         self._forget_from(start + 1 if start else 0)
+        self._trackers = Trackers(self._config, self._config.track.id or record["id"], progress)
 
     def log(self, step: int, metrics: Metrics) -> None:
         with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
             file.write(to_line({"step": step, **metrics}))
             file.flush()
             os.fsync(file.fileno())
+        if self._trackers:
+            self._trackers.log(step, metrics)
 
     def write_samples(self, step: int, samples: list[dict[str, Any]]) -> None:
         write_lines(self.path / "samples" / f"{step_name(step)}.jsonl", samples)
@@ -115,6 +122,8 @@ class RunFolder:
         return state
 
     def close(self) -> None:
+        if self._trackers:
+            self._trackers.close()
         shutil.rmtree(self.path / ".weights", ignore_errors=True)  # those on their way to an engine
         os.close(self._lock)
 
@@ -149,6 +158,10 @@ class RunFolder:
 
     def _check_resume(self) -> list[str]:
         """What has changed in the config. Raises UserError if that cannot be honoured."""
+        if not self._config.run.resume:
+            raise UserError(
+                f"{self.path} holds a run, and run.resume=false. Choose another run.dir."
+            )
         if self.resumes_from > self._config.run.steps:
             raise UserError(
                 f"{self.path} is already at step {self.resumes_from}. "

@@ -26,13 +26,13 @@ def run(capsys, tmp_path, monkeypatch):
 
 def test_a_dry_run_prints_the_config_and_imports_no_torch(tmp_path):
     script = "import sys, azr.cli; azr.cli.main(sys.argv[1:]); assert 'torch' not in sys.modules"
-    arguments = ["train", "run.steps=3", "--dry-run", "model.path=nobody/nothing"]
+    arguments = ["train", "run.steps=3", "--dry-run", "model.path=./nothing"]
     result = subprocess.run(
         [sys.executable, "-c", script, *arguments], capture_output=True, text=True, cwd=tmp_path
     )
     assert result.returncode == 0, result.stderr
     assert yaml.safe_load(result.stdout)["run"]["steps"] == 3
-    assert "experiment=quick" in result.stderr
+    assert "Using experiment=" in result.stderr
     assert not list(tmp_path.iterdir())
 
 

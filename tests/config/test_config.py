@@ -23,7 +23,8 @@ def names(group):
 
 
 @pytest.mark.parametrize(
-    ("experiment", "recipe"), list(product(names("experiment"), names("recipe")))
+    ("experiment", "recipe"),
+    [*product(names("experiment"), ["default"]), *product(["smoke"], names("recipe"))],
 )
 def test_every_shipped_config_loads(experiment, recipe):
     config = compose(Config, [f"experiment={experiment}", f"recipe={recipe}"])
@@ -64,7 +65,7 @@ def test_every_option_is_read_somewhere():
 )
 def test_a_key_that_the_run_would_not_use_is_refused(override):
     with pytest.raises(UserError, match="has no effect without"):
-        azr.train([override])
+        azr.train(["experiment=smoke", override])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """RL and supervised training on data, through the whole loop on the tiny model."""
 
+import asyncio
 from statistics import fmean
 
 import pyarrow
@@ -173,6 +174,12 @@ def test_graders(graders, row, right, wrong):
     assert [problem.score(response, graders) for response in (right, wrong)] == [1, 0]
 
 
+def test_a_cut_off_response_needs_a_box(graders):
+    (problem,) = question_problems([Record({"question": "?", "answer": 7}, 0, "")], "math", "")
+    responses = ["So far we have 3 + 4 = 7"] * 2 + [r"\boxed{7}, because"]
+    assert asyncio.run(problem.score_all(responses, [False, True, True], graders)) == [1, None, 1]
+
+
 def test_each_pass_takes_every_row_once_in_a_new_order():
     batches = Batches(range(10), RowsConfig(prompts=4), seed=0)
     taken = [row for step in range(1, 6) for row in batches.at(step)]
@@ -180,5 +187,5 @@ def test_each_pass_takes_every_row_once_in_a_new_order():
 
 
 def test_the_generated_splits_share_no_question():
-    train, test = ({r.text("question") for r in arithmetic.records(s)} for s in ("train", "test"))
+    train, test = ({str(r.get("prompt")) for r in arithmetic.records(s)} for s in ("train", "test"))
     assert len(test) == 200 and len(train) > 1000 and not train & test

@@ -6,7 +6,7 @@ from functools import partial
 
 from azr.config.checks import nearest
 from azr.errors import UserError
-from azr.evaluation.benchmarks import cruxeval, evalplus, livecodebench, math, reserved
+from azr.evaluation.benchmarks import cruxeval, evalplus, livecodebench, math, reference, reserved
 from azr.problems import arithmetic
 from azr.problems.problem import Problem
 from azr.problems.questions import question_problems
@@ -77,9 +77,13 @@ def load_problems(name: str, file: str | None, prefix: str, grader: str = "math"
         records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
         read = list(map(BENCHMARKS[name].problem, records))
     elif file:
-        read = question_problems(read_file(file), grader, f"{prefix}grader")
+        records = read_file(file)
+        if reference.is_reference(records[0]):
+            read = list(map(reference.problem, records))
+        else:
+            read = question_problems(records, grader, f"{prefix}grader")
     else:
-        read = list(map(math.problem, arithmetic.records("test")))
+        read = question_problems(arithmetic.records("test"), "math", "")
     problems: dict[str, Problem] = {}
     for problem in read:
         if (first := problems.setdefault(problem.id, problem)) is not problem:

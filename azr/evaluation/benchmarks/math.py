@@ -1,6 +1,6 @@
 """The math sets. They differ in where a row keeps its answer."""
 
-from azr.problems.math_answers import last_boxes
+from azr.problems.math_answers import has_box, last_boxes
 from azr.problems.problem import Problem
 from azr.problems.questions import answers_of, final_math, math_judge, worded
 from azr.problems.records import Record
@@ -35,4 +35,5 @@ def _problem(record: Record, question: str, gold: str, tolerance: float = 0.0) -
         worded(question, "math"),
         math_judge([gold], tolerance),
         reasoning_tokens=_REASONING_TOKENS,
+        survives_cut=has_box,
     )

@@ -39,4 +39,12 @@ def task_problem(id: str, place: str, kind: TaskKind, task: Task) -> Problem:
         return verdict.verdict == "correct"
 
     question = kind.ask_solver(task)
-    return Problem(id, place, question, judge, kind.name, plain_tokens=_PLAIN_TOKENS, must_end=True)
+    return Problem(
+        id,
+        place,
+        question,
+        judge,
+        kind.name,
+        plain_tokens=_PLAIN_TOKENS,
+        survives_cut=lambda _: False,
+    )

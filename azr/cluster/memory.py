@@ -1,0 +1,157 @@
+"""An estimate of the memory that a run needs on each GPU, from the model's config alone."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from azr.cluster.layout import Layout
+from azr.config.schema import Config
+
+_GIB = 2**30
+_OVERHEAD = 2 * _GIB  # CUDA contexts, NCCL's buffers and fragmentation
+_LOGITS = 1.25 * _GIB  # a chunk of them, and its temporaries
+_ASLEEP = 1.5 * _GIB  # what a sleeping vLLM keeps
+_PARCEL = 1 * _GIB  # weights on their way to an engine
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of a model that is built like Llama."""
+
+    layers: int
+    hidden: int
+    inner: int
+    heads: int
+    head_size: int
+    kv_heads: int
+    vocabulary: int
+    tied: bool
+    context: int
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self | None:
+        try:
+            hidden, heads = config["hidden_size"], config["num_attention_heads"]
+            return cls(
+                config["num_hidden_layers"],
+                hidden,
+                config["intermediate_size"],
+                heads,
+                config.get("head_dim") or hidden // heads,
+                config.get("num_key_value_heads") or heads,
+                config["vocab_size"],
+                config.get("tie_word_embeddings", False),
+                config["max_position_embeddings"],
+            )
+        except KeyError:
+            return None
+
+    @property
+    def matrices(self) -> list[tuple[int, int]]:
+        """One layer's."""
+        sides = [n * self.head_size for n in (self.heads, self.heads, self.kv_heads, self.kv_heads)]
+        return [(self.hidden, side) for side in (*sides, self.inner, self.inner, self.inner)]
+
+    @property
+    def per_layer(self) -> int:
+        return sum(rows * columns for rows, columns in self.matrices)
+
+    @property
+    def embeddings(self) -> int:
+        return self.vocabulary * self.hidden * (1 if self.tied else 2)
+
+    @property
+    def parameters(self) -> int:
+        return self.layers * self.per_layer + self.embeddings
+
+
+@dataclass(frozen=True)
+class Estimate:
+    needs: dict[str, float]  # GiB on one GPU, at each time that could be its peak
+    device: float
+    problem: str | None
+
+    def __str__(self) -> str:
+        needs = ", ".join(f"{gib:.0f} {when}" for when, gib in self.needs.items())
+        return f"Estimated GiB on each GPU, of {self.device:.0f}: {needs}."
+
+
+def estimate(config: Config, shape: Shape, device_gib: float) -> Estimate:
+    layout, sampler = Layout.of(config), config.sampler
+    context = min(shape.context, sampler.context_tokens or shape.context)
+    longest = min(context, config.prompt.max_tokens + config.longest_reply)
+    resting, working = _learner(config, shape, len(layout.learners), longest)
+    cache_per_token = 4 * shape.layers * shape.kv_heads * shape.head_size
+    if sampler.name == "vllm":
+        engine = sampler.memory_share * device_gib * _GIB
+        least = (2 * shape.parameters + context * cache_per_token) / sampler.tensor_parallel + _GIB
+        sleeps = sampler.sleep and not config.algorithm.staleness
+        idle = _ASLEEP if sleeps else engine
+    else:
+        engine = least = 2 * shape.parameters + sampler.cache_tokens * cache_per_token
+        owns_weights = (
+            config.cluster.uses_ray or config.algorithm.staleness or config.learner.cpu_offload
+        )
+        idle = engine if config.algorithm.staleness else 2 * shape.parameters * bool(owns_weights)
+    needs = {"while learning": resting + working, "while sampling": engine + _PARCEL}
+    if layout.is_shared:
+        needs = {
+            "while learning": resting + working + idle,
+            "as the engine wakes": resting + engine + _PARCEL,
+        }
+    needs = {when: (size + _OVERHEAD) / _GIB for when, size in needs.items()}
+
+    problem = None
+    if least > engine:
+        problem = (
+            f"vLLM needs {least / _GIB:.0f} GiB for the weights and one sequence, and gets "
+            f"{engine / _GIB:.0f}. Raise sampler.memory_share or sampler.tensor_parallel, or lower "
+            "sampler.context_tokens."
+        )
+    elif max(needs.values()) > device_gib:
+        problem = (
+            "That does not fit. Try learner.activation_checkpointing=true, a lower "
+            "sampler.memory_share, learner.lora.rank=32, learner.cpu_offload=true or more devices."
+        )
+    return Estimate(needs, device_gib, problem)
+
+
+def local_gpus() -> list[float]:
+    """Each one's GiB. It asks the driver, since torch takes seconds to import."""
+    command = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    try:
+        listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30)
+        sizes = [int(line) / 1024 for line in listing.stdout.split()]
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return sizes
+    names = [name for name in visible.split(",") if name not in ("", "-1")][: len(sizes)]
+    return [sizes[int(name) % len(sizes)] if name.isdigit() else min(sizes) for name in names]
+
+
+def _learner(config: Config, shape: Shape, ranks: int, longest: int) -> tuple[float, float]:
+    """The bytes that it holds between steps, and those that an update adds."""
+    learner, kl = config.learner, config.algorithm.kl
+    adapter = learner.lora.rank * shape.layers * sum(map(sum, shape.matrices))
+    trained, frozen = (adapter, shape.parameters) if adapter else (shape.parameters, 0)
+    networks = 2 if config.algorithm.estimator == "gae" else 1
+    reference = 2 * shape.parameters * bool(kl.loss_coef or kl.reward_coef)
+    # A trained weight is float32, with two moments. A frozen one is bfloat16.
+    held = (networks * (12 * trained + 2 * frozen) + reference) / ranks
+    gradients = 4 * trained / ranks
+    if learner.cpu_offload:
+        held = gradients = 0
+    if ranks > 1 or learner.cpu_offload:  # whole weights of the root and two layers, and gradients
+        copies = (shape.embeddings + 2 * shape.per_layer) * (2 if adapter else 8)
+    else:  # autocast's
+        copies = 2 * trained
+    tokens = max(learner.micro_batch_tokens, longest // learner.sequence_parallel)
+    per_token = 30 * shape.hidden + 8 * shape.inner  # in one layer
+    kept = shape.layers * per_token
+    if learner.activation_checkpointing:
+        kept = shape.layers * 4 * shape.hidden + 2 * per_token
+    return held, gradients + copies + tokens * kept + _LOGITS

@@ -1,0 +1,26 @@
+"""The reference implementation's validation parquet: input and output prediction.
+
+Its prompts are already framed in that project's words, so they are made again from the programs.
+"""
+
+from dataclasses import replace
+
+from azr.evaluation.benchmarks import cruxeval
+from azr.problems.problem import Problem
+from azr.problems.records import Record
+
+_READERS = {"pred_code_i": cruxeval.input_problem, "pred_code_o": cruxeval.output_problem}
+
+
+def is_reference(record: Record) -> bool:
+    return record.get("extra_info.metric") in list(_READERS)
+
+
+def problem(record: Record) -> Problem:
+    if not is_reference(record):
+        raise record.error(
+            f"extra_info.metric must be {' or '.join(_READERS)}, as in the first row"
+        )
+    parts = {name: record.text(f"extra_info.{name}") for name in ("input", "output")}
+    task = replace(record, fields={"code": record.text("problem"), **parts})
+    return replace(_READERS[record.text("extra_info.metric")](task), kind=record.get("data_source"))

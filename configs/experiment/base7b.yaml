@@ -1,0 +1,7 @@
+# @package _global_
+# The paper's Qwen2.5-7B run, on 4 GPUs of 80 GB.
+defaults: [coder3b]
+model:
+  path: Qwen/Qwen2.5-7B
+cluster:
+  devices_per_node: 4

@@ -1,0 +1,16 @@
+# @package _global_
+# Our recipe with LoRA, on one GPU of 24 GB.
+defaults: [gpu80]
+sampler:
+  memory_share: 0.45
+selfplay:
+  proposer:
+    prompts: 8
+    max_tokens: 2048
+  solver:
+    tasks: 16
+    max_tokens: 2048
+learner:
+  lr: 2.0e-5
+  lora:
+    rank: 32

@@ -1,0 +1,26 @@
+# @package _global_
+# Our recipe on one GPU of 80 GB.
+defaults:
+  - override /sampler: vllm
+model:
+  path: Qwen/Qwen2.5-Coder-3B
+  device: cuda
+prompt:
+  max_tokens: 4096
+sampler:
+  context_tokens: 8192
+  memory_share: 0.35
+selfplay:
+  proposer:
+    prompts: 16
+    max_tokens: 4096
+  solver:
+    tasks: 32
+    max_tokens: 4096
+learner:
+  activation_checkpointing: true
+  micro_batch_tokens: 8192
+eval:
+  every: 25
+run:
+  steps: 200

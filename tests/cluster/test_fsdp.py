@@ -1,0 +1,134 @@
+"""Two FSDP2 ranks against one process, in float32."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.multiprocessing import spawn
+
+from azr.config.schema import AlgorithmConfig, KlConfig
+from azr.learner.learner import Learner
+from azr.learner.ranks import Ranks
+from azr.model.hardware import group_backend
+from azr.model.lora import merged_weights
+from tests.learner.batches import config_for, gradient_of_update, plain_gradient, uneven_batch
+from tests.tiny import tiny_folder, tiny_policy
+
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
+
+# An architecture, the learner's settings, and how many of the batch's episodes it takes.
+CASES = {
+    "uneven rows": ("llama", {"micro_batch_tokens": 40}, 99),
+    "fewer rows than ranks": ("qwen3", {}, 1),
+    "checkpointing and offload": (
+        "llama",
+        {"activation_checkpointing": True, "cpu_offload": True},
+        99,
+    ),
+    "a plain model": ("gpt2", {}, 99),
+    "ulysses": ("qwen3", {"sequence_parallel": 2, "micro_batch_tokens": 21}, 99),
+    "ulysses with one KV head": (
+        "qwen2",
+        {"sequence_parallel": 2, "activation_checkpointing": True},
+        99,
+    ),
+}
+
+
+def policy_for(architecture, device="cpu"):
+    tied = (
+        {"tie_word_embeddings": True, "num_key_value_heads": 1} if architecture == "qwen2" else {}
+    )
+    return tiny_policy(architecture, device, vocabulary=801, **tied)
+
+
+def batch_of(count):
+    return [part[:count] for part in uneven_batch()]
+
+
+def with_peers(folder, device, sequence_parallel=1):
+    """A learner with a critic and a reference."""
+    algorithm = AlgorithmConfig("gae", epochs=2, kl=KlConfig(loss_coef=0.1))
+    config = config_for(algorithm, lr=0.01, micro_batch_tokens=40)
+    config.model = replace(config.model, path=str(folder / "peer"), device=device)
+    return Learner(
+        config, policy_for("llama", device)[0], Ranks(dist.is_initialized(), sequence_parallel)
+    )
+
+
+def step_and_weights(learner):
+    episodes, advantages = uneven_batch()
+    lessons = learner.assess(episodes)
+    for lesson, its in zip(lessons, advantages, strict=True):
+        lesson.advantages = lesson.returns = its[torch.tensor(lesson.episode.loss_mask)]
+    metrics = learner.update(lessons, 1)
+    return metrics, torch.cat([w.flatten().cpu() for _, w in merged_weights(learner.policy.model)])
+
+
+def rank_main(rank, folder, device):
+    if device == "cuda":
+        torch.cuda.set_device(rank)
+    backend = group_backend(torch.device(device))
+    dist.init_process_group(backend, f"file://{folder}/store", rank=rank, world_size=2)
+    results = {}
+    for name, (architecture, settings, count) in CASES.items():
+        ranks = Ranks(True, settings.get("sequence_parallel", 1))
+        learner = Learner(config_for(**settings), policy_for(architecture, device)[0], ranks)
+        results[name] = gradient_of_update(learner, *batch_of(count)).cpu()
+    for width in (2, 1):
+        learner = with_peers(folder, device, width)
+        learner.load(folder / "from one")
+        results[f"resumed at width {width}"] = step_and_weights(learner)
+    learner.save(folder / "from two")
+    results["one more"] = step_and_weights(learner)
+    if rank == 0:
+        torch.save(results, folder / "results")
+    dist.destroy_process_group()
+
+
+TWO_GPUS = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer than 2 CUDA devices"),
+]
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=TWO_GPUS)])
+def two_ranks(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    tiny_folder(folder / "peer", vocabulary=801, initializer_range=0.1)
+    alone = with_peers(folder, "cpu")
+    step_and_weights(alone)
+    for name in ("from one", "from two"):
+        (folder / name).mkdir()
+    alone.save(folder / "from one")
+    spawn(rank_main, (folder, request.param), nprocs=2)
+    return folder, torch.load(folder / "results"), step_and_weights(alone)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_gradient_is_that_of_one_process(two_ranks, case):
+    architecture, _, count = CASES[case]
+    expected = plain_gradient(policy_for(architecture)[1], *batch_of(count), 0.001)
+    assert (two_ranks[1][case] - expected).norm() < 1e-5 * expected.norm()
+
+
+def assert_same_step(ours, theirs):
+    def comparable(metrics):  # each rank computes a shared prompt again
+        return {name: value for name, value in metrics.items() if "computed" not in name}
+
+    assert comparable(ours[0]) == pytest.approx(comparable(theirs[0]), rel=1e-3, abs=1e-5)
+    assert torch.allclose(ours[1], theirs[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_a_checkpoint_of_one_rank_resumes_on_two(two_ranks, width):
+    _, results, expected = two_ranks
+    assert_same_step(results[f"resumed at width {width}"], expected)
+
+
+def test_a_checkpoint_of_two_ranks_resumes_on_one(two_ranks):
+    folder, results, _ = two_ranks
+    alone = with_peers(folder, "cpu")
+    alone.load(folder / "from two")
+    assert_same_step(step_and_weights(alone), results["one more"])

@@ -1,0 +1,146 @@
+"""Self-play on real vLLM, FSDP2 and Ray."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from azr import UserError, train
+from azr.config.schema import RunConfig
+from tests.helpers import azr, read_rows
+
+pytestmark = [
+    pytest.mark.cluster,
+    pytest.mark.slow,
+    pytest.mark.skipif(not find_spec("hydra"), reason="Hydra is not installed"),
+]
+needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="vLLM is not installed")
+
+SMALL = [
+    *("experiment=smoke", "eval.limit=2", "run.steps=4", "learner.lr=2e-4"),
+    *("selfplay.kinds=[code_i,code_o]", "selfplay.solver.tasks=3", "selfplay.max_seeds=8"),
+]
+VLLM_ON_CPU = [
+    *("sampler=vllm", "model.device=cpu", "sampler.vllm.enforce_eager=true"),
+    *("sampler.vllm.worker_cls=tests.cluster.cpu_worker.Worker", "sampler.vllm.block_size=32"),
+    *(
+        "sampler.vllm.kv_cache_memory_bytes=67108864",
+        "sampler.vllm.compilation_config={custom_ops: [none]}",
+    ),
+]
+
+
+def checked_run(folder, *overrides, tolerance=1e-3):
+    """After each update, the sampler's log-probs are the new weights' and not the old ones'."""
+    command = [
+        sys.executable,
+        "-m",
+        "tests.cluster.checked_run",
+        *SMALL,
+        *overrides,
+        f"run.dir={folder}",
+    ]
+    on_cpu = {"VLLM_TARGET_DEVICE": "cpu"} if "model.device=cpu" in overrides else {}
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | on_cpu, timeout=900
+    )
+    assert done.returncode == 0, done.stderr[-6000:]
+    gaps = json.loads(done.stdout)
+    assert gaps and all(new < tolerance and old > 3 * new + 0.01 for new, old in gaps), gaps
+    AutoModelForCausalLM.from_pretrained(folder / "model")
+    assert not (folder / ".weights").exists()
+    return read_rows(folder / "metrics.jsonl")[1:]
+
+
+@needs_vllm
+def test_two_nodes_take_turns(two_nodes, tmp_path):
+    cluster = [f"cluster.address={two_nodes}", "cluster.nodes=2", "learner.sequence_parallel=2"]
+    steps = checked_run(tmp_path, *VLLM_ON_CPU, *cluster)
+    assert all(row["sampler/max_lag"] == 0 and row["learner/logprob_gap"] < 1e-4 for row in steps)
+    assert len(list(tmp_path.glob("checkpoints/step-000004/policy-*"))) == 2
+    checked_run(tmp_path, "run.steps=5")  # it goes on in one process
+
+
+@needs_vllm
+def test_two_nodes_with_staleness(two_nodes, tmp_path):
+    cluster = [f"cluster.address={two_nodes}", "cluster.nodes=2", "algorithm.staleness=2"]
+    steps = checked_run(tmp_path, *VLLM_ON_CPU, *cluster, "run.steps=5")
+    assert max(row["sampler/max_lag"] for row in steps) in (1, 2)
+
+
+@needs_vllm
+@pytest.mark.parametrize(
+    "more", [[], ["learner.lora.rank=4", "learner.lr=2e-3"]], ids=["full", "lora"]
+)
+def test_one_device_needs_no_ray(tmp_path, more):
+    checked_run(tmp_path, *VLLM_ON_CPU, "run.steps=2", *more)
+
+
+def test_a_ray_of_our_own_with_separate_devices_a_critic_and_lora(tmp_path):
+    pytest.importorskip("ray")
+    cluster = ["cluster.devices_per_node=3", "cluster.sampler_devices=1", "model.device=cpu"]
+    ppo = ["algorithm.estimator=gae", "algorithm.kl.loss_coef=0.01", "learner.lora.rank=4"]
+    steps = checked_run(
+        tmp_path, *cluster, *ppo, "learner.lr=2e-3", "run.steps=2", "algorithm.staleness=1"
+    )
+    assert (
+        steps[0]["learner/kl"] < 1e-8 < steps[1]["learner/kl"] and steps[1]["critic/grad_norm"] > 0
+    )
+
+
+@pytest.mark.parametrize("more", ["algorithm.staleness=2", "learner.cpu_offload=true"])
+def test_one_process_with_an_engine_of_its_own(tmp_path, more):
+    checked_run(tmp_path, more, "run.steps=3")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["cluster.nodes=3"], "needs 3 node(s), but Ray has 2"),
+        (["model.device=cuda"], "with 1 GPU(s) each"),
+        (["cluster.address=127.0.0.1:1"], "no Ray cluster answers"),
+    ],
+)
+def test_what_cannot_be_placed_fails_at_once(two_nodes, tmp_path, overrides, message):
+    done = azr(
+        "train", *SMALL, f"cluster.address={two_nodes}", *overrides, cwd=tmp_path, timeout=120
+    )
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+def test_a_run_folder_that_a_node_cannot_see_fails_at_once(two_nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(RunConfig, "path", Path("/proc/self/cwd/run"))  # each process has its own
+    with pytest.raises(UserError, match=r"cannot see run\.dir"):
+        train([*SMALL, f"cluster.address={two_nodes}", "cluster.nodes=2", "run.dir=run"])
+
+
+@needs_vllm
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("gpus", "more"),
+    [
+        pytest.param(1, [], id="memory and sleep"),
+        pytest.param(1, ["learner.lora.rank=8"], id="adapter"),
+        pytest.param(2, ["learner.sequence_parallel=2"], id="ipc"),
+        pytest.param(2, ["cluster.sampler_devices=1", "algorithm.staleness=1"], id="nccl"),
+    ],
+)
+def test_on_gpus(tmp_path, gpus, more):
+    if torch.cuda.device_count() < gpus:
+        pytest.skip(f"fewer than {gpus} CUDA devices")
+    vllm = ["sampler=vllm", "sampler.vllm.enforce_eager=true", "model.precision=bfloat16"]
+    sizes = [
+        f"cluster.devices_per_node={gpus}",
+        "run.steps=2",
+        "learner.lr=3e-3",
+        "sampler.max_logprob_gap=null",
+    ]
+    checked_run(tmp_path, *vllm, *sizes, *more, tolerance=0.5)

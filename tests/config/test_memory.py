@@ -1,0 +1,108 @@
+import json
+import re
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from azr.cluster.layout import Layout
+from azr.cluster.memory import Shape, estimate
+from azr.config.compose import compose
+from azr.config.schema import Config
+from azr.errors import UserError
+from azr.launch import resolve
+from azr.preflight import check_model
+
+FIELDS = (
+    "num_hidden_layers hidden_size intermediate_size num_attention_heads num_key_value_heads "
+    "vocab_size tie_word_embeddings max_position_embeddings"
+)
+SIZES = {
+    "3B": (36, 2048, 11008, 16, 2, 151936, True, 32768),
+    "7B": (28, 3584, 18944, 28, 4, 152064, False, 32768),
+    "14B": (48, 5120, 13824, 40, 8, 152064, False, 32768),
+    "8B": (32, 4096, 14336, 32, 8, 128256, False, 131072),
+}
+
+
+def architecture(path):
+    return dict(zip(FIELDS.split(), SIZES[path.rpartition("-")[2]], strict=True))
+
+
+def estimated(gib, *overrides):
+    config = compose(Config, overrides)
+    return estimate(config, Shape.of(architecture(config.model.path)), gib)
+
+
+def test_parameters_are_counted_as_transformers_builds_them():
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(
+            AutoConfig.for_model("qwen2", **architecture("3B"))
+        )
+    assert Shape.of(architecture("3B")).parameters == pytest.approx(
+        model.num_parameters(), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("preset", "gib"),
+    [
+        *(
+            (name, 79)
+            for name in ("coder3b", "coder7b", "base7b", "coder14b", "base14b", "llama8b", "gpu80")
+        ),
+        ("gpu24", 22.4),
+    ],
+)
+def test_each_preset_fits_its_gpus(preset, gib):
+    memory = estimated(gib, f"experiment={preset}")
+    assert memory.problem is None and max(memory.needs.values()) > 0.6 * gib
+
+
+def test_the_optimiser_and_the_engines_waking_count():
+    # 3.09e9 float32 weights and their moments are 34.5 GiB. The engine takes 48, and 3 are spare.
+    memory = estimated(80, "experiment=gpu80", "sampler.memory_share=0.6")
+    assert memory.needs["as the engine wakes"] == pytest.approx(85.5, abs=0.1)
+    assert memory.needs["while learning"] < 80 and "does not fit" in memory.problem
+    assert "vLLM needs" in estimated(24, "experiment=gpu24", "sampler.memory_share=0.2").problem
+
+
+def test_a_run_that_cannot_fit_is_refused_before_loading(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(architecture("14B")))
+    with pytest.raises(UserError, match="does not fit"):
+        check_model(
+            compose(
+                Config, ["experiment=coder7b", f"model.path={tmp_path}", "sampler.memory_share=0.5"]
+            )
+        )
+
+
+@pytest.mark.parametrize(
+    ("gpus", "preset"), [([], "quick"), ([8.0], "quick"), ([23.9], "gpu24"), ([79.6], "gpu80")]
+)
+def test_the_preset_fits_the_machine(monkeypatch, gpus, preset):
+    monkeypatch.setattr("azr.launch.local_gpus", lambda: gpus)
+    assert resolve([])[0].experiment == preset
+
+
+def test_layouts():
+    def layout(*overrides):
+        return Layout.of(
+            compose(Config, ["sampler=vllm", "cluster.devices_per_node=4", *overrides])
+        )
+
+    apart = layout(
+        "cluster.nodes=2",
+        "cluster.address=auto",
+        "cluster.sampler_devices=6",
+        "sampler.tensor_parallel=2",
+    )
+    assert (apart.learners, apart.replicas) == (range(2), [range(2, 4), range(4, 6), range(6, 8)])
+    assert layout().is_shared and not apart.is_shared
+    for override in (
+        "cluster.sampler_devices=4",
+        "sampler.tensor_parallel=3",
+        "learner.sequence_parallel=3",
+    ):
+        with pytest.raises(UserError, match=re.escape(override)):
+            layout(override)
