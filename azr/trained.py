@@ -19,7 +19,7 @@ from azr.errors import UserError
 from azr.jsonl import read_text
 from azr.learner.network import Network
 from azr.learner.ranks import Ranks
-from azr.learner.scoring import value
+from azr.learner.readout import value
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
 from azr.model.source import read_config

@@ -10,10 +10,11 @@ from torch import Tensor
 from azr.config.schema import Config
 from azr.episode import Episode, Metrics
 from azr.errors import UserError
-from azr.learner import scoring
 from azr.learner.network import Network
 from azr.learner.packing import Row, filler, pack
 from azr.learner.ranks import Ranks
+from azr.learner.readout import logprob_and_entropy, value
+from azr.learner.scoring import Scores
 from azr.learner.tally import Tally
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
@@ -43,7 +44,7 @@ class Learner:
             raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
         # `auto` is a measurement, and all ranks must come to one result.
         policy.precision = self._ranks.gather(policy.precision)[0]
-        readout = scoring.logprob_and_entropy(config.algorithm.entropy_bonus > 0)
+        readout = logprob_and_entropy(config.algorithm.entropy_bonus > 0)
         add_adapter(policy.model, config.learner.lora, config.run.seed)
         self.policy = policy
         self._actor = Network(policy, readout, config.learner, self._ranks)
@@ -52,9 +53,7 @@ class Learner:
         if config.algorithm.estimator == "gae":
             critic = self._load_peer(config.critic.path, config.critic.revision, "critic.path")
             add_adapter(critic.model, config.learner.lora, config.run.seed)
-            self._critic = Network(
-                critic.with_value_head(), scoring.value, config.learner, self._ranks
-            )
+            self._critic = Network(critic.with_value_head(), value, config.learner, self._ranks)
         if kl.loss_coef or kl.reward_coef:
             reference = self._load_peer(kl.reference, kl.revision, "algorithm.kl.reference")
             reference.model.requires_grad_(False)
@@ -149,7 +148,7 @@ class Learner:
             "trained_tokens": sum(e.trained_tokens for e in trained.values()),
             "sampled_tokens": sum(e.trained_tokens for e in trained.values() if not e.imitated),
         }
-        return {f"{name}/{key}": value for key, value in metrics.items()}
+        return {f"{name}/{key}": figure for key, figure in metrics.items()}
 
     def _mini_batches(self, lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
         """Groups are dealt out whole, so that a prompt is still computed once."""
@@ -163,7 +162,7 @@ class Learner:
 
     def _passes(
         self, network: Network, episodes: Sequence[Episode]
-    ) -> Iterator[tuple[Row, scoring.Scores]]:
+    ) -> Iterator[tuple[Row, Scores]]:
         budget = self._config.learner.micro_batch_tokens * self._ranks.sequence_parallel
         rows = pack(episodes, budget if network.policy.packs else -1, self._ranks.teams)
         for row in self._ranks.deal(rows, [row.size for row in rows], filler()):

@@ -11,7 +11,8 @@ from azr.config.schema import LearnerConfig
 from azr.errors import RunError
 from azr.learner.packing import Row
 from azr.learner.ranks import Ranks
-from azr.learner.scoring import Readout, Scorer, Scores
+from azr.learner.readout import Readout
+from azr.learner.scoring import Scorer, Scores
 from azr.learner.shards import ShardReader, local, save_shards
 from azr.model.policy import Policy
 

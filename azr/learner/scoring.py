@@ -1,6 +1,5 @@
 """One forward pass: a log-prob and an entropy, or a value, at each trained token of a row."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -9,34 +8,18 @@ from torch.utils.checkpoint import checkpoint
 
 from azr.learner.packing import Row
 from azr.learner.ranks import Ranks
+from azr.learner.readout import Readout
 from azr.learner.ulysses import UlyssesLayout
 from azr.model.attention import Layout
 from azr.model.policy import Policy
 from azr.model.segments import TreeLayout
-from azr.rl.losses import entropy
 
 _CHUNK_LOGITS = 1 << 26  # 256 MB in float32
-
-# From the output head's logits, the sampled tokens and their temperatures, to scores.
-Readout = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Scores(NamedTuple):
     own: Tensor  # which of the row's trained tokens this rank scored
     values: Tensor  # [token, score]
-
-
-def logprob_and_entropy(entropy_gradient: bool) -> Readout:
-    def read(logits: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
-        logprobs = (logits.float() / temperatures[:, None]).log_softmax(-1)
-        entropies = entropy(logprobs if entropy_gradient else logprobs.detach())
-        return torch.stack([logprobs.gather(-1, targets[:, None])[:, 0], entropies], -1)
-
-    return read
-
-
-def value(logits: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
-    return logits.float()
 
 
 class Scorer(nn.Module):

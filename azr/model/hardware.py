@@ -1,5 +1,7 @@
 """Choosing the device, and the precision that is faster on it."""
 
+import ctypes
+import platform
 import time
 from functools import cache
 
@@ -9,6 +11,8 @@ from azr.errors import UserError
 
 # bfloat16 has to win clearly, so that noise does not flip the choice between runs.
 _BFLOAT16_MARGIN = 1.3
+# Never trim the heap, never map a block apart from it, and have one heap for all threads.
+_MALLOC_OPTIONS = {-1: -1, -4: 0, -8: 1}
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -57,3 +61,14 @@ def _seconds(dtype: torch.dtype, device: torch.device) -> float:
 
 def group_backend(device: torch.device) -> str:
     return "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and the next one pays for every page again.
+
+    That can be an eighth of an update on a CPU. Other allocators are left as they are.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)

@@ -13,7 +13,7 @@ from transformers.utils import logging
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
 from azr.model.attention import PACKED_ATTENTION, can_pack
-from azr.model.hardware import choose_device, choose_precision
+from azr.model.hardware import choose_device, choose_precision, keep_freed_memory
 from azr.model.lora import merged_weights
 from azr.model.rounding import round_without_bias
 from azr.model.source import explained_failures
@@ -34,6 +34,8 @@ class Policy:
     def load(cls, config: ModelConfig) -> Self:
         logging.disable_progress_bar()
         device, vocabulary = choose_device(config.device), Vocabulary.load(config)
+        if device.type == "cpu":
+            keep_freed_memory()
         with explained_failures(config.path):
             model: Any = AutoModelForCausalLM.from_pretrained(
                 config.path, revision=config.revision, dtype="auto", trust_remote_code=False

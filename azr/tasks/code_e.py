@@ -10,6 +10,7 @@ from azr.tasks.question import Completion, Instruction, Question, fence
 from azr.tasks.task import RejectedError, Task
 from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
+from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.rows import Row, Verifier
 from azr_sandbox.syntax import parse_program
 
@@ -63,6 +64,8 @@ class ErrorPrediction(ProgramKind):
         return Task(program, (choices[derive_seed(program, inputs[0]) % len(choices)],))
 
     def verify(self, draft: Task, verifier: Verifier) -> Task:
+        if not are_literal_arguments(draft.inputs[0]):  # else the input itself could be what raises
+            raise RejectedError.invalid("input", "an error task's input must be literal")
         verdict = verifier.grade(Row("run_e", draft.program, draft.inputs))
         if verdict.output is None:
             raise RejectedError(verdict)

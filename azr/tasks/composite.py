@@ -30,6 +30,8 @@ def composed(draft: Task, parts: Sequence[Task]) -> Task:
         raise RejectedError.invalid("composite", f"f never calls {min(unused)}")
     own = {node.arg for node in nodes if isinstance(node, ast.arg)}
     own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    if shadowed := names & own:
+        raise RejectedError.invalid("composite", f"f has a {min(shadowed)} of its own")
     passed = {n.id for call in calls for n in ast.walk(call) if isinstance(n, ast.Name)}
     if foreign := passed - own - names - vars(builtins).keys():
         raise RejectedError.invalid(

@@ -90,6 +90,7 @@ def test_a_composite_holds_its_parts_and_leaves_them_as_they_were(sandbox):
     [
         ("def f(x):\n    return g_0(x)", "never calls g_1"),
         ("def g_1(x): return x\ndef f(x):\n    return g_0(g_1(x))", "defines g_1 itself"),
+        ("def f(x, g_0=abs):\n    return g_0(g_1(x))", "a g_0 of its own"),
         ("K = 1\ndef f(x):\n    return g_0(g_1(K))", "passes on K"),
     ],
 )

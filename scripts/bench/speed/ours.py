@@ -1,0 +1,109 @@
+"""azr's sampler and learner on the workload, and its self-play loop."""
+
+import asyncio
+import json
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from statistics import median
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+import azr
+from azr.cluster.local import start_local
+from azr.config.schema import AlgorithmConfig, Config, LearnerConfig, ModelConfig, SamplerConfig
+from azr.episode import Episode, Request
+from azr.model.vocabulary import Vocabulary
+from azr.rl.credit import Credit
+from azr.selfplay.environment import SelfPlay
+from azr.tasks.task import Task
+from scripts.bench.speed.workload import LEARNING_RATE, Workload
+
+
+def step(work: Workload, micro_batch_tokens: int, steps: int) -> dict[str, float]:
+    """The figures of the last step."""
+    estimator = "grpo" if work.samples > 1 else "reinforce_plus_plus"
+    config = Config(
+        model=ModelConfig(work.model, precision=work.precision),
+        sampler=SamplerConfig(max_sequences=64),
+        algorithm=AlgorithmConfig(estimator, entropy_bonus=0),
+        learner=LearnerConfig(lr=LEARNING_RATE, micro_batch_tokens=micro_batch_tokens),
+    )
+    vocabulary = replace(Vocabulary.load(config.model), end_tokens=frozenset())  # lengths are fixed
+    prompts = [
+        tuple(vocabulary.tokenizer.encode(text)) for text in work.texts(vocabulary.tokenizer)
+    ]
+
+    async def one_step(number: int) -> dict[str, float]:
+        began = time.perf_counter()
+        requests = [
+            Request(p, work.samples, work.reply_length(p[-1]), n + number)
+            for n, p in enumerate(prompts)
+        ]
+        groups = await asyncio.gather(*map(workers.sampler.submit, requests))
+        sampled, random = time.perf_counter(), Random(0)
+        episodes = [
+            Episode.from_reply(prompts[n], reply, random.random(), str(n))
+            for n, replies in enumerate(groups)
+            for reply in replies
+        ]
+        lessons = await workers.assess(episodes)
+        Credit(config.algorithm).assign(lessons)
+        metrics = await workers.update(lessons, number)
+        await workers.publish(number)
+        return {
+            "sampling": sampled - began,
+            "learning": time.perf_counter() - sampled,
+            "tokens": sum(len(e.prompt) + len(e.tokens) for e in episodes),
+            "computed_tokens": metrics["learner/computed_tokens"],
+            "trained_tokens": metrics["learner/trained_tokens"],
+        }
+
+    with ExitStack() as stack, patch.object(Vocabulary, "load", return_value=vocabulary):
+        workers = start_local(config, stack)
+        return [asyncio.run(one_step(number)) for number in range(1, steps + 1)][-1]
+
+
+def product_rate(precision: str) -> dict[str, float]:
+    """The best FLOP/s of a large matrix product."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    matrix, seconds = torch.randn(2048, 2048, device=device).to(getattr(torch, precision)), []
+    for _ in range(20):
+        began = time.perf_counter()
+        torch.nn.functional.linear(matrix, matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - began)
+    return {"flops": 2 * 2048**3 / min(seconds)}
+
+
+def selfplay(overrides: list[str], padding: int) -> dict[str, float]:
+    """Steps of a real run, whose buffers also hold so many further tasks."""
+    prepare = SelfPlay.prepare
+
+    async def prepare_and_pad(environment: SelfPlay, sampler: Any) -> None:
+        await prepare(environment, sampler)
+        for buffer in environment.buffers:
+            seeds: list[Task] = list(buffer)
+            for number in range(padding):  # copies that differ in a comment
+                seed = seeds[number % len(seeds)]
+                buffer.add(replace(seed, program=f"{seed.program}  # {number:06d}"))
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.object(SelfPlay, "prepare", prepare_and_pad),
+    ):
+        azr.train([*overrides, "eval.benchmarks=[]", "run.checkpoint_every=0", f"run.dir={folder}"])
+        rows = list(map(json.loads, (Path(folder) / "metrics.jsonl").read_text().splitlines()))[2:]
+        episodes = [
+            len(file.read_text().splitlines()) for file in sorted(Path(folder).glob("samples/*"))
+        ][1:]
+    whole = sum(row["perf/step_seconds"] for row in rows)
+    idle = sum(row["perf/sampler_idle_seconds"] - row["perf/learning_seconds"] for row in rows)
+    per_episode = median(
+        row["perf/step_seconds"] / n for row, n in zip(rows, episodes, strict=True)
+    )
+    return {"not_computing": idle / whole, "episode_seconds": per_episode}

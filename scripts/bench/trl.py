@@ -1,0 +1,149 @@
+"""One GRPO step in azr and in TRL: the same model, prompts, token counts, precision and threads.
+
+Each figure is of a process's third step, by when its memory has settled. It takes about 20 minutes
+on two cores.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+sys.path.append(str(Path(__file__).resolve().parents[2]))
+
+from azr.cluster.memory import Shape
+from azr.hub import read_architecture
+from scripts.bench.speed.workload import Workload
+
+PARTS = ("step", "uneven", "selfplay", "scale")
+NO_TORCH = "import sys, azr.cli\ntry: azr.cli.main()\nfinally: print('torch' in sys.modules)"
+
+
+def in_child(side: str, function: str, *arguments: Any) -> dict[str, float]:
+    os.dup2(2, 1)  # only the table belongs on stdout
+    figures = getattr(import_module(f"scripts.bench.speed.{side}"), function)(*arguments)
+    unit = 2**30 if sys.platform == "darwin" else 2**20
+    return figures | {"gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit}
+
+
+def apart(side: str, function: str, *arguments: Any) -> dict[str, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(in_child, side, function, *arguments).result()
+
+
+def seconds(figures: dict[str, float]) -> float:
+    return figures["sampling"] + figures["learning"]
+
+
+def race(title: str, work: Workload, options: argparse.Namespace) -> list[dict[str, float]]:
+    sides = {
+        "azr": apart("ours", "step", work, options.micro_batch_tokens, options.steps),
+        "TRL": apart("theirs", "step", work, options.trl_micro_batch, options.steps),
+    }
+    if sides["azr"]["tokens"] != sides["TRL"]["tokens"]:
+        sys.exit(f"the two did not get the same tokens: {sides}")
+    print(f"\n{title:28}{'sampling':>10}{'learning':>10}{'step':>8}{'GiB':>7}")
+    for name, f in sides.items():
+        print(
+            f"  {name:26}{f['sampling']:10.1f}{f['learning']:10.1f}{seconds(f):8.1f}{f['gib']:7.1f}"
+        )
+    return list(sides.values())
+
+
+def against_trl(work: Workload, options: argparse.Namespace) -> dict[str, float]:
+    ours, theirs = race("8 prompts x 8, 127 + 32", work, options)
+    rate = apart("ours", "product_rate", work.precision)["flops"]
+    shape = Shape.of(read_architecture(work.model, None))
+    assert shape
+    # Six for each weight and token. Attention's own products are not counted.
+    body, head = shape.layers * shape.per_layer, shape.vocabulary * shape.hidden
+    flops = 6 * (body * ours["computed_tokens"] + head * ours["trained_tokens"])
+    return {
+        "ratio": seconds(theirs) / seconds(ours),
+        "memory_share": ours["gib"] / theirs["gib"],
+        "sampling_ratio": theirs["sampling"] / ours["sampling"],
+        "product_gflops": rate / 1e9,
+        "learner_flops_share": flops / ours["learning"] / rate,
+    }
+
+
+def at_scale(work: Workload, options: argparse.Namespace) -> dict[str, float]:
+    short = replace(work, prompt_tokens=48, reply_tokens=12)
+    one, ten = (
+        apart("ours", "step", replace(short, prompts=prompts), options.micro_batch_tokens, steps)
+        for prompts, steps in ((8, options.steps), (80, 2))
+    )
+    # On the tiny model, where a slow buffer has no long forward passes to hide behind.
+    run = [
+        "experiment=smoke",
+        "run.steps=12",
+        "selfplay.kinds=code_o",
+        "selfplay.buffer.size=200000",
+    ]
+    run += ["selfplay.buffer.max_per_shape=null", "selfplay.solver.tasks=16"]
+    few, many = (apart("ours", "selfplay", run, tasks) for tasks in (16_384, 163_840))
+    return {
+        "tenfold_batch_time_per_episode": seconds(ten) / 10 / seconds(one),
+        "tenfold_batch_memory": ten["gib"] / one["gib"],
+        "tenfold_buffer_time_per_episode": many["episode_seconds"] / few["episode_seconds"],
+    }
+
+
+def imports_torch(*arguments: str) -> bool:
+    done = subprocess.run(
+        [sys.executable, "-c", NO_TORCH, *arguments], capture_output=True, text=True
+    )
+    return done.stdout.split()[-1] != "False"
+
+
+def main() -> None:
+    from azr.model.hardware import choose_device, choose_precision
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--precision", default="auto", choices=("auto", "float32", "bfloat16"))
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--micro-batch-tokens", type=int, default=1024)
+    parser.add_argument("--steps", type=int, default=3, help="only the last one is timed")
+    parser.add_argument("--trl-micro-batch", type=int, default=8, help="rows per backward pass")
+    options = parser.parse_args()
+    os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
+    precision = str(choose_precision(options.precision, choose_device("auto"))).removeprefix(
+        "torch."
+    )
+    work = Workload(options.model, precision, 8, 8, 127, 32)
+    print(f"{options.model} in {precision}; times in seconds")
+
+    figures: dict[str, float] = {}
+    if "step" in options.parts:
+        figures |= against_trl(work, options)
+    if "uneven" in options.parts:
+        ours, theirs = race(
+            "64 prompts x 1, uneven", replace(work, prompts=64, samples=1, uneven=True), options
+        )
+        figures["uneven_ratio"] = seconds(theirs) / seconds(ours)
+    if "selfplay" in options.parts:
+        run = [
+            "experiment=quick",
+            f"model.path={options.model}",
+            f"model.precision={precision}",
+            "run.steps=4",
+        ]
+        figures["selfplay_not_computing"] = apart("ours", "selfplay", run, 0)["not_computing"]
+    if "scale" in options.parts:
+        figures |= at_scale(work, options)
+    figures["torch_imports"] = imports_torch("--help") + imports_torch("train", "--dry-run")
+    print("", *(f"{name:34}{value:8.3f}" for name, value in figures.items()), sep="\n")
+    print(json.dumps({"precision": precision} | {name: round(v, 3) for name, v in figures.items()}))
+
+
+if __name__ == "__main__":
+    main()
