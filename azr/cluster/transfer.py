@@ -11,7 +11,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -66,9 +66,11 @@ class Publisher:
         stream.synchronize()
 
     def _gather(self) -> Iterator[dict[str, Tensor]]:
+        """Layers stay whole, because vLLM holds on to a layer's tensors until it has them all."""
         bucket: dict[str, Tensor] = {}
-        for name, weight in merged_weights(self._policy.model):
-            bucket[name] = weight.to(self._policy.precision).contiguous()
+        weights = merged_weights(self._policy.model)
+        for _, layer in groupby(weights, lambda named: named[0].split(".")[:3]):
+            bucket |= {name: w.to(self._policy.precision).contiguous() for name, w in layer}
             if sum(tensor.nbytes for tensor in bucket.values()) >= _PARCEL_BYTES:
                 yield bucket
                 bucket = {}

@@ -6,6 +6,7 @@ which tokens attend to which: that is how a group's replies all read one copy of
 
 from typing import Any, Protocol
 
+import torch
 from torch import Tensor, nn
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
@@ -34,8 +35,11 @@ def attend(
 
     Without a mask it is causal, and the queries are the last of the keys' tokens.
     """
-    if mask is None:
-        mask = causal_lower_right(len(query), len(key))
+    if mask is None and (earlier := len(key) - len(query)):
+        if query.is_cuda:  # this one is never built, and lets flash attention run
+            mask = causal_lower_right(len(query), len(key))
+        else:
+            mask = query.new_ones(len(query), len(key), dtype=torch.bool).tril(earlier)
     query, key, value = (x.transpose(0, 1)[None] for x in (query, key, value))
     if query.device.type != "cpu":  # not all the fused kernels take fewer KV heads
         key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
@@ -44,6 +48,7 @@ def attend(
         key,
         value,
         mask,
+        is_causal=mask is None,
         scale=scale,
         enable_gqa=query.shape[1] != key.shape[1],
     )

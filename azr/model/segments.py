@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby, pairwise
+from operator import itemgetter
 
 import torch
 from torch import Tensor
@@ -11,7 +13,7 @@ from azr.model.attention import attend
 
 # Short siblings attend in one masked call. Its cost grows with the square of this.
 _BLOCK_TOKENS = 256
-_LEAST_STEM = 8
+_LEAST_STEM = 12  # a shorter one saves less than its attention call costs
 
 
 @dataclass(frozen=True)
@@ -62,23 +64,28 @@ class Tree:
         return [s.first_position + i for s in self.segments for i in range(len(s.tokens))]
 
 
-def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, tuple[Tokens, Tokens]]:
-    """Each prompt as a stem that others share, such as an instruction, and the rest of it.
+def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, list[Tokens]]:
+    """Each prompt in pieces, cut where a start that it shares, such as an instruction, ends.
 
-    Prompts with one stem come together in the result.
+    Prompts with a common start come together in the result.
     """
-    families: list[tuple[int, list[Tokens]]] = []
-    for prompt in sorted(set(prompts)):
-        if families:
-            stem, members = families[-1]
-            pairs = zip(members[0][:stem], prompt, strict=False)
-            shared = next((n for n, (a, b) in enumerate(pairs) if a != b), min(stem, len(prompt)))
-            if shared >= _LEAST_STEM:
-                families[-1] = (shared, members)
-                members.append(prompt)
-                continue
-        families.append((len(prompt), [prompt]))
-    return {p: (p[:stem], p[stem:]) for stem, members in families for p in members}
+    ordered = sorted(set(prompts))
+    cuts = {prompt: [0] for prompt in ordered}
+    families = [ordered]
+    while families:
+        family = families.pop()
+        if len(family) < 2:
+            continue
+        # They are sorted, so what the first and the last share, all do.
+        pairs = enumerate(zip(family[0], family[-1], strict=False))
+        shared = next((n for n, (one, other) in pairs if one != other), len(family[0]))
+        if shared - cuts[family[0]][-1] >= _LEAST_STEM:
+            for prompt in family:
+                cuts[prompt].append(shared)
+        families += (
+            list(part) for _, part in groupby(family, itemgetter(slice(shared, shared + 1)))
+        )
+    return {p: [p[start:end] for start, end in pairwise([*cuts[p], len(p)])] for p in ordered}
 
 
 class TreeLayout:

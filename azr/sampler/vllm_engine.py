@@ -96,12 +96,14 @@ class VllmEngine:
 
     def rest(self) -> None:
         if self._duties.sleeps and not self._asleep:
+            self._drain()
             # Level 2 drops the weights, which only a whole update brings back.
             self._engine.sleep(1 if self._duties.lora_rank else 2)
             self._asleep = True
 
     def begin_update(self) -> None:
         self._engine.abort_request(list(self._samples))
+        self._drain()
         if self._asleep:
             self._engine.wake_up(["weights"])
         if not self._duties.lora_rank:
@@ -126,8 +128,6 @@ class VllmEngine:
         if self._asleep:
             self._engine.wake_up(["kv_cache"])
             self._asleep = False
-        while self._engine.engine_core.engine_core.batch_queue:  # passes begun before the update
-            self._engine.step()
         if not self._engine.reset_prefix_cache():
             raise RuntimeError("vLLM kept a prefix cache of the old weights")
         self._version = version
@@ -137,6 +137,11 @@ class VllmEngine:
 
     def close(self) -> None:
         self._engine.engine_core.shutdown()
+
+    def _drain(self) -> None:
+        """On a GPU vLLM runs a pass ahead, and that one still holds its blocks of the cache."""
+        while self._engine.engine_core.engine_core.batch_queue:
+            self._engine.step()
 
     def _start_sample(self, sample: _Sample) -> None:
         from vllm import SamplingParams

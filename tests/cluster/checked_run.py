@@ -12,6 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import azr
+from azr.cluster import transfer
 from azr.cluster.workers import Workers
 from azr.episode import Request
 from azr.learner.ranks import Ranks
@@ -44,6 +45,7 @@ def main(overrides):
             [gap(model, replies, request.temperature) for model in (models[-1], models[-2])]
         )
 
+    transfer._PARCEL_BYTES = 500_000  # several, where the learner is in this process
     Workers.publish = publish_and_probe
     azr.train(overrides)
     print(json.dumps(gaps))

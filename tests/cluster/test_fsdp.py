@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch.multiprocessing import spawn
 
-from azr.config.schema import AlgorithmConfig, KlConfig
+from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig
 from azr.learner.learner import Learner
 from azr.learner.ranks import Ranks
 from azr.model.hardware import group_backend
@@ -66,6 +66,18 @@ def step_and_weights(learner):
     return metrics, torch.cat([w.flatten().cpu() for _, w in merged_weights(learner.policy.model)])
 
 
+def mixed_precision_gradients(device):
+    """In float32 and bfloat16, with frozen weights beside an adapter."""
+    gradients = []
+    for precision in (torch.float32, torch.bfloat16):
+        policy = replace(policy_for("llama", device)[0], precision=precision)
+        config = config_for(lora=LoraConfig(rank=4), activation_checkpointing=True)
+        gradients.append(
+            gradient_of_update(Learner(config, policy, Ranks(True)), *batch_of(99)).cpu()
+        )
+    return gradients
+
+
 def rank_main(rank, folder, device):
     if device == "cuda":
         torch.cuda.set_device(rank)
@@ -76,6 +88,7 @@ def rank_main(rank, folder, device):
         ranks = Ranks(True, settings.get("sequence_parallel", 1))
         learner = Learner(config_for(**settings), policy_for(architecture, device)[0], ranks)
         results[name] = gradient_of_update(learner, *batch_of(count)).cpu()
+    results["mixed precision"] = mixed_precision_gradients(device)
     for width in (2, 1):
         learner = with_peers(folder, device, width)
         learner.load(folder / "from one")
@@ -111,6 +124,11 @@ def test_the_gradient_is_that_of_one_process(two_ranks, case):
     architecture, _, count = CASES[case]
     expected = plain_gradient(policy_for(architecture)[1], *batch_of(count), 0.001)
     assert (two_ranks[1][case] - expected).norm() < 1e-5 * expected.norm()
+
+
+def test_mixed_precision_gives_nearly_the_same_gradient(two_ranks):
+    exact, mixed = two_ranks[1]["mixed precision"]
+    assert mixed.dtype == torch.float32 and 0 < (mixed - exact).norm() < 0.2 * exact.norm()
 
 
 def assert_same_step(ours, theirs):

@@ -188,13 +188,22 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
     assert all(map(torch.equal, policy.model.parameters(), plain.parameters()))
 
 
+def test_each_shared_start_is_computed_once_however_they_nest():
+    preamble, one, other = (1,) * 20, (2,) * 50, (3,) * 30
+    prompts = [(*preamble, *start, last) for start in (one, other) for last in (7, 8, 9)]
+    (row,) = packing.pack([episode(prompt, [1]) for prompt in (*prompts, (1, 1, 0))], 999)
+    assert row.size == 20 + 50 + 30 + 6 + 3
+
+
 short_tokens = st.lists(st.integers(0, 2), min_size=1, max_size=4)
-prompts = st.builds(lambda stem, rest: [7] * stem + rest, st.sampled_from([0, 9]), short_tokens)
+prompts = st.builds(
+    lambda stem, rest: [7] * stem + rest, st.sampled_from([0, 13, 26]), short_tokens
+)
 
 
 @given(
     st.lists(st.builds(episode, prompts, short_tokens), max_size=12),
-    st.integers(1, 40),
+    st.integers(1, 70),
     st.integers(1, 3),
 )
 def test_every_token_is_predicted_from_its_own_context(episodes, max_tokens, teams):

@@ -3,9 +3,11 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from azr.config.schema import ModelConfig
+from azr.errors import UserError
 from azr.model import hardware
 from azr.model.policy import Policy
 from azr.model.rounding import round_without_bias
+from azr.model.vocabulary import Vocabulary
 from tests.helpers import SMOKE_MODEL
 
 
@@ -38,3 +40,10 @@ def test_bfloat16_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds
         hardware, "_seconds", lambda dtype, _: seconds if dtype == torch.bfloat16 else 1
     )
     assert hardware.choose_precision.__wrapped__("auto", torch.device("cpu")) == chosen
+
+
+@pytest.mark.slow
+def test_a_hub_revision_is_asked_for(real_model):
+    assert Vocabulary.load(ModelConfig(real_model, revision="main")).end_tokens
+    with pytest.raises(UserError, match="no such"):
+        Vocabulary.load(ModelConfig(real_model, revision="no-such-branch"))

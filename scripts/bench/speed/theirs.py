@@ -34,7 +34,7 @@ def step(work: Workload, micro_batch: int, steps: int) -> dict[str, float]:
         figures["sampling"] = time.perf_counter() - began
         return output
 
-    def reward(prompts: list[str], completion_ids: list[list[int]], **_: Any) -> list[float]:
+    def reward(prompts: list[str], completion_ids: list[list[int]], **_: Any) -> list[float | None]:
         figures["tokens"] = sum(map(len, [*completion_ids, *map(tokenizer.encode, prompts)]))
         return [Random(n).random() for n in range(len(prompts))]
 
@@ -72,7 +72,7 @@ def step(work: Workload, micro_batch: int, steps: int) -> dict[str, float]:
             settings,
             data,
             processing_class=tokenizer,
-            callbacks=[Timer()],  # type: ignore[arg-type]
+            callbacks=[Timer()],
         )
         if work.samples == 1:  # it refuses groups of one, so each pair gets two different prompts
             trainer._get_train_sampler = lambda *_: list(range(rows)) * (rows // micro_batch)
