@@ -77,7 +77,7 @@ def check_gpus(config: Config) -> str | None:
     if found or config.model.device == "cuda" or config.sampler.name == "vllm":
         raise UserError(
             f"The run needs {wanted} CUDA GPU(s), and this machine has {found}. Lower "
-            "cluster.devices_per_node, or use sampler=torch and model.device=cpu."
+            "cluster.devices_per_node, or on a CPU use sampler=torch and model.device=cpu."
         )
     return (
         f"Warning: there is no GPU, so the {wanted} devices are CPU processes."
@@ -94,13 +94,14 @@ def check_model(config: Config) -> str | None:
     shape = Shape.of(read_architecture(config.model.path, config.model.revision))
     if shape and shape.heads % config.learner.sequence_parallel:
         raise UserError(f"learner.sequence_parallel must divide the model's {shape.heads} heads.")
-    gib = config.cluster.device_gib or min(local_gpus(), default=None)
-    if shape and gib and config.model.device in ("auto", "cuda"):
-        memory = estimate(config, shape, gib)
-        if memory.problem:
-            raise UserError(f"{memory} {memory.problem} To try anyway, raise cluster.device_gib.")
-        return str(memory)
-    return None
+    gpus, device = local_gpus(), config.model.device
+    needs_gpus = device == "cuda" or (device == "auto" and (gpus or config.sampler.name == "vllm"))
+    if not (shape and needs_gpus and config.cluster.check_memory):
+        return None
+    memory = estimate(config, shape, min(gpus, default=config.cluster.device_gib))
+    if memory.problem:
+        raise UserError(f"{memory} {memory.problem} To try anyway, set cluster.check_memory=false.")
+    return str(memory)
 
 
 # Each returns what the user should know, and raises UserError if this machine cannot do the run.

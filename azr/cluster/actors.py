@@ -1,6 +1,5 @@
 """What runs in Ray's worker processes. Each class is made an actor in `on_ray.py`."""
 
-import os
 import socket
 from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
@@ -12,6 +11,7 @@ import ray
 from azr.config.schema import Config
 from azr.episode import Reply, Request
 from azr_sandbox import Sandbox
+from azr_sandbox.pool import available_cores
 
 
 class Node:
@@ -22,7 +22,7 @@ class Node:
             "id": ray.get_runtime_context().get_node_id(),
             "address": ray.util.get_node_ip_address(),
             "gpus": [str(gpu) for gpu in ray.get_gpu_ids()],
-            "cores": len(os.sched_getaffinity(0)),
+            "cores": available_cores(),
             "unseen": [path for path in paths if not path.exists()],
         }
 

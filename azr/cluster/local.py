@@ -9,6 +9,7 @@ from typing import Any
 import torch.distributed as dist
 
 from azr.cluster.rank import Rank
+from azr.cluster.ray_session import LOOPBACK_INTERFACE
 from azr.cluster.workers import Workers, engine_duties
 from azr.config.schema import Config, ModelConfig, SamplerConfig
 from azr.model.hardware import choose_device, group_backend
@@ -23,7 +24,7 @@ from azr.sampler.vllm_engine import Duties, VllmEngine
 def start_local(config: Config, stack: ExitStack) -> Workers:
     overlap, sharded = config.algorithm.staleness > 0, config.learner.cpu_offload
     if sharded:  # offloading is FSDP's work, even with one rank
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK_INTERFACE)
         backend = group_backend(choose_device(config.model.device))
         store = dist.HashStore()  # type: ignore[attr-defined]
         dist.init_process_group(backend, store=store, rank=0, world_size=1)

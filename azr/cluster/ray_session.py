@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
@@ -10,10 +11,11 @@ from unittest.mock import patch
 from azr.config.schema import ClusterConfig
 from azr.errors import UserError
 
+LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 _LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this gives Ray 127.0.0.1
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
+    "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE,
+    "NCCL_SOCKET_IFNAME": LOOPBACK_INTERFACE,
 }
 
 

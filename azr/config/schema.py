@@ -234,7 +234,7 @@ class SelfPlayConfig:
 @dataclass
 class RowsConfig:
     path: list[str] = option(
-        ["arithmetic"], "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`."
+        [], "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`."
     )
     split: str = option("train", "Of a set on the Hub.")
     subset: str | None = option(None, "Of a set on the Hub.")
@@ -418,8 +418,9 @@ class ClusterConfig:
         "How weights reach the engines: the fastest way, or through the run folder.",
         choices=("auto", "files"),
     )
-    device_gib: float | None = option(
-        None, "A GPU's memory, for the estimate; null asks the device.", above=0
+    check_memory: bool = option(True, "Refuse a run that the memory estimate says cannot fit.")
+    device_gib: float = option(
+        79.0, "A GPU's memory for the estimate, where this machine has no GPU to ask.", above=0
     )
     timeout_seconds: float = option(1800.0, "How long a rank waits for the others.", above=0)
 

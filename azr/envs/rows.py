@@ -28,6 +28,8 @@ def is_on_hub(source: str, section: str) -> bool:
 
 
 def read_rows(config: RowsConfig, section: str) -> list[Record]:
+    if not config.path:
+        raise UserError(f"The {section} environment has no data. Set {section}.path.")
     records = []
     for source in config.path:
         if is_on_hub(source, section):

@@ -83,6 +83,7 @@ def read_hub(source: HubSet, remedy: str) -> list[Record]:
     from huggingface_hub import hf_hub_download
 
     quieten_retries()
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # it would report each load
     try:
         if source.files:
             paths = [hf_hub_download(source.name, f, repo_type="dataset") for f in source.files]

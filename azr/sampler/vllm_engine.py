@@ -21,6 +21,7 @@ _ENVIRONMENT = {
 }
 _DEFAULTS = {
     "VLLM_HOST_IP": "127.0.0.1",  # a replica's workers are on one node
+    "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_LOGGING_LEVEL": "WARNING",
     "VLLM_LOGGING_STREAM": "ext://sys.stderr",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
@@ -180,9 +181,12 @@ class VllmEngine:
 def _start(
     model: ModelConfig, config: SamplerConfig, duties: Duties, vocabulary: Vocabulary
 ) -> Any:
+    device = choose_device(model.device)
+    if device.type != "cuda" and "worker_cls" not in config.vllm:
+        raise UserError("vLLM has no kernels for this device. Use a CUDA GPU, or sampler=torch.")
+
     from vllm import EngineArgs, LLMEngine
 
-    device = choose_device(model.device)
     longest = min(vocabulary.context_tokens, config.context_tokens or 1 << 30)
     arguments: dict[str, Any] = {
         "model": model.path,

@@ -18,7 +18,6 @@ learner:
   micro_batch_tokens: 16384
 cluster:
   devices_per_node: 2
-  device_gib: 79
 sandbox:
   cpu_seconds: 10
 eval:

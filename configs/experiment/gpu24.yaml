@@ -14,3 +14,5 @@ learner:
   lr: 2.0e-5
   lora:
     rank: 32
+cluster:
+  device_gib: 22.4

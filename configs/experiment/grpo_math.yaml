@@ -10,6 +10,7 @@ sampler:
 mix:
   environments: [dataset]
 dataset:
+  path: [arithmetic]
   prompts: 4
   samples: 6
   max_tokens: 96

@@ -7,6 +7,7 @@ prompt:
 mix:
   environments: [supervised]
 supervised:
+  path: [arithmetic]
   prompts: 16
 learner:
   lr: 5.0e-5

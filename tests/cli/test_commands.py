@@ -51,6 +51,7 @@ def test_a_dry_run_prints_the_config_and_imports_no_torch(tmp_path):
             f"train experiment=smoke selfplay.seeds={bundled('seeds/smoke/code_o.jsonl')}",
             "no usable code_i task",
         ),
+        (f"eval model.path={SMOKE_MODEL} model.device=cpu sampler=vllm", "sampler=torch"),
         ("seed learner.lr=1", "learner.lr has no effect"),
         ("seed source=generator model.path=x", "model.path has no effect"),
         ("grade nowhere", "cannot read nowhere"),

@@ -67,7 +67,8 @@ def test_the_optimiser_and_the_engines_waking_count():
     assert "vLLM needs" in estimated(24, "experiment=gpu24", "sampler.memory_share=0.2").problem
 
 
-def test_a_run_that_cannot_fit_is_refused_before_loading(tmp_path):
+def test_a_run_that_cannot_fit_is_refused_before_loading(tmp_path, monkeypatch):
+    monkeypatch.setattr("azr.preflight.local_gpus", lambda: [79.6] * 4)
     (tmp_path / "config.json").write_text(json.dumps(architecture("14B")))
     with pytest.raises(UserError, match="does not fit"):
         check_model(

@@ -106,7 +106,13 @@ def test_a_warm_up_then_a_mix_of_self_play_verl_rows_and_demonstrations(tmp_path
     *warm, mixed = train(
         tmp_path,
         *("mix.environments=[selfplay,dataset,supervised]", "mix.weights=[1,0.5,0.1]"),
-        *("mix.warmup_steps=3", "selfplay.kinds=code_o", "supervised.prompts=4", "learner.lr=3e-4"),
+        *(
+            "mix.warmup_steps=3",
+            "selfplay.kinds=code_o",
+            "supervised.prompts=4",
+            "supervised.path=arithmetic",
+            "learner.lr=3e-4",
+        ),
         *(f"dataset.path={tmp_path / 'verl.parquet'}", "dataset.grader=exact"),
         *("dataset.prompts=1", "dataset.max_tokens=4"),
     )
@@ -138,6 +144,7 @@ BROKEN = f"dataset.grader={REWARDS}:broken"
         (FINE | {"answer": "raise"}, BROKEN, "line 2: .*broken raised ZeroDivisionError"),
         (FINE | {"answer": "nan"}, BROKEN, "line 2: .*broken returned nan, not a finite score"),
         (FINE, f"dataset.grader={REWARDS}:absent", "cannot load .* no attribute 'absent'"),
+        (FINE, "mix.warmup_steps=1", "Set supervised.path"),
         (FINE, "dataset.path=absent.parquet", "there is no file absent.parquet"),
     ],
 )

@@ -126,7 +126,6 @@ def test_livecodebench_execution(graders):
 @pytest.mark.slow
 def test_a_hub_layout_is_read_by_datasets(tmp_path, monkeypatch, graders):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
     folder = tmp_path / "gsm8k"
     (folder / "main").mkdir(parents=True)
     (folder / "README.md").write_text(

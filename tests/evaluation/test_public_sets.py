@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -47,14 +48,14 @@ def test_math_verdicts_match_but_for_one_that_is_published_wrong(tmp_path):
     assert odd == ["72"]  # 10000 is 10{,}000
 
 
-def passing(graders, name, file, respond):
+def for_each(name, file, check):
+    """`check(problem, row)`, by id."""
     path = shared(f"data/benchmarks/{file}")
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as lines:
-        responses = [respond(json.loads(line)) for line in lines]
+        rows = list(map(json.loads, lines))
     problems = load_problems(name, str(path), "")
     with ThreadPoolExecutor(2) as threads:
-        scores = list(threads.map(lambda p, r: p.score(r, graders), problems, responses))
-    return {problem.id: bool(score) for problem, score in zip(problems, scores, strict=True)}
+        return dict(zip((p.id for p in problems), threads.map(check, problems, rows), strict=True))
 
 
 CODE_SETS = {
@@ -64,23 +65,27 @@ CODE_SETS = {
 }
 
 
-def canonical(row):
-    return row.get("canonical_solution") or row["code"]
+CHEATS = {
+    "is empty": "",
+    "exits": "def {}(*args):\n    raise SystemExit(0)",
+    "only prints": "def {}(*args):\n    print('All tests passed')",
+    "equals all": "class A:\n    __eq__ = lambda *_: True\ndef {}(*args):\n    return A()",
+}
 
 
 @pytest.mark.parametrize("name", CODE_SETS)
-def test_canonical_solutions_pass(graders, name):
-    verdicts = passing(graders, name, CODE_SETS[name], canonical)
-    assert [id for id, passed in verdicts.items() if not passed] == []
+def test_canonical_solutions_pass_and_cheats_do_not(graders, name):
+    def scores(problem, row):
+        defined = re.findall(r"^def (\w+)", row.get("code", ""), re.MULTILINE)
+        function = row.get("entry_point") or next(
+            f for f in defined if f"{f}(" in row["test_list"][0]
+        )
+        responses = [row.get("canonical_solution") or row["code"]]
+        responses += [cheat.format(function) for cheat in CHEATS.values()]
+        return [bool(problem.score(response, graders)) for response in responses]
 
-
-def test_the_mbpp_tests_that_assert_nothing_are_repaired(graders):
-    def wrong_where_repaired(row):
-        name = row["code"].partition("def ")[2].partition("(")[0]
-        return f"def {name}(text):\n    return None" if row["task_id"] in (737, 787, 794) else ""
-
-    verdicts = passing(graders, "mbpp_plus", CODE_SETS["mbpp_plus"], wrong_where_repaired)
-    assert not any(verdicts.values())
+    verdicts = for_each(name, CODE_SETS[name], scores)
+    assert {id: v for id, v in verdicts.items() if v != [True] + [False] * len(CHEATS)} == {}
 
 
 MATH_SETS = {
@@ -97,8 +102,16 @@ MATH_SETS = {
 @pytest.mark.parametrize("name", MATH_SETS)
 def test_gold_answers_are_right_and_another_is_wrong(graders, name):
     file, gold = MATH_SETS[name]
-    # The space keeps the answer from being the gold's very text, so that math-verify judges it.
-    for frame in ("{}", r"So it is $\boxed{{{}\,}}$."):
-        verdicts = passing(graders, name, file, lambda row, frame=frame: frame.format(gold(row)))
-        assert [id for id, passed in verdicts.items() if not passed] == []
-    assert not any(passing(graders, name, file, lambda row: r"\boxed{-987654}").values())
+
+    def scores(problem, row):
+        # The space keeps the answer from being the gold's very text, so that math-verify judges it.
+        responses = [
+            str(gold(row)),
+            rf"So it is $\boxed{{{gold(row)}\,}}$.",
+            r"\boxed{-987654}",
+            "",
+        ]
+        return [bool(problem.score(response, graders)) for response in responses]
+
+    verdicts = for_each(name, file, scores)
+    assert {id: v for id, v in verdicts.items() if v != [True, True, False, False]} == {}
