@@ -37,6 +37,11 @@ class Network:
             self._shard()
         else:
             policy.settle()
+        # A CPU pays for fresh memory, and has no engine waiting for what the gradients free.
+        self._keeps_gradients = policy.device.type == "cpu" and not ranks.joined
+        embedding, head = policy.model.get_input_embeddings(), policy.model.get_output_embeddings()
+        if self._keeps_gradients and isinstance(embedding, nn.Embedding):
+            embedding.sparse = embedding.weight is head.weight  # the head's gradient makes it dense
         self._trained = {n: p for n, p in policy.model.named_parameters() if p.requires_grad}
         self._optimizer = torch.optim.AdamW(
             [{"params": list(self._trained.values())}],
@@ -68,7 +73,7 @@ class Network:
             torch._foreach_mul_(gradients, self._config.max_grad_norm / norm)
         self._optimizer.param_groups[0]["lr"] = lr
         self._optimizer.step()
-        self._optimizer.zero_grad()
+        self._optimizer.zero_grad(set_to_none=not self._keeps_gradients)
         return norm
 
     def release(self) -> None:

@@ -1,7 +1,6 @@
 """One GRPO step in azr and in TRL: the same model, prompts, token counts, precision and threads.
 
-Each figure is of a process's third step, by when its memory has settled. It takes about 20 minutes
-on two cores.
+A process's last step is timed, by when its memory has settled. It takes 20 minutes on two cores.
 """
 
 import argparse
@@ -43,10 +42,12 @@ def seconds(figures: dict[str, float]) -> float:
     return figures["sampling"] + figures["learning"]
 
 
-def race(title: str, work: Workload, options: argparse.Namespace) -> list[dict[str, float]]:
+def race(
+    title: str, work: Workload, options: argparse.Namespace, steps: int
+) -> list[dict[str, float]]:
     sides = {
-        "azr": apart("ours", "step", work, options.micro_batch_tokens, options.steps),
-        "TRL": apart("theirs", "step", work, options.trl_micro_batch, options.steps),
+        "azr": apart("ours", "step", work, options.micro_batch_tokens, steps),
+        "TRL": apart("theirs", "step", work, options.trl_micro_batch, steps),
     }
     if sides["azr"]["tokens"] != sides["TRL"]["tokens"]:
         sys.exit(f"the two did not get the same tokens: {sides}")
@@ -59,7 +60,7 @@ def race(title: str, work: Workload, options: argparse.Namespace) -> list[dict[s
 
 
 def against_trl(work: Workload, options: argparse.Namespace) -> dict[str, float]:
-    ours, theirs = race("8 prompts x 8, 127 + 32", work, options)
+    ours, theirs = race("8 prompts x 8, 127 + 32", work, options, options.steps)
     rate = apart("ours", "product_rate", work.precision)["flops"]
     shape = Shape.of(read_architecture(work.model, None))
     assert shape
@@ -112,7 +113,7 @@ def main() -> None:
     parser.add_argument("--precision", default="auto", choices=("auto", "float32", "bfloat16"))
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--micro-batch-tokens", type=int, default=1024)
-    parser.add_argument("--steps", type=int, default=3, help="only the last one is timed")
+    parser.add_argument("--steps", type=int, default=3, help="of the main workload")
     parser.add_argument("--trl-micro-batch", type=int, default=8, help="rows per backward pass")
     options = parser.parse_args()
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
@@ -126,9 +127,10 @@ def main() -> None:
     if "step" in options.parts:
         figures |= against_trl(work, options)
     if "uneven" in options.parts:
-        ours, theirs = race(
-            "64 prompts x 1, uneven", replace(work, prompts=64, samples=1, uneven=True), options
+        uneven = replace(
+            work, prompts=64, samples=1, prompt_tokens=64, reply_tokens=16, uneven=True
         )
+        ours, theirs = race("64 x 1, about 64 + 16", uneven, options, 2)
         figures["uneven_ratio"] = seconds(theirs) / seconds(ours)
     if "selfplay" in options.parts:
         run = [

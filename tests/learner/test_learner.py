@@ -42,7 +42,9 @@ def test_the_shared_prompt_gradient_is_the_plain_one(
 ):
     monkeypatch.setattr(scoring, "_CHUNK_LOGITS", 800 * 7)
     monkeypatch.setattr(segments, "_BLOCK_TOKENS", 12)
-    policy, plain = tiny_policy(architecture, device, attention_dropout=0.5)
+    policy, plain = tiny_policy(
+        architecture, device, attention_dropout=0.5, tie_word_embeddings=checkpointing
+    )
     episodes, advantages = uneven_batch()
     learner = learner_for(
         policy,
