@@ -78,7 +78,7 @@ def test_canonical_solutions_pass_and_cheats_do_not(graders, name):
     def scores(problem, row):
         defined = re.findall(r"^def (\w+)", row.get("code", ""), re.MULTILINE)
         function = row.get("entry_point") or next(
-            f for f in defined if f"{f}(" in row["test_list"][0]
+            f for f in defined if f in re.findall(r"\w+", row["test_list"][0])
         )
         responses = [row.get("canonical_solution") or row["code"]]
         responses += [cheat.format(function) for cheat in CHEATS.values()]
