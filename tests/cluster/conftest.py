@@ -6,7 +6,7 @@ from azr.cluster.ray_session import import_ray, without_dashboard
 from tests.helpers import ROOT
 
 
-@pytest.fixture(scope="package", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def environment():
     """For the processes that the tests start."""
     with pytest.MonkeyPatch.context() as patch:
