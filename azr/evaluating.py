@@ -11,7 +11,13 @@ from azr.assembly import make_prompter, run_to_end, start_sampler, start_verifie
 from azr.config.schema import EvalCommandConfig
 from azr.episode import derive_seed
 from azr.errors import UserError
-from azr.evaluation.evaluator import Benchmarks, Evaluator, Respondent, load_benchmarks
+from azr.evaluation.evaluator import (
+    Benchmarks,
+    Evaluator,
+    Respondent,
+    load_benchmarks,
+    response_settings,
+)
 from azr.evaluation.saved import SavedResponses
 from azr.evaluation.store import Store
 from azr.evaluation.summary import results_table
@@ -69,8 +75,7 @@ def _start_respondent(
         "model": config.model.path,
         "weights": trained.identity,
         "sampler": config.sampler.name,
-        **config.sampling(),
-        **{f"prompt.{key}": value for key, value in prompter.style.settings.items()},
+        **response_settings(config, prompter),
     }
     return Respondent(benchmarks, config, prompter, sampler), settings
 

@@ -8,7 +8,7 @@ from azr.config.schema import Config
 from azr.envs.mix import Mix
 from azr.envs.setup import Setup
 from azr.evaluation.comparison import compare
-from azr.evaluation.evaluator import Evaluator, Respondent, load_benchmarks
+from azr.evaluation.evaluator import Evaluator, Respondent, load_benchmarks, response_settings
 from azr.evaluation.store import Store
 from azr.evaluation.summary import comparison_table, results_table
 from azr.loop import Loop
@@ -43,9 +43,7 @@ def run_training(config: Config) -> TrainResult:
 
         workers = start()  # last, since it is slow and a mistake in the data should not wait for it
         prompt = prompter.style.settings
-        settings = config.eval.sampling() | {
-            f"prompt.{key}": value for key, value in prompt.items()
-        }
+        settings = response_settings(config.eval, prompter)
         evaluator = Evaluator(benchmarks, graders, display, settings)
         respondent = Respondent(benchmarks, config.eval, prompter, workers.sampler)
         credit = Credit(config.algorithm)

@@ -28,6 +28,12 @@ def load_benchmarks(config: EvalConfig, prefix: str) -> Benchmarks:
     }
 
 
+def response_settings(config: EvalConfig, prompter: Prompter) -> dict[str, Any]:
+    """How a model's responses are made, as the results record it."""
+    prompt = {f"prompt.{key}": value for key, value in prompter.style.settings.items()}
+    return config.sampling() | prompt
+
+
 class Evaluator:
     def __init__(
         self,
