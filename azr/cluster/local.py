@@ -12,7 +12,7 @@ from azr.cluster.rank import Rank
 from azr.cluster.ray_session import LOOPBACK_INTERFACE
 from azr.cluster.workers import Workers, engine_duties
 from azr.config.schema import Config, ModelConfig, SamplerConfig
-from azr.model.hardware import choose_device, group_backend
+from azr.model.hardware import choose_device, group_backend, release_cores
 from azr.model.policy import Policy
 from azr.sampler.engine import Engine
 from azr.sampler.fleet import Fleet
@@ -53,6 +53,7 @@ def make_engine(model: ModelConfig, config: SamplerConfig, duties: Duties, overl
 
 
 def fleet_of(engine: Engine, stack: ExitStack) -> Fleet:
+    release_cores()  # those that loaded the model
     return Fleet([stack.enter_context(closing(EngineHost(engine)))])
 
 
@@ -63,7 +64,9 @@ class _OneRank:
         self._rank, self._thread = rank, thread
 
     async def call(self, method: str, *arguments: Any, first_only: bool = False) -> list[Any]:
-        function = getattr(self._rank, method)
-        if self._thread is None:
-            return [function(*arguments)]
-        return [await asyncio.wrap_future(self._thread.submit(function, *arguments))]
+        def run() -> Any:
+            result = getattr(self._rank, method)(*arguments)
+            release_cores()
+            return result
+
+        return [await asyncio.wrap_future(self._thread.submit(run)) if self._thread else run()]

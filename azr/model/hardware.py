@@ -13,6 +13,7 @@ from azr.errors import UserError
 _BFLOAT16_MARGIN = 1.3
 # Never trim the heap, never map a block apart from it, and have one heap for all threads.
 _MALLOC_OPTIONS = {-1: -1, -4: 0, -8: 1}
+_OMP_PAUSE_SOFT = 1
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -72,3 +73,15 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, value in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def release_cores() -> None:
+    """End the calling thread's OpenMP workers, before another thread starts to compute.
+
+    With more workers than cores, libgomp puts them to sleep between any two operations, which
+    slows decoding by half.
+    """
+    if platform.system() == "Linux" and (
+        pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)
+    ):
+        pause(_OMP_PAUSE_SOFT)

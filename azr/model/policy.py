@@ -13,6 +13,7 @@ from transformers.utils import logging
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
 from azr.model.attention import PACKED_ATTENTION, can_pack
+from azr.model.cpu_linear import use_cpu_linears
 from azr.model.hardware import choose_device, choose_precision, keep_freed_memory
 from azr.model.lora import merged_weights
 from azr.model.rounding import round_without_bias
@@ -76,6 +77,8 @@ class Policy:
     def settle(self) -> Self:
         self.cast(self.model)
         self.model.to(self.device)
+        if self.device.type == "cpu":
+            use_cpu_linears(self.model)
         return self
 
     @property

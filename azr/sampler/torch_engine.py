@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 from azr.config.schema import SamplerConfig
 from azr.episode import Reply, Request, Tokens, derive_seed
+from azr.model.hardware import release_cores
 from azr.model.policy import Policy
 from azr.sampler.decoders import Decoder, PackedDecoder, PlainDecoder
 from azr.sampler.draw import draw
@@ -119,6 +120,7 @@ class TorchEngine:
     def close(self) -> None:
         self._decoder = None
         self._modes.close()
+        release_cores()
 
     def _admit(self, decoder: Decoder) -> list[_Group]:
         """The waiting groups that fit in the cache, were every reply to reach its limit."""

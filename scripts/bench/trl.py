@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--precision", default="auto", choices=("auto", "float32", "bfloat16"))
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
-    parser.add_argument("--micro-batch-tokens", type=int, default=1024)
+    parser.add_argument("--micro-batch-tokens", type=int, default=512)
     parser.add_argument("--steps", type=int, default=3, help="of the main workload")
     parser.add_argument("--trl-micro-batch", type=int, default=8, help="rows per backward pass")
     options = parser.parse_args()
