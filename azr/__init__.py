@@ -10,6 +10,7 @@ from azr.tasks.code_o import OutputPrediction
 from azr.tasks.kind import TaskKind
 from azr.tasks.question import Completion, Instruction, Question
 from azr.tasks.task import RejectedError, Task
+from azr.tools.tool import Tool
 
 __all__ = [
     "Completion",
@@ -28,6 +29,7 @@ __all__ = [
     "Setup",
     "Task",
     "TaskKind",
+    "Tool",
     "TrainResult",
     "UserError",
     "evaluate",

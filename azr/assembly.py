@@ -62,14 +62,14 @@ def make_prompter(model: ModelConfig, prompt: PromptConfig, sampling: SamplerCon
 
 
 def start_sampler(
-    model: ModelConfig, sampling: SamplerConfig, progress: Progress, stack: ExitStack
+    model: ModelConfig, sampling: SamplerConfig, progress: Progress, stack: ExitStack, overlap: bool = False
 ) -> Sampler:
     """One that is never updated."""
     from azr.cluster.local import fleet_of, make_engine
     from azr.sampler.vllm_engine import Duties
 
     progress.phase("loading")
-    return fleet_of(make_engine(model, sampling, Duties(), overlap=False), stack)
+    return fleet_of(make_engine(model, sampling, Duties(), overlap), stack)
 
 
 def start_workers(

@@ -34,12 +34,23 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Turn:
+    said: str
+    action: str | None  # the tag of a tool or of the answer
+    seen: str  # what the tool replied
+
+
+@dataclass(frozen=True)
 class Reply:
     tokens: Tokens  # with the token that ended it
     logprobs: tuple[float, ...]  # under the whole distribution, at the request's temperature
     versions: tuple[int, ...]  # the policy version that sampled each token
     text: str  # up to the end of its stop string; for grading, and never encoded again
     truncated: bool  # cut off at `max_tokens`
+    # Only with tools:
+    turns: tuple[Turn, ...] = ()
+    given: tuple[range, ...] = ()  # the places of tokens that the policy did not write
+    fault: str | None = None  # why a tool failed. Such a reply must not be scored
 
 
 class Sampler(Protocol):
@@ -77,8 +88,8 @@ class Episode:
         weight: float = 1.0,
         solved: bool | None = None,
     ) -> Self:
-        """An episode of one turn, all of it the policy's own."""
-        mask = (True,) * len(reply.tokens)
+        given = {place for span in reply.given for place in span}
+        mask = tuple(place not in given for place in range(len(reply.tokens)))
         sampled = (reply.tokens, mask, reply.logprobs, reply.versions)
         return cls(prompt, *sampled, reward, group, baseline, reply.truncated, weight, solved)
 

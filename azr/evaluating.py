@@ -24,12 +24,15 @@ from azr.evaluation.summary import results_table
 from azr.problems.problem import Graders
 from azr.results import EvalResult
 from azr.runs.display import Display
+from azr.tools.toolbox import Toolbox
+from azr_sandbox.rows import Verifier
 
 
 def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalResult:
     """`given` are the keys that the user set."""
     with ExitStack() as stack:
         display = stack.enter_context(Display())
+        verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
         benchmarks: Benchmarks
         respond: Respondent | SavedResponses
         if config.responses:
@@ -43,9 +46,8 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
                 store.write_rows(name, [])
         else:
             benchmarks = load_benchmarks(config, "")
-            respond, settings = _start_respondent(config, given, benchmarks, display, stack)
+            respond, settings = _start_respondent(config, given, benchmarks, verifier, display, stack)
             store = _open_store(config.output, config.model.path, settings)
-        verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
         graders = stack.enter_context(closing(Graders(verifier)))
         display.phase("evaluating")
         evaluator = Evaluator(benchmarks, graders, display, settings)
@@ -58,6 +60,7 @@ def _start_respondent(
     config: EvalCommandConfig,
     given: Collection[str],
     benchmarks: Benchmarks,
+    verifier: Verifier,
     display: Display,
     stack: ExitStack,
 ) -> tuple[Respondent, dict[str, Any]]:
@@ -69,15 +72,16 @@ def _start_respondent(
         own = {key.partition(".")[2] for key in given if key.startswith("prompt.")}
         prompt = replace(prompt, **{k: v for k, v in trained.prompt.items() if k not in own})
     prompter = make_prompter(trained.model, prompt, config.sampler)
-    sampler = start_sampler(trained.model, config.sampler, display, stack)
+    tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompter, verifier)))
+    sampler = start_sampler(trained.model, config.sampler, display, stack, overlap=bool(tools))
     display.say(f"Prompts are in the {prompter.style.settings['style']} style.")
     settings = {
         "model": config.model.path,
         "weights": trained.identity,
         "sampler": config.sampler.name,
-        **response_settings(config, prompter),
+        **response_settings(config, prompter, config.tools),
     }
-    return Respondent(benchmarks, config, prompter, sampler), settings
+    return Respondent(benchmarks, config, prompter, sampler, tools), settings
 
 
 def _open_store(output: str | None, subject: str, settings: dict[str, Any]) -> Store:

@@ -20,6 +20,7 @@ from azr.selfplay.intrinsic import Intrinsic
 from azr.selfplay.seeds import read_sound_seeds, seed_files
 from azr.tasks.registry import make_kinds
 from azr.tasks.styles import read_template
+from azr.tools.toolbox import find_tool
 
 _READ_WITH_RESPONSES = ("responses", "benchmarks", "data", "grader", "limit", "output", "sandbox")
 _TRAINING_ONLY = {
@@ -39,6 +40,8 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
     find_grader(config.eval.grader, "eval.grader")
     for name in config.mix.in_use:
         find_environment(name)
+    for name in config.tools.use:
+        find_tool(name)
     benchmarks = expand(config.eval.benchmarks, config.eval.data, "eval.")
     if config.eval.best and config.eval.best not in benchmarks:
         raise UserError(

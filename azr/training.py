@@ -19,6 +19,7 @@ from azr.runs.checkpoints import whole_folder
 from azr.runs.display import Display
 from azr.runs.folder import RunFolder
 from azr.runs.note import write_note
+from azr.tools.toolbox import Toolbox
 from azr_sandbox.pool import available_cores
 
 _GRPO_NEG = (
@@ -37,15 +38,16 @@ def run_training(config: Config) -> TrainResult:
         prompter = make_prompter(config.model, config.prompt, config.sampler)
         verifier, start = start_workers(config, display, stack)
         graders = stack.enter_context(closing(Graders(verifier)))
+        tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompter, verifier)))
         # Rollouts that run ahead must not claim the time of the learner's phases.
         progress = display.without_phases() if config.algorithm.staleness else display
-        environment = Mix(Setup(config, prompter, graders, progress))
+        environment = Mix(Setup(config, prompter, graders, tools, progress))
 
         workers = start()  # last, since it is slow and a mistake in the data should not wait for it
         prompt = prompter.style.settings
-        settings = response_settings(config.eval, prompter)
+        settings = response_settings(config.eval, prompter, config.tools)
         evaluator = Evaluator(benchmarks, graders, display, settings)
-        respondent = Respondent(benchmarks, config.eval, prompter, workers.sampler)
+        respondent = Respondent(benchmarks, config.eval, prompter, workers.sampler, tools)
         credit = Credit(config.algorithm)
 
         async def train() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from azr.cli import check, compare, eval, grade, seed, train
+from azr.cli import check, compare, eval, grade, retriever, seed, train
 from azr.errors import RunError, UserError
 from azr.text import printable
 from azr_sandbox import SandboxError
@@ -19,6 +19,7 @@ COMMANDS = {
     "seed": seed,
     "check": check,
     "grade": grade,
+    "retriever": retriever,
 }
 
 

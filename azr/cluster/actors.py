@@ -75,9 +75,8 @@ class EngineActor:
         from azr.cluster.workers import engine_duties
         from azr.sampler.host import EngineHost
 
-        overlap = config.algorithm.staleness > 0
         duties = engine_duties(config, route)
-        self._host = EngineHost(make_engine(config.model, config.sampler, duties, overlap))
+        self._host = EngineHost(make_engine(config.model, config.sampler, duties, config.waves_overlap))
 
     async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:
         async for finished in self._host.generate(wave):

@@ -22,7 +22,7 @@ from azr.sampler.vllm_engine import Duties, VllmEngine
 
 
 def start_local(config: Config, stack: ExitStack) -> Workers:
-    overlap, sharded = config.algorithm.staleness > 0, config.learner.cpu_offload
+    runs_ahead, sharded = config.algorithm.staleness > 0, config.learner.cpu_offload
     if sharded:  # offloading is FSDP's work, even with one rank
         os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK_INTERFACE)
         backend = group_backend(choose_device(config.model.device))
@@ -32,14 +32,14 @@ def start_local(config: Config, stack: ExitStack) -> Workers:
     route = "files" if config.cluster.transfer == "files" else "memory"
     if config.sampler.name == "vllm":
         route = "adapter" if config.learner.lora.rank else route
-    elif route == "memory" and not (overlap or sharded):
+    elif route == "memory" and not (runs_ahead or sharded):
         route = "shared"
     rank = Rank(config, route, sharded)
     if route == "shared":
-        engine: Engine = TorchEngine(rank.policy, config.sampler)
+        engine: Engine = TorchEngine(rank.policy, config.sampler, config.waves_overlap)
     else:
-        engine = make_engine(config.model, config.sampler, engine_duties(config, route), overlap)
-    thread = stack.enter_context(ThreadPoolExecutor(1, "azr-learner")) if overlap else None
+        engine = make_engine(config.model, config.sampler, engine_duties(config, route), config.waves_overlap)
+    thread = stack.enter_context(ThreadPoolExecutor(1, "azr-learner")) if runs_ahead else None
     return Workers(config, fleet_of(engine, stack), _OneRank(rank, thread), route)
 
 

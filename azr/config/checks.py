@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import Field, fields, is_dataclass
 from typing import Any
 
-from azr.config.schema import Config, EvalCommandConfig, EvalConfig
+from azr.config.schema import Config, EvalCommandConfig, EvalConfig, HintsConfig
 from azr.errors import UserError
 
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
@@ -77,6 +77,7 @@ def _check_training(config: Config) -> None:
     ):
         if values and len(values) != len(names):
             raise UserError(f"{key} needs one number for each of [{', '.join(names)}].")
+    _check_hints(config.hints)
     if selfplay.composite.min_parts > selfplay.composite.max_parts:
         raise UserError("selfplay.composite.min_parts cannot be above max_parts.")
     if algorithm.min_success > algorithm.max_success:
@@ -97,7 +98,17 @@ def _check_training(config: Config) -> None:
         )
 
 
+def _check_hints(hints: HintsConfig) -> None:
+    for key, pair in (("hints.start", hints.start), ("hints.end", hints.end)):
+        if pair and hints.schedule == "beta" and not (len(pair) == 2 and all(pair)):
+            raise UserError(f"{key} must be alpha and beta, both above 0, such as [5,5].")
+        if pair and hints.schedule == "uniform" and not (len(pair) == 2 and pair[0] <= pair[1] <= 1):
+            raise UserError(f"{key} must be a lower and an upper portion, such as [0,0.5].")
+
+
 def _check_shared(config: Config | EvalCommandConfig) -> None:
+    if not re.match(r"https?://[^/@]+(/|$)", config.tools.search.url):
+        raise UserError("tools.search.url must be an http or https URL, with no credentials.")
     if config.sampler.name == "torch" and config.sampler.tensor_parallel > 1:
         raise UserError("sampler.tensor_parallel needs sampler=vllm.")
     if config.sandbox.urls and (config.sandbox.workers or not config.sandbox.kernel):

@@ -130,9 +130,10 @@ class SolverConfig:
     max_tokens: int = option(8096, "The longest answer.", at_least=1)
     choice: str = option(
         "new_first",
-        "Which tasks it trains on; `half_new` takes at most half new ones, and `recent` weighs "
-        "each by its step plus one.",
-        choices=("new_first", "half_new", "uniform", "recent"),
+        "Which tasks it trains on; `half_new` takes at most half new ones, `uncertain` adds "
+        "older ones by the variance of their last results, and `recent` weighs each by its step "
+        "plus one.",
+        choices=("new_first", "half_new", "uncertain", "uniform", "recent"),
     )
     same_step: bool = option(True, "Whether it trains on tasks in the step that proposes them.")
     new_steps: int = option(0, "Tasks from this many earlier steps count as new too.", at_least=0)
@@ -140,11 +141,22 @@ class SolverConfig:
 
 
 @dataclass
+class LabelsConfig:
+    weight: float = option(
+        0.0,
+        "Plain style: imitate the sandbox's answer to a task that the solver got wrong.",
+        at_least=0,
+    )
+    variants: int = option(0, "Also its answers for this many other inputs.", at_least=0)
+
+
+@dataclass
 class BufferConfig:
     size: int = option(16_384, "Tasks kept per kind; the oldest go first.", at_least=1)
     max_per_shape: int | None = option(
         None,
-        "Refuse a program whose structure the buffer holds this many times; null never does.",
+        "Refuse a program whose structure the buffer has ever held this many times; null never "
+        "does.",
         at_least=1,
     )
     keep: str = option(
@@ -196,6 +208,10 @@ class RewardConfig:
     repeat: float | None = option(
         None, "A task that the buffer refuses; null scores it by its solve rate like any other."
     )
+    trivial: float | None = option(
+        None,
+        "A task that a trivial rule solves, which is then refused; null treats it like any other.",
+    )
     learnability: str = option(
         "one_minus",
         "`inverse` gives a task that is never solved 1 rather than `unlearnable`.",
@@ -223,8 +239,10 @@ class SelfPlayConfig:
         "Stop after this many steps, or seeding rounds, in a row with no valid proposal.",
         at_least=1,
     )
+    share_programs: bool = option(False, "Pose each new program as a task of every kind.")
     proposer: ProposerConfig = field(default_factory=ProposerConfig)
     solver: SolverConfig = field(default_factory=SolverConfig)
+    labels: LabelsConfig = field(default_factory=LabelsConfig)
     buffer: BufferConfig = field(default_factory=BufferConfig)
     rewards: RewardConfig = field(default_factory=RewardConfig)
     intrinsic: IntrinsicConfig = field(default_factory=IntrinsicConfig)
@@ -234,7 +252,7 @@ class SelfPlayConfig:
 @dataclass
 class RowsConfig:
     path: list[str] = option(
-        [], "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`."
+        [], "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`, `large_arithmetic` and `facts`."
     )
     split: str = option("train", "Of a set on the Hub.")
     subset: str | None = option(None, "Of a set on the Hub.")
@@ -262,6 +280,58 @@ class SupervisedConfig(RowsConfig):
         None, "null: `solution`, `response`, `completion`, `extra_info.answer` or `answer`."
     )
     max_tokens: int = option(2048, "The longest prompt and response together.", at_least=2)
+
+
+@dataclass
+class SearchConfig:
+    url: str = option("http://127.0.0.1:8000/retrieve", "A retriever on Search-R1's protocol.")
+    corpus: str | None = option(None, "In its place: a file to search here, or our `facts`.")
+    topk: int = option(3, "Passages per query.", at_least=1)
+    timeout_seconds: float = option(60.0, "For one request.", above=0)
+
+
+@dataclass
+class ShapingConfig:
+    structure: float = option(0.0, "What well-formed turns are worth.", at_least=0)
+    final: float = option(0.0, "For a wrong answer in turns that are not.", at_least=0)
+    retrieval: float = option(0.0, "More for well-formed ones that saw the answer.", at_least=0)
+
+
+@dataclass
+class ToolsConfig:
+    use: list[str] = option([], "For data sets: `search`, `python`, or import paths.")
+    turns: int = option(2, "Turns that may call a tool. One more may answer.", at_least=1)
+    reply_tokens: int = option(500, "The longest reply of a tool, with its tags.", at_least=16)
+    context_tokens: int | None = option(
+        None, "An episode ends at this length, with its prompt; null is the model's.", at_least=2
+    )
+    retries: int = option(6, "Of a call that failed, with pauses that double.", at_least=0)
+    concurrency: int = option(32, "Calls at once.", at_least=1)
+    search: SearchConfig = field(default_factory=SearchConfig)
+    shaping: ShapingConfig = field(default_factory=ShapingConfig)
+
+
+@dataclass
+class HintsConfig:
+    schedule: str = option(
+        "none",
+        "How the revealed portion of a rationale is drawn.",
+        choices=("none", "beta", "uniform", "adaback"),
+    )
+    start: list[float] = option(
+        [], "Its two parameters at first; empty is [5,5] for `beta`, [0,1] for `uniform`.", at_least=0
+    )
+    end: list[float] = option([], "And at last; empty is [0.05,10] and [0,0].", at_least=0)
+    hold_steps: int = option(0, "Steps after the warm-up before they start to move.", at_least=0)
+    steps: int | None = option(
+        None, "Steps after the warm-up until they arrive; null is the rest of the run.", at_least=1
+    )
+    threshold: float = option(0.5, "AdaBack reveals more below this mean score.", at_least=0)
+    no_hint_chance: float = option(0.1, "That AdaBack reveals nothing.", at_least=0, at_most=1)
+    field: str | None = option(
+        None, "A data set's rationale; null is as for `supervised.response_field`."
+    )
+    cut_at: str = option("words", "The pieces of that.", choices=("words", "lines", "tokens"))
 
 
 @dataclass
@@ -532,6 +602,8 @@ class Config:
     selfplay: SelfPlayConfig = field(default_factory=SelfPlayConfig)
     dataset: DatasetConfig = field(default_factory=DatasetConfig)
     supervised: SupervisedConfig = field(default_factory=SupervisedConfig)
+    tools: ToolsConfig = field(default_factory=ToolsConfig)
+    hints: HintsConfig = field(default_factory=HintsConfig)
     algorithm: AlgorithmConfig = field(default_factory=AlgorithmConfig)
     critic: CriticConfig = field(default_factory=CriticConfig)
     learner: LearnerConfig = field(default_factory=LearnerConfig)
@@ -554,7 +626,13 @@ class Config:
         """The constant by which `seq-mean-token-sum-norm` divides."""
         selfplay = max(self.selfplay.proposer.max_tokens, self.selfplay.solver.max_tokens)
         limits = {"selfplay": selfplay, "supervised": 1}
-        return max(limits.get(name, self.dataset.max_tokens) for name in self.mix.environments)
+        dataset = self.dataset.max_tokens * (1 + self.tools.turns * bool(self.tools.use))
+        return max(limits.get(name, dataset) for name in self.mix.environments)
+
+    @property
+    def waves_overlap(self) -> bool:
+        """Whether requests may join a batch whenever they come, which makes it depend on timing."""
+        return bool(self.algorithm.staleness or self.tools.use)
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
@@ -583,4 +661,5 @@ class EvalCommandConfig(EvalConfig):
     model: ModelConfig = field(default_factory=ModelConfig)
     prompt: PromptConfig = field(default_factory=PromptConfig)
     sampler: SamplerConfig = field(default_factory=SamplerConfig)
+    tools: ToolsConfig = field(default_factory=ToolsConfig)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)

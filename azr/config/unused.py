@@ -8,7 +8,7 @@ from azr.errors import UserError
 
 def refuse_unused(config: Config, given: Collection[str]) -> None:
     algorithm, used = config.algorithm, config.mix.in_use
-    kl, has_vllm = algorithm.kl, config.sampler.name == "vllm"
+    hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
     # What the keys that start so need, and whether they have it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
         **{
@@ -16,6 +16,24 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             for name in ("selfplay", "dataset", "supervised")
         },
         ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
+        ("selfplay.labels.",): ("prompt.style=plain", config.prompt.style in ("plain", "auto")),
+        ("tools.use",): ("an environment other than selfplay", used != ["selfplay"]),
+        ("tools.t", "tools.r", "tools.c", "tools.shaping."): ("tools.use", config.tools.use),
+        ("tools.search.",): ("search in tools.use", "search" in config.tools.use),
+        ("tools.search.url",): ("tools.search.corpus=null", not config.tools.search.corpus),
+        ("hints.schedule",): (
+            "dataset in mix.environments, or code_o in selfplay.kinds",
+            "dataset" in used or ("selfplay" in used and "code_o" in config.selfplay.kinds),
+        ),
+        ("hints.start", "hints.end", "hints.hold_steps", "hints.steps"): (
+            "hints.schedule=beta or uniform",
+            hints in ("beta", "uniform"),
+        ),
+        ("hints.threshold", "hints.no_hint"): ("hints.schedule=adaback", hints == "adaback"),
+        ("hints.field", "hints.cut_at"): (
+            "hints.schedule and a data set",
+            hints != "none" and "dataset" in used,
+        ),
         ("critic.", "algorithm.lam"): ("algorithm.estimator=gae", algorithm.estimator == "gae"),
         ("algorithm.gamma",): (
             "algorithm.estimator=reinforce_plus_plus or gae",

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from azr.config.schema import RowsConfig
 from azr.episode import Progress, derive_seed
 from azr.errors import UserError
-from azr.problems import arithmetic
+from azr.problems import generated
 from azr.problems.problem import Problem
 from azr.problems.records import HubSet, Record, read_file, read_hub
 
@@ -20,7 +20,7 @@ _SUFFIXES = (".parquet", ".jsonl", ".json", ".gz")
 
 def is_on_hub(source: str, section: str) -> bool:
     """Raises UserError for what looks like a file and is not there."""
-    if source == arithmetic.NAME or Path(source).expanduser().is_file():
+    if source in generated.SETS or Path(source).expanduser().is_file():
         return False
     if Path(source).is_dir() or not (source.endswith(_SUFFIXES) or source.startswith(tuple("/.~"))):
         return True
@@ -35,8 +35,8 @@ def read_rows(config: RowsConfig, section: str) -> list[Record]:
         if is_on_hub(source, section):
             remedy = f"{section}.path also takes parquet and JSON Lines files."
             records += read_hub(HubSet(source, config.split, config.subset), remedy)
-        elif source == arithmetic.NAME:
-            records += arithmetic.records("train")
+        elif source in generated.SETS:
+            records += generated.records(source, "train")
         else:
             records += read_file(source)
     return records[: config.limit]

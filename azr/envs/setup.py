@@ -7,6 +7,7 @@ from azr.episode import Progress, Request, derive_seed
 from azr.problems.problem import Graders
 from azr.tasks.prompter import Prompter
 from azr.tasks.question import Completion, Instruction, Question
+from azr.tools.toolbox import Toolbox
 from azr_sandbox.rows import Verifier
 
 
@@ -17,6 +18,7 @@ class Setup:
     config: Config
     prompter: Prompter
     graders: Graders
+    tools: Toolbox
     progress: Progress
 
     @property

@@ -1,5 +1,9 @@
 """Supervised training: episodes that are written in the data, and imitated rather than rewarded."""
 
+import asyncio
+from dataclasses import replace
+
+from azr.tools.turns import demonstrate
 from azr.envs.rows import Batches, read_rows, within_length
 from azr.envs.setup import Setup
 from azr.episode import Environment, Episode, Rollout, Sampler, Tokens
@@ -12,7 +16,7 @@ class Supervised(Environment):
         self._setup = setup
         self._config = config = setup.config.supervised
         problems = [
-            demonstration(record, config.prompt_field, config.response_field)
+            setup.tools.introduce(demonstration(record, config.prompt_field, config.response_field))
             for record in read_rows(config, "supervised")
         ]
         problems = within_length(problems, self._excess, config, "supervised", setup.progress)
@@ -20,14 +24,24 @@ class Supervised(Environment):
 
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
         batch = self._batches.at(step)
-        episodes = [
-            Episode.demonstration(*self._encode(problem), f"supervised/{step}/{number}")
-            for number, problem in enumerate(batch)
-        ]
+        episodes = await asyncio.gather(
+            *(self._episode(problem, f"supervised/{step}/{n}") for n, problem in enumerate(batch))
+        )
         samples = [
             {"row": p.place, "question": p.question.think.text, "reply": p.solution} for p in batch
         ]
         return Rollout(episodes, {"supervised/epochs": self._batches.epochs_after(step)}, samples)
+
+    async def _episode(self, problem: Problem, group: str) -> Episode:
+        (prompt, tokens), tools = self._encode(problem), self._setup.tools
+        style, solution = self._setup.prompter.style, problem.solution or ""
+        if not any(tag in solution for tag in tools.stop[:-1]):
+            return Episode.demonstration(prompt, tokens, group)
+        solution = style.joined(solution.strip().removeprefix(style.opening))
+        tokens, mask = await demonstrate(solution, tools, style.encoder)
+        room = tools.context_tokens - len(prompt)
+        episode = Episode.demonstration(prompt, tokens[:room], group)
+        return replace(episode, loss_mask=tuple(mask[:room]))
 
     def _encode(self, problem: Problem) -> tuple[Tokens, Tokens]:
         style = self._setup.prompter.style

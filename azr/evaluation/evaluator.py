@@ -5,10 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from azr.config.schema import EvalConfig
+from azr.config.schema import EvalConfig, ToolsConfig
 from azr.episode import Progress, Request, Sampler, derive_seed
-from azr.errors import UserError
-from azr.evaluation.benchmarks import expand, first_problems, load_problems
+from azr.errors import RunError, UserError
+from azr.evaluation.benchmarks import expand, first_problems, load_problems, takes_tools
+from azr.tools.toolbox import Toolbox
+from azr.tools.turns import ToolSampler
 from azr.evaluation.scores import Results, Row, results_of
 from azr.evaluation.store import Store
 from azr.problems.problem import Graders, Problem
@@ -28,10 +30,10 @@ def load_benchmarks(config: EvalConfig, prefix: str) -> Benchmarks:
     }
 
 
-def response_settings(config: EvalConfig, prompter: Prompter) -> dict[str, Any]:
+def response_settings(config: EvalConfig, prompter: Prompter, tools: ToolsConfig) -> dict[str, Any]:
     """How a model's responses are made, as the results record it."""
     prompt = {f"prompt.{key}": value for key, value in prompter.style.settings.items()}
-    return config.sampling() | prompt
+    return config.sampling() | prompt | ({"tools": tools.use} if tools.use else {})
 
 
 class Evaluator:
@@ -61,7 +63,7 @@ class Evaluator:
         self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], store: Store
     ) -> list[Row]:
         problems = self._benchmarks[name]
-        digests = {problem.id: _digest(problem) for problem in problems}
+        digests = {problem.id: problem.digest for problem in problems}
         rows = {row["id"]: row for row in store.rows(name)}
         if any(digests.get(id) != row.get("digest") for id, row in rows.items()):
             raise UserError(
@@ -104,18 +106,22 @@ class Respondent:
     """The model as it is evaluated. Checks at once that every prompt leaves it room to reply."""
 
     def __init__(
-        self, benchmarks: Benchmarks, config: EvalConfig, prompter: Prompter, sampler: Sampler
+        self, benchmarks: Benchmarks, config: EvalConfig, prompter: Prompter, sampler: Sampler, tools: Toolbox
     ) -> None:
         self._prompter = prompter
-        self._sampler = sampler
+        equipped = [name for name in benchmarks if tools and takes_tools(name)]
+        self._samplers: dict[str, Sampler] = dict.fromkeys(benchmarks, sampler)
+        self._samplers |= dict.fromkeys(equipped, ToolSampler(sampler, tools))
         self._requests = {
-            (name, problem.id): self._request(name, problem, config)
+            (name, problem.id): self._request(name, tools.introduce(problem) if name in equipped else problem, config)
             for name, problems in benchmarks.items()
             for problem in problems
         }
 
     async def __call__(self, benchmark: str, problem: Problem) -> Responses:
-        replies = await self._sampler.submit(self._requests[benchmark, problem.id])
+        replies = await self._samplers[benchmark].submit(self._requests[benchmark, problem.id])
+        for fault in filter(None, (reply.fault for reply in replies)):
+            raise RunError(f"{fault}. Once it is mended, the same command resumes.")
         texts = [self._prompter.style.response(problem.question, reply.text) for reply in replies]
         return texts, [reply.truncated for reply in replies]
 
@@ -135,8 +141,3 @@ class Respondent:
                 f"context. Leave out {benchmark}, or use a model with a longer one."
             )
         return request
-
-
-def _digest(problem: Problem) -> str:
-    """Tells whether a saved response answers this problem, whatever its id."""
-    return f"{derive_seed(problem.question.think.text):014x}"

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from azr.episode import derive_seed
 from azr.errors import UserError
 from azr.problems.code import BrokenTestsError, CodeGrader
 from azr.problems.math import MathGrader
@@ -36,11 +37,17 @@ class Problem:
     kind: str | None = None  # the part of its set that it is also counted in
     alias: str | None = None  # its id in other tools
     solution: str | None = None  # a worked answer, to be imitated
+    answers: tuple[str, ...] = ()  # where they are text
     plain_tokens: int = 512  # room for a reply in the plain style
     reasoning_tokens: int = 8096  # and in the others
     # Whether a response that was cut off had got as far as its answer.
     survives_cut: Callable[[str], bool] = lambda response: True
     is_users: bool = False  # its judge is a user's function
+
+    @property
+    def digest(self) -> str:
+        """Tells one question from another, whatever their ids and places."""
+        return f"{derive_seed(self.question.think.text):014x}"
 
     def score(self, response: str, graders: Graders) -> float | None:
         try:

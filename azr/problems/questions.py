@@ -42,6 +42,8 @@ def question_problems(
         judge = own_judge(own, grader, record) if own else GRADERS[name or grader](record)
         kind = record.get("data_source")
         problem = Problem(record.id, record.place, question, judge, kind, is_users=bool(own))
+        if name == "exact":
+            problem = replace(problem, answers=tuple(answers_of(record)))
         problems.append(replace(problem, survives_cut=has_box) if name == "math" else problem)
     return problems
 
@@ -52,11 +54,15 @@ def demonstration(record: Record, prompt_field: str | None, response_field: str 
         case [*earlier, {"role": "assistant", "content": str(solution)}] if not response_field:
             question = _conversation(record, earlier)
         case _:
-            solution = record.text(*([response_field] if response_field else _WORKING_FIELDS))
+            solution = worked_answer(record, response_field)
             question = _question(record, prompt_field, "math" if "\\boxed" in solution else None)
     if not solution.strip():
         raise record.error("its response is empty")
     return Problem(record.id, record.place, question, lambda *_: None, solution=solution)
+
+
+def worked_answer(record: Record, field: str | None) -> str:
+    return record.text(*([field] if field else _WORKING_FIELDS))
 
 
 def find_grader(grader: str, key: str) -> Callable[..., object] | None:

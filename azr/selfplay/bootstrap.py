@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import count
 
 from azr.config.schema import Config
-from azr.episode import Progress, Sampler
+from azr.episode import Progress, Sampler, derive_seed
 from azr.errors import UserError
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.proposing import Proposer, explain_barren
+from azr.selfplay.variants import Varier
 from azr.tasks.player import Player
 
 _IDENTITY = "def f(a):\n    return a"
@@ -36,7 +37,8 @@ async def bootstrap(
         if not (short := [buffer for buffer in empty if len(buffer) < size]):
             return
         first = [buffer for buffer in short if buffer.kind.writes_programs] or short
-        proposals = await proposer.propose(sampler, first, 0, f"seed-{wave}")
+        varier = Varier(buffers, player.verifier, derive_seed(config.run.seed, "seed", wave))
+        proposals = await proposer.propose(sampler, first, 0, f"seed-{wave}", varier)
         sizes = ", ".join(f"{b.kind.name} {min(len(b), size)}/{size}" for b in empty)
         progress.say(f"round {wave}: {sizes}")
         fruitless = 0 if any(proposal.is_new for proposal in proposals) else fruitless + 1

@@ -20,6 +20,8 @@ class Buffer:
         self._max_per_shape = config.max_per_shape if kind.writes_programs else None
         self._tasks: dict[tuple[str, tuple[str, ...]], Task] = {}
         self._shapes: Counter[str] = Counter()
+        self._solve_rates: dict[Task, float] = {}
+        self.history: Counter[str] = Counter()  # every shape that it has ever held
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -37,7 +39,7 @@ class Buffer:
             return RESERVED
         if _identity(task) in self._tasks:
             return DUPLICATE
-        if self._max_per_shape and self._shapes[task.shape] >= self._max_per_shape:
+        if self._max_per_shape and self.history[task.shape] >= self._max_per_shape:
             return REPEATED_SHAPE
         return None
 
@@ -47,14 +49,24 @@ class Buffer:
             return
         self._tasks[_identity(task)] = task
         self._shapes[task.shape] += 1
+        self.history[task.shape] += 1
         if len(self._tasks) > self._size:
             self.remove(next(iter(self)))
 
     def remove(self, task: Task) -> None:
         if self._tasks.pop(_identity(task), None):
+            self._solve_rates.pop(task, None)
             self._shapes[task.shape] -= 1
             if not self._shapes[task.shape]:
                 del self._shapes[task.shape]
+
+    def note_solve_rate(self, task: Task, rate: float | None) -> None:
+        if rate is not None and _identity(task) in self._tasks:
+            self._solve_rates[self._tasks[_identity(task)]] = rate
+
+    def solve_rate(self, task: Task) -> float | None:
+        """When the task was last posed."""
+        return self._solve_rates.get(task)
 
     def up_to(self, step: int) -> list[Task]:
         """The tasks that were proposed no later than this step."""
@@ -64,13 +76,15 @@ class Buffer:
         return tasks or list(self)
 
     def state_dict(self) -> list[dict[str, Any]]:
-        return [task.to_row(self.kind.name) for task in self]
+        return [t.to_row(self.kind.name) | {"solve_rate": self.solve_rate(t)} for t in self]
 
     def load_state_dict(self, rows: list[dict[str, Any]]) -> None:
         self._tasks.clear()
         self._shapes.clear()
+        self._solve_rates.clear()
         for row in rows:
-            self.add(Task.from_row(row))
+            self.add(task := Task.from_row(row))
+            self.note_solve_rate(task, row.get("solve_rate"))
 
 
 def _identity(task: Task) -> tuple[str, tuple[str, ...]]:

@@ -1,8 +1,6 @@
 """Self-play: one wave of proposals, then one wave of answers, and a reward for each reply."""
 
-import asyncio
-from dataclasses import dataclass, field
-from random import Random
+from collections import Counter
 from typing import Any
 
 from azr.config.schema import Config
@@ -10,30 +8,17 @@ from azr.episode import Environment, Episode, Progress, Rollout, Sampler, derive
 from azr.errors import UserError
 from azr.selfplay.bootstrap import bootstrap
 from azr.selfplay.buffer import Buffer
-from azr.selfplay.choosing import choose_for_solver
 from azr.selfplay.intrinsic import Intrinsic
 from azr.selfplay.metrics import describe, measure
 from azr.selfplay.proposing import Proposal, Proposer, explain_barren
-from azr.selfplay.rewards import needs_solve_rate, proposer_reward, solve_rate, solver_reward
+from azr.selfplay.rewards import proposer_reward, solver_reward
 from azr.selfplay.seeds import fill_buffers
-from azr.tasks.player import Attempt, Player, check_for_outage
+from azr.selfplay.solving import Posed, Solver
+from azr.selfplay.variants import Varier
+from azr.tasks.player import Attempt, Player
 from azr.tasks.prompter import Prompter
 from azr.tasks.registry import make_kinds
-from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier
-
-
-@dataclass
-class _Posed:
-    """A task as it is put to the solver in one step."""
-
-    buffer: Buffer
-    group: str
-    task: Task
-    is_trained: bool
-    is_proposal: bool
-    trained: list[Attempt] = field(default_factory=list)
-    estimates: list[Attempt] = field(default_factory=list)
 
 
 class SelfPlay(Environment):
@@ -46,6 +31,7 @@ class SelfPlay(Environment):
         self._player = Player(config, prompter, verifier)
         self.buffers = [Buffer(kind, self._rules.buffer) for kind in make_kinds(self._rules)]
         self._proposer = Proposer(config, self._player, self.buffers)
+        self._solver = Solver(config, self._player, self.buffers)
         self._intrinsic = Intrinsic(self._rules.intrinsic)
 
     async def prepare(self, sampler: Sampler) -> None:
@@ -58,65 +44,45 @@ class SelfPlay(Environment):
                 self._intrinsic.note(buffer.kind, task)
 
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
-        proposals = []
+        seed = derive_seed(self._config.run.seed, "variants", step)
+        varier, proposals = Varier(self.buffers, self._player.verifier, seed), []
         if step > self._rules.solver.warmup_steps:
             self._progress.phase("proposing")
-            proposals = await self._proposer.propose(sampler, self.buffers, step, str(step))
+            proposals = await self._proposer.propose(sampler, self.buffers, step, str(step), varier)
             self._check_for_progress(proposals)
 
         self._progress.phase("solving")
-        posed = [p for buffer in self.buffers for p in self._pose(buffer, proposals, step)]
-        await asyncio.gather(*(self._solve(sampler, one) for one in posed))
-        check_for_outage([attempt for p in posed for attempt in (*p.trained, *p.estimates)])
+        posed = await self._solver.solve(sampler, proposals, step, varier)
 
         rollout = Rollout([])
         self._reward_proposer(rollout, proposals, posed)
         self._reward_solver(rollout, posed)
-        estimates = [attempt for one in posed for attempt in one.estimates]
-        rollout.metrics = measure(rollout.samples, estimates, proposals, self.buffers)
+        rollout.metrics = measure(rollout.samples, proposals, posed, self.buffers)
+        hinted = [(one.hint, one.solve_rate or 0) for one in posed if one.hint]
+        rollout.metrics |= self._solver.hints.learn(hinted)
         return rollout
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "buffers": {buffer.kind.name: buffer.state_dict() for buffer in self.buffers},
+            "shapes": {buffer.kind.name: buffer.history for buffer in self.buffers},
             "answer_counts": self._intrinsic.counts.state_dict(),
+            "hints": self._solver.hints.state_dict(),
             "barren_steps": self._proposer.barren_waves,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for buffer in self.buffers:
             buffer.load_state_dict(state["buffers"][buffer.kind.name])
+            buffer.history = Counter(state["shapes"][buffer.kind.name])
         self._intrinsic.counts.load_state_dict(state["answer_counts"])
+        self._solver.hints.load_state_dict(state["hints"])
         self._proposer.barren_waves = state["barren_steps"]
 
-    def _pose(self, buffer: Buffer, proposals: list[Proposal], step: int) -> list[_Posed]:
-        """The tasks that the solver trains on, and the proposals that need a solve rate."""
-        own = (
-            p for p in proposals if p.buffer is buffer and needs_solve_rate(p, self._rules.rewards)
-        )
-        fresh = dict.fromkeys(proposal.task for proposal in own if proposal.task)
-        prefix = f"solve/{buffer.kind.name}/{step}"
-        random = Random(derive_seed(self._config.run.seed, prefix))
-        chosen = dict.fromkeys(choose_for_solver(buffer, list(fresh), step, self._rules, random))
-        return [
-            _Posed(buffer, f"{prefix}/{number}", task, task in chosen, task in fresh)
-            for number, task in enumerate(chosen | fresh)
-        ]
-
-    async def _solve(self, sampler: Sampler, posed: _Posed) -> None:
-        solver = self._rules.solver
-        trained = solver.samples * posed.is_trained
-        estimates = (solver.estimates or solver.samples - trained) * posed.is_proposal
-        seed = derive_seed(self._config.run.seed, posed.group)
-        attempts = await self._player.solve(
-            sampler, posed.buffer.kind, posed.task, trained + estimates, seed
-        )
-        posed.trained, posed.estimates = attempts[:trained], attempts[trained:]
-
     def _reward_proposer(
-        self, rollout: Rollout, proposals: list[Proposal], posed: list[_Posed]
+        self, rollout: Rollout, proposals: list[Proposal], posed: list[Posed]
     ) -> None:
-        rates = {(p.buffer, p.task): solve_rate(p.estimates or p.trained) for p in posed}
+        rates = {(p.buffer, p.task): p.solve_rate for p in posed}
         for proposal in proposals:
             kind, task, attempt = proposal.buffer.kind, proposal.task, proposal.attempt
             rate = rates.get((proposal.buffer, task)) if task else None
@@ -132,14 +98,16 @@ class SelfPlay(Environment):
             if proposal.task:
                 self._intrinsic.note(proposal.buffer.kind, proposal.task)
 
-    def _reward_solver(self, rollout: Rollout, posed: list[_Posed]) -> None:
+    def _reward_solver(self, rollout: Rollout, posed: list[Posed]) -> None:
         for one in posed:
+            rollout.episodes += one.labels
             for attempt in one.trained:
                 reward = solver_reward(attempt, self._rules.rewards)
                 if reward is not None:
                     solved = attempt.credit >= 1
                     rollout.episodes.append(_episode(attempt, reward, one.group, solved=solved))
-                rollout.samples.append(describe(one.group, attempt, one.task, reward))
+                hint = {"hint": one.question.hint} if one.question.hint else {}
+                rollout.samples.append(describe(one.group, attempt, one.task, reward) | hint)
 
     def _check_for_progress(self, proposals: list[Proposal]) -> None:
         barren = self._proposer.barren_waves

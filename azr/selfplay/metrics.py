@@ -8,7 +8,9 @@ from typing import Any
 from azr.episode import Metrics
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.proposing import Proposal
+from azr.selfplay.solving import Posed
 from azr.tasks.player import Attempt
+from azr.tasks.source import size_of
 from azr.tasks.task import Task
 
 
@@ -31,13 +33,14 @@ def describe(
 
 def measure(
     samples: Sequence[dict[str, Any]],
-    estimates: Sequence[Attempt],
     proposals: Sequence[Proposal],
+    posed: Sequence[Posed],
     buffers: Sequence[Buffer],
 ) -> Metrics:
     metrics: Metrics = {
         "sandbox/faults": sum(s["verdict"] == "error" for s in samples)
-        + sum(a.verdict.verdict == "error" for a in estimates),
+        + sum(a.verdict.verdict == "error" for one in posed for a in one.estimates),
+        "solve/labels": sum(len(one.labels) for one in posed),
     }
     for buffer in buffers:
         kind = buffer.kind.name
@@ -62,7 +65,18 @@ def measure(
             metrics[f"propose/{kind}/{term}"] = fmean(raw[term] for raw in measured)
         if composites := sum(task.own_part is not None for task in new):
             metrics[f"propose/{kind}/composite"] = composites
-        if not buffer.kind.writes_programs:
-            metrics[f"propose/{kind}/constant"] = sum(task.is_constant for task in new)
+    metrics |= _exploration([p for p in proposals if p.buffer.kind.writes_programs])
     causes = Counter(p.refusal or p.attempt.verdict.cause for p in proposals if not p.is_new)
     return metrics | {f"rejected/{cause}": count for cause, count in causes.items()}
+
+
+def _exploration(proposals: Sequence[Proposal]) -> Metrics:
+    """Over the kinds whose proposer writes a program."""
+    metrics: Metrics = {}
+    if proposals:
+        metrics["propose/novelty"] = fmean(p.is_new for p in proposals)
+    if valid := [p for p in proposals if p.task]:
+        metrics["propose/trivial"] = fmean(p.is_trivial for p in valid)
+    if new := [p.task for p in proposals if p.task and p.is_new]:
+        metrics["propose/program_size"] = fmean(size_of(task.program) for task in new)
+    return metrics

@@ -3,7 +3,8 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from azr.config.schema import Config
@@ -11,13 +12,15 @@ from azr.episode import Sampler, derive_seed
 from azr.errors import UserError
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.choosing import count_parts, draw, settled
+from azr.selfplay.variants import Varier, is_trivial
 from azr.tasks.kind import TaskKind
 from azr.tasks.player import Attempt, Player, check_for_outage
 from azr.tasks.question import Question
-from azr.tasks.task import Task
+from azr.tasks.task import RejectedError, Task
 from azr.tasks.triple import ProgramKind
 
-TOO_LONG = "too_long"
+TOO_LONG, TRIVIAL = "too_long", "trivial"
+_PROBES = 4  # variants that tell whether a task is trivial
 _REDRAWS = 3  # of each number of examples, before a prompt makes do with fewer
 _PROGRAM_DRAWS = 50
 
@@ -30,6 +33,8 @@ class Proposal:
     task: Task | None  # if valid
     refusal: str | None  # why a valid one was not stored
     examples: Sequence[Task]
+    is_trivial: bool = False
+    shared: dict[Buffer, Task] = field(default_factory=dict)  # its program as other kinds' tasks
 
     @property
     def is_new(self) -> bool:
@@ -51,7 +56,7 @@ class Proposer:
         self.barren_waves = 0  # in a row, with no valid proposal
 
     async def propose(
-        self, sampler: Sampler, buffers: Sequence[Buffer], step: int, wave: str
+        self, sampler: Sampler, buffers: Sequence[Buffer], step: int, wave: str, varier: Varier
     ) -> list[Proposal]:
         """Proposals for these buffers. They are stored in a fixed order, whichever came first."""
         prompts, asking = [], []
@@ -66,22 +71,48 @@ class Proposer:
         results = await asyncio.gather(*(self._player.propose(sampler, *one) for one in asking))
         check_for_outage([attempt for attempts in results for attempt in attempts])
         proposals = [
-            Proposal(buffer, group, attempt, *self._store(buffer, attempt, step), examples)
+            Proposal(buffer, group, a, a.task and replace(a.task, step=step), None, examples)
             for (buffer, group, examples), attempts in zip(prompts, results, strict=True)
-            for attempt in attempts
+            for a in attempts
         ]
+        await asyncio.gather(*(self._examine(proposal, varier) for proposal in proposals))
+        for proposal in proposals:
+            self._store(proposal)
         self.barren_waves = 0 if any(p.task for p in proposals) else self.barren_waves + 1
         return proposals
 
-    def _store(self, buffer: Buffer, attempt: Attempt, step: int) -> tuple[Task | None, str | None]:
-        if attempt.task is None:
-            return None, None
-        task = replace(attempt.task, step=step)
+    async def _examine(self, proposal: Proposal, varier: Varier) -> None:
+        """Try the program on other inputs, and make the other kinds' tasks of it."""
+        kind, task, rules = proposal.buffer.kind, proposal.task, self._config.selfplay
+        if task is None:
+            return
+        shares = rules.share_programs and kind.lends_programs
+        variants = await varier.variants(kind, task, max(_PROBES, shares * rules.proposer.inputs))
+        proposal.is_trivial = is_trivial(task, variants)
+        inputs = [one.inputs[0] for one in (task, *variants)]
+        for other in self._buffers if shares else ():
+            if other is not proposal.buffer:
+                with suppress(RejectedError):
+                    draft = replace(other.kind.draft(task.program, inputs), step=task.step)
+                    verifier = self._player.verifier
+                    made = await asyncio.to_thread(other.kind.verify, draft, verifier)
+                    proposal.shared[other] = made
+
+    def _store(self, proposal: Proposal) -> None:
+        if proposal.is_trivial and self._config.selfplay.rewards.trivial is not None:
+            proposal.refusal = TRIVIAL
+        elif proposal.task:
+            proposal.refusal = self._offer(proposal.buffer, proposal.task)
+        offers = proposal.shared.items() if proposal.is_new else ()
+        proposal.shared = {other: task for other, task in offers if not self._offer(other, task)}
+
+    def _offer(self, buffer: Buffer, task: Task) -> str | None:
+        """Store a task, or say why not."""
         fits = self._player.fits(buffer.kind.ask_solver(task))
         refusal = buffer.refusal(task) if fits else TOO_LONG
         if refusal is None:
             buffer.add(task)
-        return task, refusal
+        return refusal
 
     def _pool(self, buffer: Buffer, step: int) -> list[Task]:
         lenders = [other for other in self._buffers if other.kind.lends_programs]

@@ -6,7 +6,7 @@ from statistics import fmean
 from azr.config.schema import RewardConfig
 from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED
 from azr.selfplay.intrinsic import Intrinsic
-from azr.selfplay.proposing import Proposal
+from azr.selfplay.proposing import TRIVIAL, Proposal
 from azr.tasks.player import Attempt
 
 _REPEATS = (DUPLICATE, REPEATED_SHAPE)
@@ -41,6 +41,8 @@ def proposer_reward(
 ) -> float | None:
     if proposal.task is None:
         return config.malformed if proposal.attempt.verdict.verdict == "invalid" else None
+    if proposal.refusal == TRIVIAL:
+        return config.trivial
     if proposal.refusal in (*_REPEATS, RESERVED) and config.repeat is not None:
         return config.repeat
     if not needs_solve_rate(proposal, config):  # it cannot be posed

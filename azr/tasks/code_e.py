@@ -82,7 +82,7 @@ class ErrorPrediction(ProgramKind):
         script = f"{_WORKED_EXAMPLES}\n{task.program}\n\nf({task.inputs[0]})  # raises"
         return Question(
             Instruction(instruction, lambda answer: final_answer(answer, self.builds_on)),
-            Completion(script, ("\n",), str.strip),
+            Completion(script, ("\n",), str.strip, answer=f" {task.outputs[0]}\n"),
         )
 
     def rules(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Induction: given some of a program's inputs and outputs and a hint, write the program."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -106,6 +107,7 @@ class FunctionInduction(TaskKind):
             rules=PROGRAM_RULES,
         )
         lines = [f"assert f({given}) == {output}" for given, output in visible]
+        is_one_function = re.fullmatch(r"def f\(.*(\n([ \t].*)?)*", task.program)
         hint = "".join(f"# {line}\n" for line in (task.message or "").splitlines())
         return Question(
             Instruction(instruction, _last_program),
@@ -114,6 +116,7 @@ class FunctionInduction(TaskKind):
                 NEXT_STATEMENT,
                 lambda body: f"def f{body}".rstrip(),
                 "def f",
+                f"{task.program.removeprefix('def f')}\n\nassert" if is_one_function else None,
             ),
         )
 

@@ -10,6 +10,7 @@ from azr.tasks.question import (
 from azr.tasks.task import Task
 from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
+from azr_sandbox.literals import are_literal_arguments
 
 _INSTRUCTION = """\
 Find arguments for which `f` returns the output below. Any that do will count.
@@ -48,15 +49,22 @@ class InputPrediction(ProgramKind):
     needs_literal_input = True
 
     def ask_solver(self, task: Task) -> Question[str]:
-        return ask_for_input(task.program, task.outputs[0])
+        given = task.inputs[0] if are_literal_arguments(task.inputs[0]) else None
+        return ask_for_input(task.program, task.outputs[0], given)
 
 
-def ask_for_input(program: str, output: str) -> Question[str]:
+def ask_for_input(program: str, output: str, given: str | None = None) -> Question[str]:
     instruction = _INSTRUCTION.format(
         program=fence("python", program), output=fence("output", output)
     )
     lead = f"assert {output} == f"
     return Question(
         Instruction(instruction, lambda answer: final_answer(answer, "code_i")),
-        Completion(f"{_WORKED_EXAMPLES}\n{program}\n\n{lead}", ("\n",), leading_arguments, lead),
+        Completion(
+            f"{_WORKED_EXAMPLES}\n{program}\n\n{lead}",
+            ("\n",),
+            leading_arguments,
+            lead,
+            given and f"({given})\n",
+        ),
     )

@@ -4,8 +4,10 @@ import ast
 
 from azr.tasks.question import Completion, Instruction, Question, fence
 from azr.tasks.task import Task
+from azr.tasks.trace import trace_of
 from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
+from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 
 _INSTRUCTION = """\
@@ -29,15 +31,20 @@ class OutputPrediction(ProgramKind):
     heading = "Guess the output"
 
     def ask_solver(self, task: Task) -> Question[str]:
-        return ask_for_output(task.program, task.inputs[0])
+        return ask_for_output(task.program, task.inputs[0], task.outputs[0])
+
+    def rationale(self, task: Task, verifier: Verifier) -> list[str]:
+        return trace_of(task, verifier)
 
 
-def ask_for_output(program: str, given: str) -> Question[str]:
+def ask_for_output(program: str, given: str, output: str | None = None) -> Question[str]:
     instruction = _INSTRUCTION.format(program=fence("python", program), input=fence("input", given))
     lead = f"assert f({given}) =="
     return Question(
         Instruction(instruction, lambda answer: final_answer(answer, "code_o")),
-        Completion(f"{program}\n\n{lead}", ("\n",), _asserted_value, lead),
+        Completion(
+            f"{program}\n\n{lead}", ("\n",), _asserted_value, lead, output and f" {output}\n"
+        ),
     )
 
 

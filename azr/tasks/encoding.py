@@ -51,6 +51,12 @@ class Encoder:
         """Think tags are spelled out too: in base models their own tokens are untrained."""
         return self._with_one_bos(self._as_text(text))
 
+    def continuation(self, text: str) -> Tokens:
+        return tuple(self._as_text(text))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
     def chat(
         self, system: str | None, user: str, prefill: str, earlier: Sequence[dict[str, str]] = ()
     ) -> Tokens:

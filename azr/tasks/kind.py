@@ -51,6 +51,10 @@ class TaskKind(ABC):
     def ask_solver(self, task: Task) -> Question[str]:
         """The reply is read as the answer that `grade` takes."""
 
+    def rationale(self, task: Task, verifier: Verifier) -> list[str]:
+        """The steps to the answer, of which a hint reveals the first."""
+        return []
+
     def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
         return verifier.grade(Row(self.builds_on, task.program, task.inputs, task.outputs, answer))
 

@@ -44,13 +44,21 @@ def check_for_outage(wave: Sequence[Attempt]) -> None:
 class Player:
     def __init__(self, config: Config, prompter: Prompter, verifier: Verifier) -> None:
         self._config = config
-        self._prompter = prompter
+        self.prompter = prompter
         self._style = prompter.style
         self.verifier = verifier
         self.max_prompt_tokens = prompter.longest_prompt(config.prompt.max_tokens)
 
     def fits(self, question: Question[T]) -> bool:
         return len(self._style.encode(question)) <= self.max_prompt_tokens
+
+    def demonstrate(self, question: Question[T]) -> tuple[Tokens, Tokens] | None:
+        """The prompt and its right reply, unless the style reasons: we know only the answer."""
+        if self._style.reasons or not question.plain.answer or not self.fits(question):
+            return None
+        answer = self._style.encoder.continuation(question.plain.answer)
+        fits = len(answer) <= 2 * self._config.selfplay.solver.max_tokens
+        return (self._style.encode(question), answer) if fits else None
 
     async def propose(
         self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
@@ -63,19 +71,24 @@ class Player:
         return await self._play(sampler, question, request, judge)
 
     async def solve(
-        self, sampler: Sampler, kind: TaskKind, task: Task, samples: int, seed: int
+        self,
+        sampler: Sampler,
+        kind: TaskKind,
+        task: Task,
+        question: Question[str],
+        samples: int,
+        seed: int,
     ) -> list[Attempt]:
         def judge(answer: str) -> Judgement:
             verdict, credit = kind.judge(task, answer, self.verifier)
             return verdict, None, credit
 
-        question = kind.ask_solver(task)
         request = self._request(question, samples, self._config.selfplay.solver.max_tokens, seed)
         return await self._play(sampler, question, request, judge)
 
     def _request(self, question: Question[T], samples: int, max_tokens: int, seed: int) -> Request:
         sampling = self._config.sampler
-        return self._prompter.request(
+        return self.prompter.request(
             question, samples, max_tokens, seed, sampling.temperature, sampling.top_p
         )
 

@@ -37,12 +37,14 @@ class Completion(Generic[T]):
     stop: tuple[str, ...]
     read: Callable[[str], T]
     lead: str = ""  # the end of `text`, without which the continuation cannot be read
+    answer: str | None = None  # a right continuation, with its stop string
 
 
 @dataclass(frozen=True)
 class Question(Generic[T]):
     think: Instruction[T]
     plain: Completion[T]
+    hint: str = ""  # the start of a rationale. It is part of the prompt, so it is never trained on
 
 
 def fence(label: str, content: str) -> str:

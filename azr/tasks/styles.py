@@ -25,6 +25,7 @@ _PREAMBLE = (
 class Style(ABC):
     name: ClassVar[str]
     reasons: ClassVar[bool] = True  # whether a reply may work its way to the answer
+    opening: ClassVar[str] = ""  # what the prompt has already written of the reply
 
     def __init__(self, encoder: Encoder, template: str | None, chat: bool = False) -> None:
         self.encoder = encoder
@@ -32,8 +33,12 @@ class Style(ABC):
         self._chat = chat
         self.settings: dict[str, Any] = {"style": self.name, "chat": chat, "template": template}
 
+    def encode(self, question: Question[T]) -> Tokens:
+        hint = self.encoder.continuation(self.joined(question.hint)) if question.hint else ()
+        return self._encode(question) + hint
+
     @abstractmethod
-    def encode(self, question: Question[T]) -> Tokens: ...
+    def _encode(self, question: Question[T]) -> Tokens: ...
 
     @abstractmethod
     def stop(self, question: Question[T]) -> tuple[str, ...]: ...
@@ -44,12 +49,15 @@ class Style(ABC):
 
     def response(self, question: Question[T], reply: str) -> str:
         """The reply as a text that can be judged without its prompt."""
-        return reply
+        return question.hint + reply
 
     def encode_reply(self, solution: str) -> Tokens:
         """A worked answer, as the model should have written it."""
-        joined = self._chat or solution[:1].isspace()
-        return self.encoder.reply(solution if joined else f" {solution}", self._chat)
+        return self.encoder.reply(self.joined(solution), self._chat)
+
+    def joined(self, reply: str) -> str:
+        """With the space that must part it from its prompt."""
+        return reply if self._chat or reply[:1].isspace() else f" {reply}"
 
     def _framed(self, task: str, frame: str = _TASK) -> str:
         return (self._template or frame).replace(_TASK, task)
@@ -64,6 +72,15 @@ class PlainStyle(Style):
     name, reasons = "plain", False
 
     def encode(self, question: Question[T]) -> Tokens:
+        """Where the answer must follow at once, a hint is a comment above it."""
+        plain = question.plain
+        if not (question.hint and plain.lead):
+            return super().encode(question)
+        comment = "".join(f"# {line}\n" for line in question.hint.splitlines())
+        text = plain.text.removesuffix(plain.lead) + comment + plain.lead
+        return self._encode(replace(question, plain=replace(plain, text=text)))
+
+    def _encode(self, question: Question[T]) -> Tokens:
         return self.encoder.text(self._framed(question.plain.text))
 
     def stop(self, question: Question[T]) -> tuple[str, ...]:
@@ -73,15 +90,15 @@ class PlainStyle(Style):
         return question.plain.read(self._without_stop(question, reply))
 
     def response(self, question: Question[T], reply: str) -> str:
-        return question.plain.lead + self._without_stop(question, reply)
+        return (question.plain.lead or question.hint) + self._without_stop(question, reply)
 
 
 class ThinkStyle(Style):
     """The reply starts inside <think>, and must go on `</think> <answer>...</answer>`."""
 
-    name = "think"
+    name, opening = "think", "<think>"
 
-    def encode(self, question: Question[T]) -> Tokens:
+    def _encode(self, question: Question[T]) -> Tokens:
         task, earlier = question.think.text, question.think.earlier
         if not self._chat:
             frame = f"{_PREAMBLE}\nUser: {_TASK}\nAssistant: <think>"
@@ -112,7 +129,7 @@ class DirectStyle(Style):
 
     name = "direct"
 
-    def encode(self, question: Question[T]) -> Tokens:
+    def _encode(self, question: Question[T]) -> Tokens:
         if not self._chat:
             frame = f"User: {_TASK}\nAssistant:"
             return self.encoder.text(self._framed(_as_one_text(question), frame))
@@ -124,10 +141,10 @@ class DirectStyle(Style):
         return () if self._chat else ("\nUser:",)
 
     def read(self, question: Question[T], reply: str) -> T:
-        return question.think.read(self.response(question, reply).rpartition("</think>")[2])
+        return question.think.read(self._without_stop(question, reply).rpartition("</think>")[2])
 
     def response(self, question: Question[T], reply: str) -> str:
-        return self._without_stop(question, reply)
+        return question.hint + self._without_stop(question, reply)
 
 
 def make_style(config: PromptConfig, encoder: Encoder) -> Style:

@@ -28,6 +28,7 @@ _KL_ESTIMATORS = {
     "low_var_kl": "k3",
     "k3": "k3",
 }
+_SHAPING = {"structure_format": "structure", "final_format": "final", "retrieval": "retrieval"}
 _BY_TOKENS = "micro-batches are packed by learner.micro_batch_tokens, and do not change the result"
 _HOUSEKEEPING = "it is verl's own housekeeping"
 
@@ -168,9 +169,19 @@ def _own_reward(path: str, source: Source) -> Outcome:
 
 
 def _search(searches: bool, source: Source) -> Outcome:
-    if searches:
-        raise RefusedError("azr has no search turns")
-    return dict.fromkeys(("dataset.grader", "eval.grader"), "exact")
+    settings: dict[str, Any] = dict.fromkeys(("dataset.grader", "eval.grader"), "exact")
+    if not searches:
+        return settings
+    lengths = (source.get(f"data.max_{part}_length", 0) for part in ("prompt", "response"))
+    return settings | {"tools.use": ["search"], "tools.context_tokens": sum(lengths) or None}
+
+
+def _with_search(rule: Rule) -> Rule:
+    return when(lambda source: source.get("do_search"), rule, "do_search is off")
+
+
+def _state_masking(masks: bool, source: Source) -> Outcome:
+    return "azr does the same" if masks else Caution("azr never trains on a tool's text")
 
 
 def _offload(_: bool, source: Source) -> Outcome:
@@ -248,7 +259,12 @@ KEYS: dict[str, Rule] = {
     "*.use_torch_compile": ignored("it changes only the speed"),
     "reward_model.enable": only(False, otherwise="azr has no reward model"),
     "reward_model.reward_manager": only("naive", "prime", "batch"),
-    "reward_model.*_score": only(0),
+    **{
+        f"reward_model.{theirs}_score": when(
+            lambda source: source.get("do_search"), to(f"tools.shaping.{ours}"), only(0)
+        )
+        for theirs, ours in _SHAPING.items()
+    },
     "reward_model.*": ignored("there is no reward model"),
     "critic.optim.lr": _with_critic(to("critic.lr")),
     "critic.model.path": _with_critic(to("critic.path")),
@@ -406,15 +422,12 @@ KEYS: dict[str, Rule] = {
     # Search-R1's
     "do_search": _search,
     "algorithm.no_think_rl": only(False),
-    **dict.fromkeys(
-        (
-            "max_turns",
-            "retriever.*",
-            "*.state_masking*",
-            "data.max_start_length",
-            "data.max_obs_length",
-        ),
-        ignored("there are no search turns"),
-    ),
+    "max_turns": _with_search(to("tools.turns")),
+    "retriever.url": _with_search(to("tools.search.url")),
+    "retriever.topk": _with_search(to("tools.search.topk")),
+    "data.max_obs_length": _with_search(to("tools.reply_tokens")),
+    "data.max_start_length": ignored("azr never cuts a prompt; max_prompt_length decides"),
+    "ARR.actor.state_masking": _with_search(_state_masking),
+    "algorithm.state_masking.*": ignored("a tool's text is masked by position, not by markers"),
     "_wandb*": ignored("W&B wrote it"),
 }

@@ -7,7 +7,7 @@ from functools import partial
 from azr.config.checks import nearest
 from azr.errors import UserError
 from azr.evaluation.benchmarks import cruxeval, evalplus, livecodebench, math, reference, reserved
-from azr.problems import arithmetic
+from azr.problems import generated
 from azr.problems.problem import Problem
 from azr.problems.questions import question_problems
 from azr.problems.records import HubSet, Record, read_file, read_hub
@@ -55,7 +55,7 @@ SUITES = {"code": CODE_SUITE, "math": MATH_SUITE, "paper": CODE_SUITE + MATH_SUI
 def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[str]:
     """Spell out the suites, and check each name. `prefix` is that of the user's keys."""
     names = list(dict.fromkeys(part for name in names for part in SUITES.get(name, [name])))
-    known = [*RESERVED_SETS, arithmetic.NAME, *BENCHMARKS, *SUITES]
+    known = [*RESERVED_SETS, *generated.SETS, *BENCHMARKS, *SUITES]
     for name in names:
         if name not in known and name not in files:
             raise UserError(
@@ -83,12 +83,17 @@ def load_problems(name: str, file: str | None, prefix: str, grader: str = "math"
         else:
             read = question_problems(records, grader, f"{prefix}grader")
     else:
-        read = question_problems(arithmetic.records("test"), "math", "")
+        read = question_problems(generated.records(name, "test"), "math", "")
     problems: dict[str, Problem] = {}
     for problem in read:
         if (first := problems.setdefault(problem.id, problem)) is not problem:
             raise UserError(f"{problem.place}: the id {problem.id} is also that of {first.place}.")
     return list(problems.values())
+
+
+def takes_tools(name: str) -> bool:
+    """The benchmarks on code are answered without."""
+    return name in ("gsm8k", *MATH_SUITE) or name not in (*BENCHMARKS, *RESERVED_SETS)
 
 
 def first_problems(name: str, problems: list[Problem], limit: int | None) -> list[Problem]:

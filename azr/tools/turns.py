@@ -1,0 +1,89 @@
+"""Replies of several turns, with a tool's text between them. Each goes on without the others."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
+
+from azr.episode import Reply, Request, Sampler, Tokens, Turn, derive_seed
+from azr.tasks.encoding import Encoder
+from azr.tools.toolbox import ANSWER, Toolbox, ToolError
+
+
+class ToolSampler:
+    """A sampler whose requests' `max_tokens` count for each turn."""
+
+    def __init__(self, sampler: Sampler, tools: Toolbox) -> None:
+        self._sampler, self._tools = sampler, tools
+
+    def submit(self, request: Request) -> Awaitable[list[Reply]]:
+        request = replace(request, stop=(*request.stop, *self._tools.stop))
+        return self._play_all(request, self._sampler.submit(self._fitted(request)))
+
+    async def _play_all(self, request: Request, firsts: Awaitable[list[Reply]]) -> list[Reply]:
+        plays = (self._play(request, n, first) for n, first in enumerate(await firsts))
+        return await asyncio.gather(*plays)
+
+    async def _play(self, request: Request, number: int, said: Reply) -> Reply:
+        whole = Reply((), (), (), "", truncated=True)
+        for turn in range(self._tools.config.turns + 1):
+            whole = _with_own(whole, said)
+            tag, content = self._tools.action(said.text)
+            room = self._tools.context_tokens - len(request.prompt) - len(whole.tokens) - 1
+            if tag == ANSWER or turn == self._tools.config.turns or room < 1:
+                break
+            try:
+                seen, tokens = await self._tools.observe(tag, content, room)
+            except ToolError as error:
+                return replace(whole, fault=str(error))
+            if len(tokens) > room:
+                break
+            whole = _with_observation(whole, Turn(said.text, tag, seen), tokens)
+            seed = derive_seed(request.seed, number, turn)
+            going_on = replace(request, prompt=request.prompt + whole.tokens, samples=1, seed=seed)
+            (said,) = await self._sampler.submit(self._fitted(going_on))
+        turns = (*whole.turns, Turn(said.text, tag if tag == ANSWER else None, ""))
+        # Only the model's own text is graded, and only if it came to an answer.
+        text = "".join(turn.said for turn in turns) if tag == ANSWER else ""
+        return replace(whole, text=text, turns=turns, truncated=said.truncated)
+
+    def _fitted(self, request: Request) -> Request:
+        room = max(1, self._tools.context_tokens - len(request.prompt))
+        return replace(request, max_tokens=min(request.max_tokens, room))
+
+
+async def demonstrate(
+    solution: str, tools: Toolbox, encoder: Encoder
+) -> tuple[Tokens, Sequence[bool]]:
+    """A worked answer's tokens and loss mask, with the real tools' replies after its calls."""
+    tokens: list[int] = []
+    mask: list[bool] = []
+    for said in filter(None, re.split("|".join(f"(?<={tag})" for tag in tools.stop), solution)):
+        own, (tag, content) = encoder.continuation(said), tools.action(said)
+        seen: Tokens = ()
+        if tag not in (None, ANSWER):
+            _, seen = await tools.observe(tag, content, tools.context_tokens)
+        tokens += (*own, *seen)
+        mask += [True] * len(own) + [False] * len(seen)
+    return tuple(tokens), mask
+
+
+def _with_own(whole: Reply, said: Reply) -> Reply:
+    return replace(
+        whole,
+        tokens=whole.tokens + said.tokens,
+        logprobs=whole.logprobs + said.logprobs,
+        versions=whole.versions + said.versions,
+    )
+
+
+def _with_observation(whole: Reply, turn: Turn, tokens: Tokens) -> Reply:
+    start = len(whole.tokens)
+    return replace(
+        whole,
+        tokens=whole.tokens + tokens,
+        logprobs=whole.logprobs + (0.0,) * len(tokens),
+        versions=whole.versions + whole.versions[-1:] * len(tokens),
+        turns=(*whole.turns, turn),
+        given=(*whole.given, range(start, start + len(tokens))),
+    )
