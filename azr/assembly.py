@@ -5,14 +5,18 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
+from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from azr.config.schema import Config, ModelConfig, PromptConfig, SamplerConfig, SandboxConfig
+from azr.envs.setup import Setup
 from azr.episode import Progress, Sampler
 from azr.errors import UserError
+from azr.problems.problem import Graders
 from azr.tasks.encoding import Encoder
 from azr.tasks.prompter import Prompter
 from azr.tasks.styles import make_style
+from azr.tools.toolbox import Toolbox
 from azr_sandbox import Limits, RemoteSandbox, Sandbox
 from azr_sandbox.pool import describe_missing
 from azr_sandbox.rows import Verifier
@@ -61,8 +65,19 @@ def make_prompter(model: ModelConfig, prompt: PromptConfig, sampling: SamplerCon
     return Prompter(style, min(vocabulary.context_tokens, sampling.context_tokens or 1 << 30))
 
 
+def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: ExitStack) -> Setup:
+    prompter = make_prompter(config.model, config.prompt, config.sampler)
+    graders = stack.enter_context(closing(Graders(verifier)))
+    tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompter, verifier)))
+    return Setup(config, prompter, graders, tools, progress)
+
+
 def start_sampler(
-    model: ModelConfig, sampling: SamplerConfig, progress: Progress, stack: ExitStack, overlap: bool = False
+    model: ModelConfig,
+    sampling: SamplerConfig,
+    progress: Progress,
+    stack: ExitStack,
+    overlap: bool = False,
 ) -> Sampler:
     """One that is never updated."""
     from azr.cluster.local import fleet_of, make_engine
@@ -73,7 +88,7 @@ def start_sampler(
 
 
 def start_workers(
-    config: Config, progress: Progress, stack: ExitStack
+    config: Config, progress: Progress, stack: ExitStack, stop: Event, is_restart: bool
 ) -> "tuple[Verifier, Callable[[], Workers]]":
     """The sandbox now, and a function that starts the sampler and the learner."""
     progress.phase("loading")
@@ -81,14 +96,14 @@ def start_workers(
         from azr.cluster.local import start_local
 
         verifier = stack.enter_context(closing(start_verifier(config.sandbox, progress)))
-        return verifier, partial(start_local, config, stack)
+        return verifier, partial(start_local, config, stack, stop)
 
     from azr.cluster.ray_session import connect
 
     connect(config.cluster, stack)
     from azr.cluster.on_ray import RayCluster
 
-    cluster = RayCluster(config, stack)
+    cluster = RayCluster(config, stack, is_restart)
     spread = config.cluster.address and not config.sandbox.urls
     verifier = start_verifier(config.sandbox, progress, cluster.start_sandboxes if spread else None)
     return stack.enter_context(closing(verifier)), cluster.start_workers

@@ -46,7 +46,9 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
                 store.write_rows(name, [])
         else:
             benchmarks = load_benchmarks(config, "")
-            respond, settings = _start_respondent(config, given, benchmarks, verifier, display, stack)
+            respond, settings = _start_respondent(
+                config, given, benchmarks, verifier, display, stack
+            )
             store = _open_store(config.output, config.model.path, settings)
         graders = stack.enter_context(closing(Graders(verifier)))
         display.phase("evaluating")

@@ -1,10 +1,10 @@
-"""Finding a model's config in a folder or on the Hub, and saying plainly why the Hub failed."""
+"""The Hub: a model's config from it, uploads to it, and saying plainly why it failed."""
 
 import logging
 from pathlib import Path
 from typing import Any
 
-from azr.errors import UserError
+from azr.errors import RunError, UserError
 from azr.jsonl import read_json
 
 
@@ -33,6 +33,25 @@ def read_architecture(path: str, revision: str | None) -> dict[str, Any]:
         cause = explain_hub_failure(error, "model") or str(error).strip().partition("\n")[0]
         hint = " experiment=smoke needs no download." * ("reached" in cause)
         raise UserError(f"model.path={path}: {cause}{hint}") from None
+
+
+def upload(folder: Path, repo: str, kind: str, public: bool, branch: str | None = None) -> str:
+    """To a `model` or `dataset` repository, which is made if need be. Returns its address."""
+    from huggingface_hub import HfApi
+
+    quieten_retries()
+    api = HfApi()
+    try:
+        made = api.create_repo(repo, repo_type=kind, private=not public, exist_ok=True)
+        if branch:
+            api.create_branch(made.repo_id, branch=branch, repo_type=kind, exist_ok=True)
+        api.upload_folder(repo_id=made.repo_id, repo_type=kind, folder_path=folder, revision=branch)
+    except Exception as error:  # its failures have no common base
+        is_refused = getattr(getattr(error, "response", None), "status_code", 0) in (401, 403)
+        cause = str(error).strip().partition("\n")[0][:200]
+        cause = "Run `hf auth login` with a token that may write there." if is_refused else cause
+        raise RunError(f"The upload to {repo} failed. {cause}") from None
+    return f"{made}/tree/{branch}" if branch else str(made)
 
 
 def quieten_retries() -> None:

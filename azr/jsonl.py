@@ -1,8 +1,10 @@
-"""The one way in for users' JSON Lines files, and the one way out for ours."""
+"""The one way in for users' text files and JSON Lines, and the one way out for ours."""
 
 import gzip
+import io
 import json
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from azr.errors import UserError
+
+MAX_UNZIPPED_BYTES = 1 << 32
+MAX_LINE_CHARACTERS = 1 << 29  # some benchmarks' rows hold a hundred megabytes of tests
+MAX_DEPTH = 100
+
+_BLOCK_BYTES = 1 << 24
+_SPACE = re.compile(r"\s*")
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 
 
 @dataclass(frozen=True)
@@ -21,34 +31,37 @@ class Line:
 
 
 def read_text(path: str | Path) -> str:
-    """A file's text, whatever the locale. `-` is standard input."""
+    """A file's text, whatever the locale, with `\\n` for each line end. `-` is standard input."""
     try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        return data.decode(json.detect_encoding(data))
+        data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).expanduser().read_bytes()
+        data = _unzipped(data, path) if data.startswith(b"\x1f\x8b") else data
+        text = data.decode(json.detect_encoding(data))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} is a damaged gzip file: {error}.") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError as error:
-        number = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {number}: not UTF-8 text. Save it as UTF-8.") from None
+        number = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise UserError(
+            f"{path}, line {number}: not {error.encoding.upper()} text. Save it as UTF-8."
+        ) from None
+    return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
 
 
 def read_lines(path: str | Path) -> Iterator[Line]:
     """Every line that is not blank, broken ones too. A JSON array's items count as lines."""
     text = read_text(path)
-    if items := _array_of_objects(text):
-        yield from (Line(number, fields) for number, fields in enumerate(items, 1))
+    if re.match(r"\s*\[\s*(\{|\]\s*$)", text):
+        yield from _items(text, path)
         return
     # Not splitlines(): JSON strings may hold the other characters that it splits on.
     for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
+        if (line := line.lstrip("\ufeff")).strip():  # joined files each bring their BOM
             yield _parse(number, line)
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    line = _parse(1, read_text(path))
+    line = _parse(1, read_text(path), json.JSONDecoder())
     if line.problem:
         raise UserError(f"{path} is damaged: {line.problem}.")
     return line.fields
@@ -66,34 +79,103 @@ def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     write_whole(path, "".join(map(to_line, rows)))
 
 
+def append_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    _write_to_disk(path, "a", "".join(map(to_line, rows)))
+
+
 def write_whole(path: Path, text: str) -> None:
     """Replace a file in one step, so that a reader never sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("w", encoding="utf-8") as file:
+    try:
+        _write_to_disk(partial, "w", text)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_to_disk(path: Path, mode: str, text: str) -> None:
+    with path.open(mode, encoding="utf-8") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
 
 
-def _array_of_objects(text: str) -> list[dict[str, Any]]:
+def _unzipped(data: bytes, path: str | Path) -> bytes:
+    """Measured first, so that a file that unpacks without end takes no memory."""
+    with gzip.open(io.BytesIO(data)) as stream:
+        while stream.read(_BLOCK_BYTES):
+            if stream.tell() > MAX_UNZIPPED_BYTES:
+                raise UserError(f"{path} unpacks to more than 4 GiB. Unpack it yourself.")
+    return gzip.decompress(data)
+
+
+def _with_distinct_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields and fields[name] != value:
+            raise KeyError(name)
+        fields[name] = value
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_with_distinct_names)
+_FAILURES = (KeyError, RecursionError, ValueError)
+
+
+def _items(text: str, path: str | Path) -> Iterator[Line]:
+    """Each has the number of the line on which it starts. An array that is broken gives none."""
+    lines, number, counted, at = list[Line](), 1, 0, text.index("[")
+    while text[at : at + 1] != "]":
+        start = at = _after_space(text, at + 1)
+        number, counted = number + text.count("\n", counted, start), start
+        if not lines and text[at : at + 1] == "]":
+            break
+        try:
+            item, at = _DECODER.raw_decode(text, start)
+            at = _after_space(text, at)
+            if text[at : at + 1] not in (",", "]"):
+                raise json.JSONDecodeError("Expecting ',' or ']'", text, at)
+        except _FAILURES as error:
+            number = getattr(error, "lineno", number)
+            raise UserError(f"{path}, line {number}: {_explain(error)}.") from None
+        lines.append(_checked(number, item))
+    if text[at + 1 :].strip():
+        number = text.count("\n", 0, _after_space(text, at + 1)) + 1
+        raise UserError(f"{path}, line {number}: more follows the array of rows.")
+    yield from lines
+
+
+def _after_space(text: str, at: int) -> int:
+    return _SPACE.match(text, at).end()  # type: ignore[union-attr]
+
+
+def _parse(number: int, line: str, decoder: json.JSONDecoder = _DECODER) -> Line:
+    if len(line) > MAX_LINE_CHARACTERS:
+        return Line(number, {}, f"longer than {MAX_LINE_CHARACTERS:,} characters")
     try:
-        items = json.loads(text) if text[:1000].lstrip().startswith("[") else []
-    except (RecursionError, ValueError):
-        return []
-    return items if all(isinstance(item, dict) for item in items) else []
+        return _checked(number, decoder.decode(line))
+    except _FAILURES as error:
+        return Line(number, {}, _explain(error))
 
 
-def _parse(number: int, line: str) -> Line:
-    try:
-        fields = json.loads(line)
-    except json.JSONDecodeError as error:
-        return Line(
-            number, {}, f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-        )
-    except (RecursionError, ValueError):
-        return Line(number, {}, "JSON that is nested too deeply or holds too long a number")
+def _checked(number: int, fields: Any) -> Line:
     if not isinstance(fields, dict):
         return Line(number, {}, "not a JSON object")
-    return Line(number, fields)
+    level: list[Any] = [fields]
+    for _ in range(MAX_DEPTH):
+        parts = (part for one in level for part in (one.values() if type(one) is dict else one))
+        if not (level := [part for part in parts if type(part) in (dict, list)]):
+            return Line(number, fields)
+    return Line(number, {}, _TOO_DEEP)
+
+
+def _explain(error: Exception) -> str:
+    match error:
+        case json.JSONDecodeError(msg=cause, colno=column):
+            return f"not valid JSON ({cause.removesuffix(' at')} at column {column})"
+        case KeyError():
+            return f"the field {error.args[0]!r:.60} has two values"
+        case RecursionError():
+            return _TOO_DEEP
+    return "it holds a number with too many digits"

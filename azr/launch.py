@@ -28,14 +28,20 @@ def resolve(
     return compose(Config, launch.overrides, config_dir), launch
 
 
-def checked_config(
-    overrides: Sequence[str], config_dir: str | None, from_file: str | None, dry_run: bool = False
-) -> Config:
-    """In a dry run, what depends on the machine is a warning: another one may do the training."""
+def named_config(overrides: Sequence[str], config_dir: str | None, from_file: str | None) -> Config:
+    """With all checks that do not depend on the machine."""
     config, launch = resolve(overrides, config_dir, from_file)
     for note in launch.notes:
         _say(note)
     check_names(config, launch.own)
+    return config
+
+
+def checked_config(
+    overrides: Sequence[str], config_dir: str | None, from_file: str | None, dry_run: bool = False
+) -> Config:
+    """In a dry run, what depends on the machine is a warning: another one may do the training."""
+    config = named_config(overrides, config_dir, from_file)
     for check in CHECKS:
         try:
             if remark := check(config):

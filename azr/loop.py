@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from azr.cluster.workers import Workers
 from azr.config.schema import Config
 from azr.episode import Environment, Metrics
+from azr.errors import StoppedError
 from azr.evaluation.evaluator import Evaluator, Respondent
 from azr.evaluation.scores import metrics_of
 from azr.evaluation.store import Store
 from azr.rl.credit import Credit
 from azr.runs.display import Display
 from azr.runs.folder import RunFolder
-from azr.runs.health import check_weights_arrived, throughput
+from azr.runs.health import Health, throughput
+from azr.runs.stopping import Stop
+from azr.saver import Saver
 from azr.scheduler import Scheduler
 
 
@@ -21,63 +24,60 @@ class Loop:
     environment: Environment
     credit: Credit
     workers: Workers
+    health: Health
     evaluator: Evaluator
     respondent: Respondent
     folder: RunFolder
+    saver: Saver
     display: Display
+    stop: Stop
 
     async def run(self) -> None:
-        config, workers, start = self.config, self.workers, self.folder.resumes_from
-        await (self._restore(start) if start else self._begin())
+        config, workers, saver, display = self.config, self.workers, self.saver, self.display
+        start = await self._start()
         scheduler = Scheduler(
             self.environment, workers.sampler, config.algorithm.staleness, config.run.steps
         )
 
         for step in range(start + 1, config.run.steps + 1):
-            self.display.begin_step(workers.sampler.take_busy_seconds)
-            rollout = await scheduler.rollout(step)
+            display.begin_step(step, workers.sampler.take_busy_seconds)
+            async with saver.saving_on(Exception):
+                rollout = await self.stop.unless_asked(scheduler.rollout(step))
 
-            self.display.phase("learning")
-            lessons = await workers.assess(self.credit.select(rollout.episodes))
-            metrics = rollout.metrics | self.credit.assign(lessons)
-            metrics |= await workers.update(lessons, step)
-            check_weights_arrived(metrics, config)
+            display.phase("learning")
+            async with saver.saving_on(StoppedError):
+                lessons = await workers.assess(self.credit.select(rollout.episodes))
+                metrics = rollout.metrics | self.credit.assign(lessons)
+                metrics |= await workers.update(lessons, step)
+            self.health.check(metrics)
 
-            self.display.phase("publishing")
+            display.phase("publishing")
             await workers.publish(version=step)
-            metrics |= throughput(metrics, self.display.finish_step(step, metrics, rollout.samples))
+            metrics |= throughput(metrics, display.finish_step(metrics, rollout.samples))
 
-            if self._is_due(step, config.eval.every):
-                metrics |= await self._evaluate(step)
             self.folder.write_samples(step, rollout.samples)
-            self.folder.log(step, metrics | self.display.take_timings())
-            if self._is_due(step, config.run.checkpoint_every) or step == self.folder.best_step():
-                await self._save(step)
+            saver.mark(step, metrics)
+            await self._record(step, metrics)
+            await saver.save_if_due()
 
-    def _is_due(self, step: int, every: int) -> bool:
-        return step == self.config.run.steps or (every > 0 and step % every == 0)
+    async def _start(self) -> int:
+        step, metrics = self.folder.resumes_from, {}
+        if step:
+            metrics = await self.saver.restore()
+        else:
+            await self.stop.unless_asked(self.environment.prepare(self.workers.sampler))
+        if self.folder.last_logged < step:  # it may have been stopped while it was evaluating
+            await self._record(step, metrics)
+        return step
 
-    async def _begin(self) -> None:
-        await self.environment.prepare(self.workers.sampler)
-        scores = await self._evaluate(0) if self.config.eval.at_start else {}
-        self.folder.log(0, scores | self.display.take_timings())
-
-    async def _evaluate(self, step: int) -> Metrics:
-        self.display.phase("evaluating")
-        results = await self.evaluator.score(self.respondent, Store(self.folder.evaluation(step)))
-        for name, result in results.items():
-            self.display.say(f"{name} at step {step}: {result['pass@1']:.1%} of {result['n']}")
-        return metrics_of(results)
-
-    async def _save(self, step: int) -> None:
-        state = {"environments": self.environment.state_dict(), "credit": self.credit.state_dict()}
-        with self.folder.saving(step, state) as checkpoint:
-            await self.workers.save(checkpoint)
-
-    async def _restore(self, step: int) -> None:
-        state = self.folder.restore(step)
-        self.environment.load_state_dict(state["environments"])
-        self.credit.load_state_dict(state["credit"])
-        await self.workers.load(self.folder.checkpoints.path(step))
-        await self.workers.publish(version=step)
-        self.display.resume_at(step)
+    async def _record(self, step: int, metrics: Metrics) -> None:
+        """Evaluate if that is due, and log the step."""
+        config = self.config
+        if config.run.is_due(step, config.eval.every) if step else config.eval.at_start:
+            self.display.phase("evaluating")
+            scoring = self.evaluator.score(self.respondent, Store(self.folder.evaluation(step)))
+            async with self.saver.saving_on(Exception):
+                results = await self.stop.unless_asked(scoring)
+            self.display.show_scores(step, results)
+            metrics = metrics | metrics_of(results)
+        self.folder.write_metrics(step, metrics | self.display.take_timings())

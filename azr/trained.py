@@ -1,6 +1,5 @@
 """What `model.path` may name: a Hub model, a model's folder, a run, or a checkpoint."""
 
-import re
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -8,23 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 
+from azr.bundled import bundled
 from azr.config.compose import from_stored
 from azr.config.schema import ModelConfig
 from azr.episode import derive_seed
 from azr.errors import UserError
-from azr.jsonl import read_text
 from azr.learner.network import Network
 from azr.learner.ranks import Ranks
 from azr.learner.readout import value
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
 from azr.model.source import read_config
-from azr.runs.checkpoints import Checkpoints, damaged
 from azr.runs.note import NOTE, read_prompt
+from azr.runs.stored import StoredRun
 
 
 @dataclass(frozen=True)
@@ -38,14 +36,15 @@ def find_model(config: ModelConfig, stack: ExitStack) -> Trained:
     """A run stands for its newest weights. A checkpoint is made a model in a passing folder."""
     path = Path(config.path).expanduser()
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="azr-model-")))
-    if (path / "run.json").exists():
-        path = _newest_in(path)
-    if (path / "state.json").exists():
-        _export_checkpoint(path.resolve(), scratch)
-        note = path.resolve().parents[1] / "run.json"
-        return Trained(
-            replace(config, path=str(scratch)), read_prompt(note, scratch), _identity(path)
-        )
+    if _is_finished(StoredRun(path)):
+        path = path / "model"
+    elif (path / "run.json").exists() or (path / "state.json").exists():
+        run, step = StoredRun.holding(path)
+        policy = load_checkpoint(run, step, config.trust_remote_code)
+        replace(policy, source_dtype=torch.float32).export(scratch)
+        prompt = read_prompt(run.path / "run.json", scratch)
+        identity = _identity(run.checkpoints.path(step))
+        return Trained(replace(config, path=str(scratch)), prompt, identity)
     if path.is_dir():
         prompt = read_prompt(path / NOTE, scratch)
         return Trained(replace(config, path=str(path)), prompt, _identity(path))
@@ -57,34 +56,28 @@ def find_model(config: ModelConfig, stack: ExitStack) -> Trained:
     return Trained(config, read_prompt(note, scratch), commit)
 
 
-def _newest_in(run: Path) -> Path:
-    """An extended run that has not ended yet still holds the model of its first ending."""
-    checkpoints = Checkpoints(run / "checkpoints")
-    steps = checkpoints.steps()
-    last = yaml.safe_load(read_text(run / "config.yaml"))["run"]["steps"]
-    if (run / "model").is_dir() and (not steps or steps[-1] == last):
-        return run / "model"
-    if not steps:
-        raise UserError(f"model.path={run}: this run has saved neither a model nor a checkpoint.")
-    return checkpoints.path(steps[-1])
-
-
-def _export_checkpoint(checkpoint: Path, folder: Path) -> None:
-    stored = checkpoint.parents[1] / "config.yaml"
-    step = re.fullmatch(r"step-(\d+)", checkpoint.name)
-    if not (step and stored.exists()):
-        raise UserError(f"model.path={checkpoint}: a checkpoint must stay inside its run's folder.")
-    config = from_stored(yaml.safe_load(read_text(stored)))
-    policy = Policy.load(replace(config.model, device="cpu", precision="float32"))
+def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Policy:
+    """Whether a model's own code runs is for the caller to say, not for a stored config."""
+    config = from_stored(run.settings())
+    source = config.model.path.replace(run.record()["bundled_at"], str(bundled("")))
+    model = replace(config.model, path=source, trust_remote_code=trust_remote_code)
+    policy = Policy.load(replace(model, device="cpu", precision="float32"))
     add_adapter(policy.model, config.learner.lora, config.run.seed)
-    Checkpoints(checkpoint.parent).state(int(step[1]))
+    folder = run.checkpoints.path(step)
     try:
         Network(policy, value, config.learner, Ranks()).load(
-            checkpoint / "policy", with_optimizer=False
+            folder / "policy", with_optimizer=False
         )
     except (OSError, ValueError, SafetensorError) as error:
-        raise damaged(checkpoint, error) from None
-    replace(policy, source_dtype=torch.float32).export(folder)
+        raise UserError(f"{folder} does not fit {source}: {error}.") from None
+    return policy
+
+
+def _is_finished(run: StoredRun) -> bool:
+    """An extended run that has not ended yet still holds the model of its first ending."""
+    if not (run.exists and run.record() and run.model.is_dir()):
+        return False
+    return run.checkpoints.steps()[-1:] in ([], [run.settings()["run"]["steps"]])
 
 
 def _identity(folder: Path) -> str:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run the tests. Arguments go to pytest: -m "not slow" for the quick ones.
-EXTRAS=dev,all
+EXTRAS=dev,all,swanlab
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 cd "$ROOT"
 exec python -m pytest "$@"

@@ -16,6 +16,13 @@ def add_overrides(parser: ArgumentParser) -> None:
     )
 
 
+def add_launch(parser: ArgumentParser) -> None:
+    add_overrides(parser)
+    parser.add_argument(
+        "--from", dest="from_file", metavar="FILE", help="start from a verl-style YAML"
+    )
+
+
 def add_sandbox_overrides(parser: ArgumentParser) -> None:
     parser.add_argument(
         "overrides", nargs="*", metavar="sandbox.key=value", help="such as sandbox.cpu_seconds=10"

@@ -10,15 +10,12 @@ examples:
 from argparse import ArgumentParser, Namespace
 
 from azr.api import train
-from azr.cli.arguments import add_overrides
+from azr.cli.arguments import add_launch
 from azr.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_overrides(parser)
-    parser.add_argument(
-        "--from", dest="from_file", metavar="FILE", help="start from a verl-style YAML"
-    )
+    add_launch(parser)
     parser.add_argument(
         "--dry-run", action="store_true", help="print and check the config; load no model"
     )

@@ -66,7 +66,7 @@ class RankActor:
         self._rank = Rank(config, route, joined=True)
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._rank, method)(*arguments)
+        return self._rank.call(method, *arguments)
 
 
 class EngineActor:
@@ -76,7 +76,9 @@ class EngineActor:
         from azr.sampler.host import EngineHost
 
         duties = engine_duties(config, route)
-        self._host = EngineHost(make_engine(config.model, config.sampler, duties, config.waves_overlap))
+        self._host = EngineHost(
+            make_engine(config.model, config.sampler, duties, config.waves_overlap)
+        )
 
     async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:
         async for finished in self._host.generate(wave):

@@ -9,7 +9,8 @@ from typing import Any
 import ray
 
 from azr.episode import Reply, Request
-from azr.errors import RunError, UserError
+from azr.errors import LostWorkerError, RunError, UserError
+from azr.shortages import LOADING, as_shortage
 from azr_sandbox import Limits, SandboxError, Verdict
 from azr_sandbox.pool import LAYERS
 from azr_sandbox.rows import Row
@@ -21,45 +22,49 @@ def plain_errors(who: str) -> Iterator[None]:
     """Our own errors as they were raised, and a death in one line."""
     try:
         yield
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, UserError | RunError | SandboxError):
-            raise error.cause from None
-        raise
-    except ray.exceptions.RayError as error:
-        reason = " ".join(str(error).split())[:300]
-        raise RunError(f"{who} was lost: {reason} The same command resumes the run.") from None
+    except (ray.exceptions.RayError, TimeoutError) as error:
+        # A rank whose peer has died fails with an error of its own.
+        cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
+        if isinstance(cause := as_shortage(cause, LOADING), UserError | RunError | SandboxError):
+            raise cause from None
+        reason = " ".join(str(cause).split())[:300] or "silent for cluster.timeout_seconds"
+        raise LostWorkerError(f"{who} was lost ({type(cause).__name__}: {reason}).") from error
 
 
 class RayLearners:
-    def __init__(self, actors: Sequence[Any]) -> None:
-        self._actors = actors
+    def __init__(self, actors: Sequence[Any], patience: float) -> None:
+        self._actors, self._patience = actors, patience
 
     async def call(self, method: str, *arguments: Any, first_only: bool = False) -> list[Any]:
         """The first failure is raised at once, since the other ranks may wait for that one."""
-        shared = [ray.put(value) if isinstance(value, list) else value for value in arguments]
         actors = self._actors[:1] if first_only else self._actors
         with plain_errors("A learner rank"):
-            return await asyncio.gather(*(actor.call.remote(method, *shared) for actor in actors))
+            shared = [ray.put(value) if isinstance(value, list) else value for value in arguments]
+            calls = asyncio.gather(*(actor.call.remote(method, *shared) for actor in actors))
+            return await asyncio.wait_for(calls, self._patience)
 
 
 class RayHost:
-    def __init__(self, actor: Any) -> None:
-        self._actor = actor
+    def __init__(self, actor: Any, patience: float) -> None:
+        self._actor, self._patience = actor, patience
 
     async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:
         with plain_errors("A sampling engine"):
-            async for finished in self._actor.generate.remote(wave):
-                yield await finished
+            results = self._actor.generate.remote(wave)
+            for _ in wave:
+                yield await (await asyncio.wait_for(anext(results), self._patience))
 
     async def call(self, method: str, *arguments: Any) -> Any:
         with plain_errors("A sampling engine"):
-            return await self._actor.call.remote(method, *arguments)
+            result = self._actor.call.remote(method, *arguments)
+            return await asyncio.wait_for(result, self._patience)
 
 
 class RaySandboxes:
     """A verifier with a sandbox on each node."""
 
-    def __init__(self, actors: Sequence[Any], options: dict[str, Any]) -> None:
+    def __init__(self, actors: Sequence[Any], options: dict[str, Any], patience: float) -> None:
+        self._patience = patience
         with plain_errors("A sandbox"):
             started = ray.get([actor.start.remote(options) for actor in actors])
         self.workers = sum(workers for workers, _ in started)
@@ -78,4 +83,6 @@ class RaySandboxes:
 
     def _call(self, method: str, *arguments: Any) -> Any:
         with plain_errors("A sandbox"):
-            return ray.get(next(self._turns).call.remote(method, *arguments))
+            return ray.get(
+                next(self._turns).call.remote(method, *arguments), timeout=self._patience
+            )

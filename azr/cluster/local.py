@@ -4,6 +4,8 @@ import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
+from threading import Event
 from typing import Any
 
 import torch.distributed as dist
@@ -21,7 +23,7 @@ from azr.sampler.torch_engine import TorchEngine
 from azr.sampler.vllm_engine import Duties, VllmEngine
 
 
-def start_local(config: Config, stack: ExitStack) -> Workers:
+def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> Workers:
     runs_ahead, sharded = config.algorithm.staleness > 0, config.learner.cpu_offload
     if sharded:  # offloading is FSDP's work, even with one rank
         os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK_INTERFACE)
@@ -34,11 +36,13 @@ def start_local(config: Config, stack: ExitStack) -> Workers:
         route = "adapter" if config.learner.lora.rank else route
     elif route == "memory" and not (runs_ahead or sharded):
         route = "shared"
-    rank = Rank(config, route, sharded)
+    rank = Rank(config, route, sharded, None if sharded else stop)
     if route == "shared":
         engine: Engine = TorchEngine(rank.policy, config.sampler, config.waves_overlap)
     else:
-        engine = make_engine(config.model, config.sampler, engine_duties(config, route), config.waves_overlap)
+        engine = make_engine(
+            config.model, config.sampler, engine_duties(config, route), config.waves_overlap
+        )
     thread = stack.enter_context(ThreadPoolExecutor(1, "azr-learner")) if runs_ahead else None
     return Workers(config, fleet_of(engine, stack), _OneRank(rank, thread), route)
 
@@ -58,15 +62,11 @@ def fleet_of(engine: Engine, stack: ExitStack) -> Fleet:
 
 
 class _OneRank:
-    """It needs a thread only if rollouts go on meanwhile. Without one, Ctrl-C stops it at once."""
+    """It needs a thread only if rollouts go on meanwhile."""
 
     def __init__(self, rank: Rank, thread: ThreadPoolExecutor | None) -> None:
         self._rank, self._thread = rank, thread
 
     async def call(self, method: str, *arguments: Any, first_only: bool = False) -> list[Any]:
-        def run() -> Any:
-            result = getattr(self._rank, method)(*arguments)
-            release_cores()
-            return result
-
+        run = partial(self._rank.call, method, *arguments)
         return [await asyncio.wrap_future(self._thread.submit(run)) if self._thread else run()]

@@ -66,6 +66,9 @@ class Shape:
     def parameters(self) -> int:
         return self.layers * self.per_layer + self.embeddings
 
+    def trained(self, lora_rank: int) -> int:
+        return lora_rank * self.layers * sum(map(sum, self.matrices)) or self.parameters
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -118,6 +121,14 @@ def estimate(config: Config, shape: Shape, device_gib: float) -> Estimate:
     return Estimate(needs, device_gib, problem)
 
 
+def on_one_cpu(config: Config, shape: Shape) -> float:
+    """GiB in float32, where frozen weights and activations take twice the room."""
+    longest = min(shape.context, config.prompt.max_tokens + config.longest_reply)
+    resting, working = _learner(config, shape, 1, longest)
+    frozen = 2 * shape.parameters * bool(config.learner.lora.rank)
+    return (resting + frozen + 1.5 * working) / _GIB
+
+
 def local_gpus() -> list[float]:
     """Each one's GiB. It asks the driver, since torch takes seconds to import."""
     command = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
@@ -136,8 +147,8 @@ def local_gpus() -> list[float]:
 def _learner(config: Config, shape: Shape, ranks: int, longest: int) -> tuple[float, float]:
     """The bytes that it holds between steps, and those that an update adds."""
     learner, kl = config.learner, config.algorithm.kl
-    adapter = learner.lora.rank * shape.layers * sum(map(sum, shape.matrices))
-    trained, frozen = (adapter, shape.parameters) if adapter else (shape.parameters, 0)
+    adapter = bool(learner.lora.rank)
+    trained, frozen = shape.trained(learner.lora.rank), shape.parameters * adapter
     networks = 2 if config.algorithm.estimator == "gae" else 1
     reference = 2 * shape.parameters * bool(kl.loss_coef or kl.reward_coef)
     # A trained weight is float32, with two moments. A frozen one is bfloat16.

@@ -2,8 +2,9 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from azr.cluster.actors import EngineActor, Node, RankActor, SandboxActor
 from azr.cluster.handles import RayHost, RayLearners, RaySandboxes, plain_errors
 from azr.cluster.layout import Layout
 from azr.cluster.workers import Workers
-from azr.config.schema import Config
-from azr.errors import UserError
+from azr.config.schema import ClusterConfig, Config
+from azr.errors import RunError, UserError
 from azr.sampler.fleet import Fleet
 
 _PLACEMENT_SECONDS = 60
@@ -26,9 +27,12 @@ _FORWARDED = ("HF_", "VLLM_", "NCCL_", "GLOO_", "TORCH", "PYTORCH_", "PYTHONPATH
 
 
 class RayCluster:
-    """Reserves the nodes, and fails at once if it cannot."""
+    """Reserves the nodes, and fails at once if it cannot, unless a lost one may come back."""
 
-    def __init__(self, config: Config, stack: ExitStack) -> None:
+    def __init__(self, config: Config, stack: ExitStack, is_restart: bool) -> None:
+        self._patience = config.cluster.timeout_seconds
+        if is_restart:
+            _wait_for_nodes(config.cluster)
         self._config, self._stack = _with_absolute_paths(config), stack
         self._layout = Layout.of(config)
         device = config.model.device
@@ -38,7 +42,7 @@ class RayCluster:
 
     def start_sandboxes(self, **options: Any) -> RaySandboxes:
         actors = [self._actor(SandboxActor, node, {}, _SANDBOX_CALLS) for node in self._nodes]
-        return RaySandboxes(actors, options)
+        return RaySandboxes(actors, options, self._patience)
 
     def start_workers(self) -> Workers:
         """The learner first, because vLLM measures the free memory as it starts."""
@@ -63,7 +67,8 @@ class RayCluster:
             _wait_for([engine.start.remote(config, route) for engine in engines])
             if route == "nccl":
                 self._open_channel(ranks[0], engines)
-        return Workers(config, Fleet(list(map(RayHost, engines))), RayLearners(ranks), route)
+        fleet = Fleet([RayHost(engine, self._patience) for engine in engines])
+        return Workers(config, fleet, RayLearners(ranks, self._patience), route)
 
     def _route(self) -> str:
         config = self._config
@@ -165,6 +170,28 @@ class RayCluster:
         )
         self._stack.callback(ray.kill, actor)
         return actor
+
+
+def _wait_for_nodes(cluster: ClusterConfig) -> None:
+    """Ray takes a while to learn of a node's death, so each one is asked to answer."""
+    deadline, answer = time.monotonic() + cluster.rejoin_seconds, ray.remote(num_cpus=0)(_answer)
+    while True:
+        ids = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+        places = (strategies.NodeAffinitySchedulingStrategy(id, False) for id in ids)
+        calls = [answer.options(scheduling_strategy=place).remote() for place in places]
+        with suppress(ray.exceptions.RayError):
+            if len(ray.get(calls, timeout=_PLACEMENT_SECONDS)) >= cluster.nodes:
+                return
+        if time.monotonic() > deadline:
+            raise RunError(
+                "A node was lost, and none took its place within cluster.rejoin_seconds. "
+                "The same command resumes the run, with a lower cluster.nodes too."
+            )
+        time.sleep(1)
+
+
+def _answer() -> None:
+    pass
 
 
 def _wait_for(calls: list[Any]) -> None:

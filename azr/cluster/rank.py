@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import torch
@@ -10,23 +11,31 @@ from safetensors import SafetensorError
 from azr.cluster.transfer import Publisher
 from azr.config.schema import Config
 from azr.episode import Metrics
+from azr.errors import UserError
 from azr.learner.learner import Learner
 from azr.learner.ranks import Ranks
+from azr.model.hardware import release_cores
 from azr.model.policy import Policy
 from azr.rl.lesson import Lesson
-from azr.runs.checkpoints import damaged
+from azr.shortages import LEARNER, explained_shortages
 
 
 class Rank:
-    def __init__(self, config: Config, route: str, joined: bool) -> None:
+    def __init__(self, config: Config, route: str, joined: bool, stop: Event | None = None) -> None:
         ranks = Ranks(joined, config.learner.sequence_parallel)
         self._is_first = ranks.own == 0
-        self._learner = Learner(config, Policy.load(config.model), ranks)
+        self._learner = Learner(config, Policy.load(config.model), ranks, stop)
         self.policy = self._learner.policy
         publisher = Publisher(self.policy, route, config.run.path / ".weights", self._is_first)
         self.assess, self.save = self._learner.assess, self._learner.save
         self.connect, self.send = publisher.connect, publisher.send
         self.next_parcel = publisher.next_parcel
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        with explained_shortages(LEARNER):
+            result = getattr(self, method)(*arguments)
+        release_cores()
+        return result
 
     def hardware(self) -> dict[str, Any]:
         return self.policy.hardware()
@@ -42,7 +51,7 @@ class Rank:
         try:
             self._learner.load(folder)
         except (OSError, ValueError, SafetensorError) as error:
-            raise damaged(folder, error) from None
+            raise UserError(f"{folder} does not fit the model: {error}.") from None
 
     def export(self, folder: Path) -> None:
         self.policy.export(folder if self._is_first else None)

@@ -11,6 +11,7 @@ from typing import Any
 from azr.config.schema import Config, EvalCommandConfig, EvalConfig, HintsConfig
 from azr.errors import UserError
 
+_SECRET = r"(^|_)((hf|api|auth|access)_?(token|key)|secret|password)$|^token$"
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
 
 
@@ -44,6 +45,11 @@ def nearest(word: str, known: Iterable[str], list_all: bool = False) -> str:
 
 def check(config: Config | EvalCommandConfig) -> None:
     for key, field, value in options(config):
+        for name in value if isinstance(value, dict) and not key.endswith("data") else ():
+            if re.search(_SECRET, name, re.IGNORECASE):
+                raise UserError(
+                    f"{key}.{name} would be written to the run folder. Use an environment variable."
+                )
         items = list(value.values()) if isinstance(value, dict) else value
         for item in items if isinstance(items, list) else [items]:
             _check_value(key, field, item)
@@ -102,13 +108,19 @@ def _check_hints(hints: HintsConfig) -> None:
     for key, pair in (("hints.start", hints.start), ("hints.end", hints.end)):
         if pair and hints.schedule == "beta" and not (len(pair) == 2 and all(pair)):
             raise UserError(f"{key} must be alpha and beta, both above 0, such as [5,5].")
-        if pair and hints.schedule == "uniform" and not (len(pair) == 2 and pair[0] <= pair[1] <= 1):
+        if (
+            pair
+            and hints.schedule == "uniform"
+            and not (len(pair) == 2 and pair[0] <= pair[1] <= 1)
+        ):
             raise UserError(f"{key} must be a lower and an upper portion, such as [0,0.5].")
 
 
 def _check_shared(config: Config | EvalCommandConfig) -> None:
-    if not re.match(r"https?://[^/@]+(/|$)", config.tools.search.url):
-        raise UserError("tools.search.url must be an http or https URL, with no credentials.")
+    if not re.match(r"https?://[^/@?]+(/[^?]*)?$", config.tools.search.url):
+        raise UserError(
+            "tools.search.url must be an http or https URL, with no credentials or query."
+        )
     if config.sampler.name == "torch" and config.sampler.tensor_parallel > 1:
         raise UserError("sampler.tensor_parallel needs sampler=vllm.")
     if config.sandbox.urls and (config.sandbox.workers or not config.sandbox.kernel):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ from azr.bundled import bundled
 from azr.config.checks import check, nearest, options
 from azr.config.schema import Config, EvalCommandConfig
 from azr.errors import UserError
+from azr.jsonl import read_text, write_whole
 
 C = TypeVar("C", bound=Config | EvalCommandConfig)
 
@@ -33,11 +35,10 @@ def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = 
     """Later wins: the schema's defaults, the recipe, the experiment, the overrides."""
     types = {key: field.type for key, field, _ in options(schema())}
     root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
-    folders = [bundled("configs"), *([_existing(config_dir)] if config_dir else [])]
-    arguments = [_for_hydra(override, types, groups, folders) for override in overrides]
-    if config_dir:
-        arguments.append(f"hydra.searchpath=[{_quoted(f'file://{folders[1]}')}]")
-    with _explained(types), _own_hydra():
+    with _clean_copy(config_dir) as theirs, _explained(types), _own_hydra():
+        folders = [bundled("configs"), theirs]
+        arguments = [_for_hydra(override, types, groups, folders) for override in overrides]
+        arguments.append(f"hydra.searchpath=[{_quoted(f'file://{theirs}')}]")
         ConfigStore.instance().store(name="azr_schema", node=schema)
         composed = hydra_compose(root, arguments, return_hydra_config=True)
         chosen = composed.hydra.runtime.choices
@@ -53,7 +54,7 @@ def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = 
 def from_stored(stored: dict[str, Any]) -> Config:
     """A run's `config.yaml`. Keys that came after it was written have their defaults."""
     with _explained({key: field.type for key, field, _ in options(Config())}):
-        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), stored))
+        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), _inert(stored)))
     assert isinstance(config, Config)
     return config
 
@@ -68,15 +69,30 @@ def as_override(key: str, value: Any) -> str:
     def written(value: Any) -> str:
         if isinstance(value, list):
             return f"[{','.join(map(written, value))}]"
-        return _quoted(value.replace("${", "\\${")) if isinstance(value, str) else json.dumps(value)
+        return _quoted(_inert(value)) if isinstance(value, str) else json.dumps(value)
 
     return f"{key}={value if key in GROUPS else written(value)}"
 
 
-def _existing(config_dir: str) -> Path:
-    if not Path(config_dir).is_dir():
+def _inert(value: Any) -> Any:
+    """With no text that would be read as an interpolation."""
+    if isinstance(value, dict):
+        return {key: _inert(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_inert, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+@contextmanager
+def _clean_copy(config_dir: str | None) -> Iterator[Path]:
+    """The user's config files in UTF-8, which is all that Hydra reads."""
+    folder = Path(config_dir or "").expanduser()
+    if not folder.is_dir():
         raise UserError(f"--config-dir: there is no folder {config_dir}.")
-    return Path(config_dir).resolve()
+    with tempfile.TemporaryDirectory(prefix="azr-configs-") as copy:
+        for file in (*folder.glob("*.yaml"), *folder.glob("*/*.yaml")) if config_dir else ():
+            write_whole(copy / file.relative_to(folder), read_text(file))
+        yield Path(copy)
 
 
 def _for_hydra(

@@ -18,6 +18,8 @@ def option(default: Any, doc: str, **rules: Any) -> Any:
 class ModelConfig:
     path: str = option("HuggingFaceTB/SmolLM2-135M-Instruct", "A Hub id or a folder.")
     revision: str | None = option(None, "A branch, tag or commit on the Hub.")
+    end_tokens: list[str] = option([], "Tokens that end a reply, beside the model's own.")
+    trust_remote_code: bool = option(False, "Run the Python that comes with the model.")
     device: str = option(
         "auto", "Where the model computes.", choices=("auto", "cpu", "cuda", "mps")
     )
@@ -252,7 +254,9 @@ class SelfPlayConfig:
 @dataclass
 class RowsConfig:
     path: list[str] = option(
-        [], "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`, `large_arithmetic` and `facts`."
+        [],
+        "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`, `large_arithmetic` "
+        "and `facts`.",
     )
     split: str = option("train", "Of a set on the Hub.")
     subset: str | None = option(None, "Of a set on the Hub.")
@@ -319,7 +323,9 @@ class HintsConfig:
         choices=("none", "beta", "uniform", "adaback"),
     )
     start: list[float] = option(
-        [], "Its two parameters at first; empty is [5,5] for `beta`, [0,1] for `uniform`.", at_least=0
+        [],
+        "Its two parameters at first; empty is [5,5] for `beta`, [0,1] for `uniform`.",
+        at_least=0,
     )
     end: list[float] = option([], "And at last; empty is [0.05,10] and [0,0].", at_least=0)
     hold_steps: int = option(0, "Steps after the warm-up before they start to move.", at_least=0)
@@ -465,6 +471,9 @@ class LearnerConfig:
     betas: list[float] = option([0.9, 0.999], "AdamW's two betas.")
     weight_decay: float = option(0.01, "AdamW's weight decay.", at_least=0)
     max_grad_norm: float = option(1.0, "The gradient is scaled down to this norm.", above=0)
+    max_skipped_steps: int = option(
+        3, "Stop after this many steps in a row whose loss or gradient is not finite.", at_least=1
+    )
     micro_batch_tokens: int = option(
         2048, "Tokens per forward pass. Changes memory, not the gradient.", at_least=1
     )
@@ -492,7 +501,10 @@ class ClusterConfig:
     device_gib: float = option(
         79.0, "A GPU's memory for the estimate, where this machine has no GPU to ask.", above=0
     )
-    timeout_seconds: float = option(1800.0, "How long a rank waits for the others.", above=0)
+    timeout_seconds: float = option(
+        3600.0, "A worker that is silent for this long is lost.", above=0
+    )
+    rejoin_seconds: float = option(600.0, "How long a restart waits for a lost node.", at_least=0)
 
     @property
     def devices(self) -> int:
@@ -564,10 +576,19 @@ class TrainingEvalConfig(EvalConfig):
 
 @dataclass
 class TrackConfig:
-    to: list[str] = option([], "Services that get the metrics.", choices=("wandb",))
+    to: list[str] = option(
+        [], "Services that get the metrics.", choices=("wandb", "tensorboard", "swanlab")
+    )
     project: str = option("azr", "The project there.")
     name: str | None = option(None, "The run's name there; null is its folder's.")
     id: str | None = option(None, "A run there to continue; null is this folder's own.")
+
+
+@dataclass
+class UploadConfig:
+    repo: str | None = option(None, "A Hub repository that gets the trained model.")
+    checkpoints: bool = option(False, "It also gets each checkpoint, on a branch of its own.")
+    public: bool = option(False, "Whether a repository that this makes is public.")
 
 
 @dataclass
@@ -580,12 +601,22 @@ class RunConfig:
     checkpoint_every: int = option(
         10, "Steps between checkpoints; 0 saves only after the last.", at_least=0
     )
+    checkpoint_minutes: float | None = option(
+        30.0, "Also save after a step that ends this long after the last save.", above=0
+    )
+    restarts: int = option(3, "How often it starts its workers again after losing one.", at_least=0)
+    resume_step: int | None = option(
+        None, "Go back to this kept step, once; null is the newest whole one.", at_least=1
+    )
     resume: bool = option(True, "false refuses a folder that holds a checkpoint.")
     keep_checkpoints: int = option(2, "How many of the newest are kept.", at_least=1)
 
     @property
     def path(self) -> Path:
         return Path(self.dir).expanduser().resolve()
+
+    def is_due(self, step: int, every: int) -> bool:
+        return step == self.steps or (every > 0 and step % every == 0)
 
 
 @dataclass
@@ -611,6 +642,7 @@ class Config:
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
     eval: TrainingEvalConfig = field(default_factory=TrainingEvalConfig)
     track: TrackConfig = field(default_factory=TrackConfig)
+    upload: UploadConfig = field(default_factory=UploadConfig)
     run: RunConfig = field(default_factory=RunConfig)
     options: dict[str, str] = option(
         {}, "Settings for your own environment, as `options.NAME=VALUE`."

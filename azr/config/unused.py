@@ -34,6 +34,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             "hints.schedule and a data set",
             hints != "none" and "dataset" in used,
         ),
+        ("upload.checkpoints", "upload.public"): ("upload.repo", config.upload.repo),
         ("critic.", "algorithm.lam"): ("algorithm.estimator=gae", algorithm.estimator == "gae"),
         ("algorithm.gamma",): (
             "algorithm.estimator=reinforce_plus_plus or gae",

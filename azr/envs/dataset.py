@@ -124,6 +124,7 @@ class DatasetRL(Environment):
             "reward": reward,
             "correct": solved,
             "cut_off": reply.truncated,
+            "tokens": rollout.episodes[-1].trained_tokens,
         }
         extras = {"hint": problem.question.hint, "turns": list(map(vars, reply.turns))}
         rollout.samples.append(sample | {name: part for name, part in extras.items() if part})
@@ -149,7 +150,7 @@ def _check_for_outage(faults: list[str], episodes: int) -> None:
 def _measure(samples: list[dict[str, Any]]) -> Metrics:
     metrics = {
         f"dataset/{name}": fmean(sample[name] for sample in samples)
-        for name in ("reward", "correct", "cut_off")
+        for name in ("reward", "correct", "cut_off", "tokens")
     }
     metrics["dataset/unparsed"] = fmean(sample["score"] is None for sample in samples)
     if plays := [[turn["action"] for turn in s["turns"]] for s in samples if "turns" in s]:

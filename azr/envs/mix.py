@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -50,7 +51,9 @@ class Mix(Environment):
         return mixed
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts.items()}
+        """Later steps must not change it. Ours see to that, and far faster than a copy would."""
+        states = {name: part.state_dict() for name, part in self._parts.items()}
+        return {name: s if name in _BUILT_IN else deepcopy(s) for name, s in states.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._parts.items():

@@ -3,12 +3,12 @@
 import asyncio
 from dataclasses import replace
 
-from azr.tools.turns import demonstrate
 from azr.envs.rows import Batches, read_rows, within_length
 from azr.envs.setup import Setup
 from azr.episode import Environment, Episode, Rollout, Sampler, Tokens
 from azr.problems.problem import Problem
 from azr.problems.questions import demonstration
+from azr.tools.turns import demonstrate
 
 
 class Supervised(Environment):

@@ -9,12 +9,12 @@ from azr.config.schema import EvalConfig, ToolsConfig
 from azr.episode import Progress, Request, Sampler, derive_seed
 from azr.errors import RunError, UserError
 from azr.evaluation.benchmarks import expand, first_problems, load_problems, takes_tools
-from azr.tools.toolbox import Toolbox
-from azr.tools.turns import ToolSampler
 from azr.evaluation.scores import Results, Row, results_of
 from azr.evaluation.store import Store
 from azr.problems.problem import Graders, Problem
 from azr.tasks.prompter import Prompter
+from azr.tools.toolbox import Toolbox
+from azr.tools.turns import ToolSampler
 
 Benchmarks = Mapping[str, Sequence[Problem]]
 # A problem's responses, and which of them were cut off if that is known.
@@ -106,14 +106,21 @@ class Respondent:
     """The model as it is evaluated. Checks at once that every prompt leaves it room to reply."""
 
     def __init__(
-        self, benchmarks: Benchmarks, config: EvalConfig, prompter: Prompter, sampler: Sampler, tools: Toolbox
+        self,
+        benchmarks: Benchmarks,
+        config: EvalConfig,
+        prompter: Prompter,
+        sampler: Sampler,
+        tools: Toolbox,
     ) -> None:
         self._prompter = prompter
         equipped = [name for name in benchmarks if tools and takes_tools(name)]
         self._samplers: dict[str, Sampler] = dict.fromkeys(benchmarks, sampler)
         self._samplers |= dict.fromkeys(equipped, ToolSampler(sampler, tools))
         self._requests = {
-            (name, problem.id): self._request(name, tools.introduce(problem) if name in equipped else problem, config)
+            (name, problem.id): self._request(
+                name, tools.introduce(problem) if name in equipped else problem, config
+            )
             for name, problems in benchmarks.items()
             for problem in problems
         }

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 import torch
 from torch import Tensor
 
 from azr.config.schema import Config
 from azr.episode import Episode, Metrics
-from azr.errors import UserError
+from azr.errors import StoppedError, UserError
 from azr.learner.network import Network
 from azr.learner.packing import Row, filler, pack
 from azr.learner.ranks import Ranks
@@ -37,7 +38,11 @@ Loss = Callable[[Tensor, Targets], tuple[Tensor, Terms]]
 class Learner:
     """With several ranks, each runs one of these and makes the same calls."""
 
-    def __init__(self, config: Config, policy: Policy, ranks: Ranks | None = None) -> None:
+    def __init__(
+        self, config: Config, policy: Policy, ranks: Ranks | None = None, stop: Event | None = None
+    ) -> None:
+        """`stop` ends a step early, unless it has changed a weight. Only a lone rank takes it."""
+        self._stop, self._updates_before = stop, 0
         self._config = config
         self._ranks = ranks or Ranks()
         if self._ranks.sequence_parallel > 1 and not policy.packs:
@@ -61,6 +66,7 @@ class Learner:
 
     def assess(self, episodes: Sequence[Episode]) -> list[Lesson]:
         """What the models make of the episodes before this step changes them."""
+        self._updates_before = self._updates
         actor = self._actor if needs_old_logprobs(self._config) else None
         columns = (
             self._read(network, episodes) for network in (actor, self._reference, self._critic)
@@ -68,7 +74,7 @@ class Learner:
         return [Lesson(*parts) for parts in zip(episodes, *columns, strict=True)]
 
     def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
-        config = self._config
+        config, self._updates_before = self._config, self._updates
         factor = lr_factor(config.learner.schedule, step, config.run.steps)
         metrics: Metrics = {}
         if self._critic:
@@ -99,6 +105,10 @@ class Learner:
         for name, network in self._trained():
             network.load(folder / name)
 
+    @property
+    def _updates(self) -> int:
+        return sum(network.updates for _, network in self._trained())
+
     def _trained(self) -> list[tuple[str, Network]]:
         return [("policy", self._actor), *([("critic", self._critic)] if self._critic else [])]
 
@@ -119,7 +129,7 @@ class Learner:
         lr: float,
     ) -> Metrics:
         """One optimiser step for each mini-batch of each epoch."""
-        tally, computed, trained = Tally(), 0, dict[int, Episode]()
+        tally, computed, skipped, trained = Tally(), 0, 0, dict[int, Episode]()
         for batch in self._mini_batches(lessons):
             # Lessons without a gradient are skipped, but have counted in the others' weights.
             weighted = zip(batch, loss_weights(batch, self._config), strict=True)
@@ -140,11 +150,13 @@ class Learner:
                 tally.add("loss", loss.item(), 0)
                 computed += row.size * (self._ranks.seat == 0)
             trained |= {id(episode): episode for episode in episodes}
-            tally.add("grad_norm", network.step(lr), 1)
+            tally.add("grad_norm", norm := network.step(lr), 1)
+            skipped += not norm < torch.inf
             tally.add("loss", 0, 1 / self._ranks.count)  # the ranks' losses are parts of one
         metrics = tally.means(self._ranks) | {
             "computed_tokens": sum(self._ranks.gather(computed)),
             "lr": lr,
+            "skipped_updates": skipped,
             "trained_tokens": sum(e.trained_tokens for e in trained.values()),
             "sampled_tokens": sum(e.trained_tokens for e in trained.values() if not e.imitated),
         }
@@ -166,6 +178,8 @@ class Learner:
         budget = self._config.learner.micro_batch_tokens * self._ranks.sequence_parallel
         rows = pack(episodes, budget if network.policy.packs else -1, self._ranks.teams)
         for row in self._ranks.deal(rows, [row.size for row in rows], filler()):
+            if self._stop and self._stop.is_set() and self._updates == self._updates_before:
+                raise StoppedError
             temperatures = [
                 1.0 if episode.imitated else self._config.sampler.temperature
                 for episode in (episodes[index] for index in row.episodes)

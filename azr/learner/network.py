@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from azr.config.schema import LearnerConfig
-from azr.errors import RunError
 from azr.learner.packing import Row
 from azr.learner.ranks import Ranks
 from azr.learner.readout import Readout
@@ -28,6 +27,8 @@ class Network:
         self.policy = policy
         self._config = config
         self._ranks = ranks
+        self._loss = 0.0
+        self.updates = 0
         self._scorer = Scorer(policy, readout, ranks)
         policy.model.eval()  # dropout stays off, as it was in sampling
         self._layers = [
@@ -61,18 +62,22 @@ class Network:
 
     def backward(self, loss: Tensor) -> None:
         (loss * self._ranks.count).backward()  # FSDP averages where we want the sum
+        self._loss += loss.item()
 
     def step(self, lr: float) -> float:
-        """Apply the gradient that has built up, and return its norm before clipping."""
+        """Apply the gradient that has built up, and return its norm before clipping.
+
+        If it or any rank's loss is not finite, neither is the result, and nothing is applied.
+        """
         gradients = [local(p.grad) for p in self._trained.values() if p.grad is not None]
-        norm = self._ranks.norm(torch.nn.utils.get_total_norm(gradients))
-        if not norm < torch.inf:
-            self._optimizer.zero_grad()
-            raise RunError("The gradient is not finite. Try a lower learner.lr.")
-        if norm > self._config.max_grad_norm:
-            torch._foreach_mul_(gradients, self._config.max_grad_norm / norm)
-        self._optimizer.param_groups[0]["lr"] = lr
-        self._optimizer.step()
+        norm = self._ranks.norm(torch.nn.utils.get_total_norm(gradients) + 0 * self._loss)
+        if norm < torch.inf:
+            if norm > self._config.max_grad_norm:
+                torch._foreach_mul_(gradients, self._config.max_grad_norm / norm)
+            self._optimizer.param_groups[0]["lr"] = lr
+            self._optimizer.step()
+            self.updates += 1
+        self._loss = 0.0
         self._optimizer.zero_grad(set_to_none=not self._keeps_gradients)
         return norm
 

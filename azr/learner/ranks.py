@@ -1,5 +1,6 @@
 """The processes of one learner. Each is given the whole batch, and takes its own part of it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -40,4 +41,4 @@ class Ranks:
 
     def norm(self, own: torch.Tensor) -> float:
         """Of a vector whose parts have these norms."""
-        return sum(part**2 for part in self.gather(own.item())) ** 0.5
+        return math.hypot(*self.gather(own.item()))

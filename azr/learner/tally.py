@@ -1,5 +1,6 @@
 """Metrics as sums and counts, so that their means do not depend on how the work was split."""
 
+import math
 from collections import defaultdict
 
 from torch import Tensor
@@ -25,4 +26,5 @@ class Tally:
         for entries in ranks.gather(dict(self._entries)):
             for name, (total, count) in entries.items():
                 whole.add(name, total, count)
-        return {name: total / count for name, (total, count) in whole._entries.items() if count}
+        means = {name: total / count for name, (total, count) in whole._entries.items() if count}
+        return {name: mean for name, mean in means.items() if math.isfinite(mean)}

@@ -20,6 +20,8 @@ def add_adapter(model: Any, config: LoraConfig, seed: int) -> None:
 
     adapter = peft.LoraConfig(
         r=config.rank,
+        task_type="CAUSAL_LM",
+        base_model_name_or_path=model.name_or_path or None,
         lora_alpha=config.alpha,
         target_modules=config.targets or "all-linear",
         exclude_modules=["lm_head", "embed_tokens"] if config.targets else None,

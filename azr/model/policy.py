@@ -39,7 +39,10 @@ class Policy:
             keep_freed_memory()
         with explained_failures(config.path):
             model: Any = AutoModelForCausalLM.from_pretrained(
-                config.path, revision=config.revision, dtype="auto", trust_remote_code=False
+                config.path,
+                revision=config.revision,
+                dtype="auto",
+                trust_remote_code=config.trust_remote_code,
             )
         if can_pack(model.config):
             model.set_attn_implementation(PACKED_ATTENTION)
@@ -90,6 +93,11 @@ class Policy:
     def precision_name(self) -> str:
         return str(self.precision).removeprefix("torch.")
 
+    @property
+    def _model_class(self) -> Any:
+        """FSDP may have put a subclass in its place."""
+        return next(c for c in type(self.model).__mro__ if not c.__name__.startswith("FSDP"))
+
     def hardware(self) -> dict[str, str]:
         on_gpu = self.device.type == "cuda"
         name = torch.cuda.get_device_name(self.device) if on_gpu else str(self.device)
@@ -120,7 +128,7 @@ class Policy:
             return
         config = copy.deepcopy(self.model.config)
         with torch.device("meta"):
-            plain: Any = AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+            plain: Any = self._model_class._from_config(config, attn_implementation="eager")
         plain.generation_config = self.model.generation_config
         buffers = {n: b.cpu() for n, b in self.model.named_buffers() if n in plain.state_dict()}
         plain.load_state_dict(weights | buffers, strict=False, assign=True)

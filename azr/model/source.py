@@ -15,7 +15,7 @@ def read_config(model: ModelConfig) -> PreTrainedConfig:
     read_architecture(model.path, model.revision)  # for its plainer errors
     with explained_failures(model.path):
         config: PreTrainedConfig = AutoConfig.from_pretrained(
-            model.path, revision=model.revision, trust_remote_code=False
+            model.path, revision=model.revision, trust_remote_code=model.trust_remote_code
         )
     return config
 
@@ -27,6 +27,10 @@ def explained_failures(path: str) -> Iterator[None]:
     except (OSError, ValueError, SafetensorError) as error:
         detail = str(error).strip().partition("\n")[0][:200]
         unfit = f"not a causal language model that transformers can load. {detail}"
+        if "trust_remote_code" in str(error):
+            unfit = (
+                "it runs Python of its own. If you trust that, set model.trust_remote_code=true."
+            )
         raise UserError(
             f"model.path={path}: {explain_hub_failure(error, 'model') or unfit}"
         ) from error

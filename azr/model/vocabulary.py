@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Self
 
 from transformers import AutoTokenizer, GenerationConfig, PreTrainedTokenizerBase
 
 from azr.config.schema import ModelConfig
+from azr.errors import UserError
 from azr.model.source import explained_failures, read_config
 
 
@@ -23,12 +25,16 @@ class Vocabulary:
         configs: list[Any] = [read_config(model)]
         with explained_failures(model.path):
             tokenizer = AutoTokenizer.from_pretrained(
-                model.path, revision=model.revision, trust_remote_code=False
+                model.path, revision=model.revision, trust_remote_code=model.trust_remote_code
             )
             with suppress(OSError):
                 configs.append(
                     GenerationConfig.from_pretrained(model.path, revision=model.revision or "main")
                 )
+        for text in model.end_tokens:
+            if (token := tokenizer.get_vocab().get(text)) is None:
+                raise UserError(f"model.end_tokens: {text!r} is not one token of {model.path}.")
+            configs.append(SimpleNamespace(eos_token_id=token))
         return cls.of(tokenizer, *configs)
 
     @classmethod

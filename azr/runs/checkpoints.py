@@ -1,17 +1,21 @@
 """Checkpoints: each holds all of a run's state, or does not exist."""
 
 import json
-import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from azr.errors import UserError
+from azr.runs.atomic import remove_folder, whole_folder
 
 CHECKPOINT_FORMAT = 1
+
+_MANIFEST = "manifest.json"
+_BLOCK_BYTES = 1 << 22
 
 
 class Checkpoints:
@@ -25,68 +29,56 @@ class Checkpoints:
     @contextmanager
     def saving(self, step: int, state: dict[str, Any]) -> Iterator[Path]:
         """The folder for the learner's own files."""
-        text = json.dumps({"format": CHECKPOINT_FORMAT, "step": step, **state})
+        try:
+            text = json.dumps({"step": step, **state})
+        except (TypeError, ValueError) as error:
+            raise UserError(f"An environment's state_dict() is not JSON data: {error}.") from None
         with whole_folder(self.path(step)) as folder:
             (folder / "state.json").write_text(text, encoding="utf-8")
             yield folder
+            files = {file.name: _fingerprint(file) for file in sorted(folder.iterdir())}
+            manifest = {"format": CHECKPOINT_FORMAT, "step": step, "files": files}
+            (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
 
     def prune(self, keep: int, best: int | None) -> None:
+        for leftover in self._folder.glob(".*"):  # of a save or a removal that was killed
+            shutil.rmtree(leftover, ignore_errors=True)
         for step in self.steps()[:-keep]:
             if step != best:
-                _remove(self.path(step))
+                remove_folder(self.path(step))
 
-    def state(self, step: int) -> dict[str, Any]:
+    def damage(self, step: int) -> str | None:
+        """What is wrong with a checkpoint, in a sentence. Raises UserError for a newer format."""
         folder = self.path(step)
         try:
-            state: dict[str, Any] = json.loads((folder / "state.json").read_bytes())
-            if state["format"] > CHECKPOINT_FORMAT:
-                raise UserError(f"{folder} was written by a newer azr. Upgrade to resume it.")
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise damaged(folder, error) from None
-        return state
+            manifest = json.loads((folder / _MANIFEST).read_bytes())
+            if manifest["format"] > CHECKPOINT_FORMAT:
+                raise UserError(f"{folder} was written by a newer azr. Upgrade to use it.")
+            if manifest["step"] != step or "state.json" not in manifest["files"]:
+                raise ValueError
+            for name, fingerprint in manifest["files"].items():
+                if _fingerprint(folder / Path(name).name) != fingerprint:
+                    return f"{folder} is damaged: {name} is not as it was saved."
+        except OSError as error:
+            return f"{folder} is damaged: {Path(error.filename or '').name}: {error.strerror}."
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return f"{folder} is damaged: {_MANIFEST} does not describe it."
+        return None
+
+    def state(self, step: int) -> dict[str, Any]:
+        return json.loads((self.path(step) / "state.json").read_bytes())
 
     def path(self, step: int) -> Path:
         return self._folder / step_name(step)
-
-
-def damaged(checkpoint: Path, cause: Exception) -> UserError:
-    return UserError(
-        f"{checkpoint} is damaged ({cause}). Move it away to resume from the checkpoint before it."
-    )
 
 
 def step_name(step: int) -> str:
     return f"step-{step:06d}"
 
 
-@contextmanager
-def whole_folder(target: Path) -> Iterator[Path]:
-    """A folder to fill, which takes the place of `target` only once it is all on disk."""
-    partial = target.with_name(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        for path in (*partial.iterdir(), partial):
-            _sync(path)
-        if target.exists():
-            _remove(target)
-        partial.rename(target)
-        _sync(target.parent)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
-def _remove(folder: Path) -> None:
-    """Rename it first, so that no half-deleted folder is ever taken for a whole one."""
-    leaving = folder.with_name(".leaving")
-    shutil.rmtree(leaving, ignore_errors=True)
-    shutil.rmtree(folder.rename(leaving))
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _fingerprint(file: Path) -> dict[str, int]:
+    checksum = 0
+    with file.open("rb") as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
+        return {"bytes": stream.tell(), "crc32": checksum}

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -29,7 +29,7 @@ class Display:
         self._steps = steps
         self._console = console or Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._step = 0
-        self._step_seconds: list[float] = []
+        self._step_seconds: deque[float] = deque(maxlen=10)
         self._metrics: Metrics = {}
         self._task = ""
         self._count, self._counted_at = "", time.monotonic()
@@ -71,13 +71,15 @@ class Display:
     def without_phases(self) -> Progress:
         return _WithoutPhases(self)
 
-    def begin_step(self, take_sampling_seconds: Callable[[], float]) -> None:
+    def begin_step(self, step: int, take_sampling_seconds: Callable[[], float]) -> None:
         self.phase("waiting")
+        self._step = step - 1
         take_sampling_seconds()
         self._step_began, self._take_sampling_seconds = time.monotonic(), take_sampling_seconds
 
-    def resume_at(self, step: int) -> None:
-        self._step = step
+    def show_scores(self, step: int, results: dict[str, dict[str, Any]]) -> None:
+        for name, result in results.items():
+            self.say(f"{name} at step {step}: {result['pass@1']:.1%} of {result['n']}")
 
     def take_timings(self) -> Metrics:
         """Seconds by phase since the last call. Saving follows, and counts toward the next."""
@@ -85,19 +87,19 @@ class Display:
         seconds, self._seconds = self._seconds, Counter()
         return {f"perf/{phase}_seconds": round(value, 3) for phase, value in seconds.items()}
 
-    def finish_step(self, step: int, metrics: Metrics, samples: list[dict[str, Any]]) -> StepTimes:
+    def finish_step(self, metrics: Metrics, samples: list[dict[str, Any]]) -> StepTimes:
         self.phase("saving")
         seconds = time.monotonic() - self._step_began
-        self._step, self._metrics = step, metrics
+        self._step, self._metrics = self._step + 1, metrics
         self._step_seconds.append(seconds)
-        new = [sample["task"] for sample in samples if sample.get("new")]
+        new = [sample["task"] for sample in samples if sample.get("new") and "task" in sample]
         if task := max(
             new, key=lambda task: (task["message"] is None, len(task["program"])), default=None
         ):
             self._task = printable(
                 f"{task['program']}\n\nf({task['inputs'][0]}) == {task['outputs'][0]}"
             )
-        parts = [f"step {step}/{self._steps}"]
+        parts = [f"step {self._step}/{self._steps}"]
         if self._kinds:
             rates = (f"{kind} {'/'.join(self._rates(kind))}" for kind in self._kinds)
             parts += ["valid/solved: " + "  ".join(rates), f"{len(new)} new"]
@@ -120,7 +122,7 @@ class Display:
         return ["-" if share is None else f"{share:.0%}" for share in shares]
 
     def _time_left(self) -> str:
-        if not (recent := self._step_seconds[-10:]):
+        if not (recent := self._step_seconds):
             return "time left unknown"
         return f"{duration((self._steps - self._step) * sum(recent) / len(recent))} left"
 

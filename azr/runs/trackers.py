@@ -1,26 +1,34 @@
-"""Sending metrics to a tracking service. A tracker's failure never stops training."""
+"""Sending metrics and samples to a tracking service. A tracker's failure never stops training."""
 
 import os
+import sys
+import textwrap
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
-from typing import Protocol
+from typing import Any, Protocol
 
 from azr.config.schema import Config
 from azr.episode import Metrics, Progress
+
+_COLUMNS = ["step", "kind", "task", "solve rate", "answer"]
+_TABLE_ROWS = 16  # of each step
 
 
 class Tracker(Protocol):
     def log(self, step: int, metrics: Metrics) -> None: ...
 
+    def log_table(self, step: int, rows: list[list[Any]]) -> None: ...
+
     def close(self) -> None: ...
 
 
 class _WeightsAndBiases:
-    def __init__(self, config: Config, run_id: str) -> None:
+    def __init__(self, config: Config, run_id: str, start: int) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
+        self._table = wandb.Table
         self._run = wandb.init(
             project=config.track.project,
             name=config.track.name or config.run.path.name,
@@ -36,38 +44,111 @@ class _WeightsAndBiases:
     def log(self, step: int, metrics: Metrics) -> None:
         self._run.log({"step": step, **metrics})
 
+    def log_table(self, step: int, rows: list[list[Any]]) -> None:
+        self._run.log({"step": step, "samples": self._table(_COLUMNS, rows)}, commit=False)
+
     def close(self) -> None:
         self._run.finish()
 
 
-_TRACKERS: dict[str, Callable[[Config, str], Tracker]] = {"wandb": _WeightsAndBiases}
+class _TensorBoard:
+    def __init__(self, config: Config, run_id: str, start: int) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        first = start + 1 if start else 0  # what was logged from there on is hidden
+        self._writer = SummaryWriter(str(config.run.path / "tensorboard"), purge_step=first)
+
+    def log(self, step: int, metrics: Metrics) -> None:
+        for name, value in metrics.items():
+            self._writer.add_scalar(name, value, step)
+        self._writer.flush()
+
+    def log_table(self, step: int, rows: list[list[Any]]) -> None:
+        # Indented, so that it is not read as Markdown.
+        text = textwrap.indent(_as_text(rows), "    ", lambda line: True)
+        self._writer.add_text("samples", text, step)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+class _SwanLab:
+    def __init__(self, config: Config, run_id: str, start: int) -> None:
+        import swanlab
+
+        self._text = swanlab.Text
+        self._run = swanlab.init(
+            project=config.track.project,
+            name=config.track.name or config.run.path.name,
+            id=run_id,
+            resume="allow",
+            log_dir=str(config.run.path / "swanlab"),
+            config=asdict(config),
+        )
+
+    def log(self, step: int, metrics: Metrics) -> None:
+        self._run.log(metrics, step=step)
+
+    def log_table(self, step: int, rows: list[list[Any]]) -> None:
+        self._run.log({"samples": self._text(_as_text(rows))}, step=step)
+
+    def close(self) -> None:
+        self._run.finish()
+
+
+_TRACKERS: dict[str, Callable[[Config, str, int], Tracker]] = {
+    "wandb": _WeightsAndBiases,
+    "tensorboard": _TensorBoard,
+    "swanlab": _SwanLab,
+}
 
 
 class Trackers:
     """Those of `track.to`. One that fails is dropped, with a warning."""
 
-    def __init__(self, config: Config, run_id: str, progress: Progress) -> None:
+    def __init__(self, config: Config, run_id: str, start: int, progress: Progress) -> None:
         self._progress = progress
         self._trackers: dict[str, Tracker] = {}
         for name in config.track.to:
-            with self._dropping(name):
-                self._trackers[name] = _TRACKERS[name](config, run_id)
+            with self._guarded(name):
+                self._trackers[name] = _TRACKERS[name](config, run_id, start)
 
     def log(self, step: int, metrics: Metrics) -> None:
-        for name, tracker in list(self._trackers.items()):
-            with self._dropping(name):
-                tracker.log(step, metrics)
+        self._tell_each(lambda tracker: tracker.log(step, metrics))
+
+    def log_tasks(self, step: int, tasks: list[dict[str, Any]]) -> None:
+        """Some of the rows of `digest`, spread evenly."""
+        rows = list(map(_table_row, tasks[:: max(1, -(-len(tasks) // _TABLE_ROWS))]))
+        if rows:
+            self._tell_each(lambda tracker: tracker.log_table(step, rows))
 
     def close(self) -> None:
+        self._tell_each(lambda tracker: tracker.close())
+
+    def _tell_each(self, tell: Callable[[Tracker], None]) -> None:
         for name, tracker in list(self._trackers.items()):
-            with self._dropping(name):
-                tracker.close()
+            with self._guarded(name):
+                tell(tracker)
 
     @contextmanager
-    def _dropping(self, name: str) -> Iterator[None]:
+    def _guarded(self, name: str) -> Iterator[None]:
         try:
-            yield
-        except Exception as error:
+            with redirect_stdout(sys.stderr):
+                yield
+        except (Exception, SystemExit) as error:
             self._trackers.pop(name, None)
             hint = f" Run `pip install 'azr[{name}]'`." * isinstance(error, ImportError)
             self._progress.warn(f"Not logging to {name}: {error}.{hint} metrics.jsonl has it all.")
+
+
+def _table_row(task: dict[str, Any]) -> list[Any]:
+    calls = (f"f({given}) == {output}" for given, output in task.get("pairs", []))
+    text = "\n".join([task.get("program") or task["question"], *calls])
+    return [task["step"], task["kind"], text, task["solve_rate"], task["answers"][0]["text"]]
+
+
+def _as_text(rows: list[list[Any]]) -> str:
+    parts = (
+        f"{kind}, {rate:.0%} solved\n{task}\n> {answer}" for _, kind, task, rate, answer in rows
+    )
+    return "\n\n".join(parts)

@@ -12,6 +12,7 @@ from typing import Any
 
 from azr.episode import Reply, Request
 from azr.sampler.engine import Engine
+from azr.shortages import SAMPLER, as_shortage
 
 Delivery = Callable[[list[Reply] | Exception], None]
 
@@ -54,7 +55,7 @@ class EngineHost:
                 try:
                     result.set_result(getattr(self._engine, method)(*arguments))
                 except Exception as error:
-                    result.set_exception(error)
+                    result.set_exception(as_shortage(error, SAMPLER))
 
         self._commands.put(run)
         return await asyncio.wrap_future(result)
@@ -82,7 +83,7 @@ class EngineHost:
                 else:
                     break
             except Exception as error:  # the engine's state is unknown, so nothing may wait on it
-                self._failure = error
+                self._failure = as_shortage(error, SAMPLER)
                 while self._deliveries:
-                    self._deliveries.popitem()[1](error)
+                    self._deliveries.popitem()[1](self._failure)
         self._engine.close()

@@ -191,6 +191,7 @@ def _start(
     arguments: dict[str, Any] = {
         "model": model.path,
         "revision": model.revision,
+        "trust_remote_code": model.trust_remote_code,
         "dtype": str(choose_precision(model.precision, device)).removeprefix("torch."),
         "skip_tokenizer_init": True,
         "generation_config": "vllm",

@@ -11,6 +11,8 @@ from azr.tasks.task import Task
 
 RESERVED, DUPLICATE, REPEATED_SHAPE = "reserved_shape", "duplicate", "repeated_shape"
 
+_Identity = tuple[str, tuple[str, ...]]
+
 
 class Buffer:
     def __init__(self, kind: TaskKind, config: BufferConfig) -> None:
@@ -18,9 +20,9 @@ class Buffer:
         self._size = config.size
         # A kind that is handed its program cannot be blamed for that program's shape.
         self._max_per_shape = config.max_per_shape if kind.writes_programs else None
-        self._tasks: dict[tuple[str, tuple[str, ...]], Task] = {}
+        self._tasks: dict[_Identity, Task] = {}
         self._shapes: Counter[str] = Counter()
-        self._solve_rates: dict[Task, float] = {}
+        self._rows: dict[_Identity, dict[str, Any]] = {}  # ready made, so that a snapshot is quick
         self.history: Counter[str] = Counter()  # every shape that it has ever held
 
     def __len__(self) -> int:
@@ -48,6 +50,7 @@ class Buffer:
         if self.refusal(task) in (RESERVED, DUPLICATE):
             return
         self._tasks[_identity(task)] = task
+        self._rows[_identity(task)] = task.to_row(self.kind.name)
         self._shapes[task.shape] += 1
         self.history[task.shape] += 1
         if len(self._tasks) > self._size:
@@ -55,18 +58,18 @@ class Buffer:
 
     def remove(self, task: Task) -> None:
         if self._tasks.pop(_identity(task), None):
-            self._solve_rates.pop(task, None)
+            del self._rows[_identity(task)]
             self._shapes[task.shape] -= 1
             if not self._shapes[task.shape]:
                 del self._shapes[task.shape]
 
     def note_solve_rate(self, task: Task, rate: float | None) -> None:
         if rate is not None and _identity(task) in self._tasks:
-            self._solve_rates[self._tasks[_identity(task)]] = rate
+            self._rows[_identity(task)] = self._rows[_identity(task)] | {"solve_rate": rate}
 
     def solve_rate(self, task: Task) -> float | None:
         """When the task was last posed."""
-        return self._solve_rates.get(task)
+        return self._rows[_identity(task)].get("solve_rate")
 
     def up_to(self, step: int) -> list[Task]:
         """The tasks that were proposed no later than this step."""
@@ -76,16 +79,16 @@ class Buffer:
         return tasks or list(self)
 
     def state_dict(self) -> list[dict[str, Any]]:
-        return [t.to_row(self.kind.name) | {"solve_rate": self.solve_rate(t)} for t in self]
+        return list(self._rows.values())
 
     def load_state_dict(self, rows: list[dict[str, Any]]) -> None:
         self._tasks.clear()
         self._shapes.clear()
-        self._solve_rates.clear()
+        self._rows.clear()
         for row in rows:
             self.add(task := Task.from_row(row))
             self.note_solve_rate(task, row.get("solve_rate"))
 
 
-def _identity(task: Task) -> tuple[str, tuple[str, ...]]:
+def _identity(task: Task) -> _Identity:
     return task.program, task.inputs

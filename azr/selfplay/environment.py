@@ -65,7 +65,7 @@ class SelfPlay(Environment):
     def state_dict(self) -> dict[str, Any]:
         return {
             "buffers": {buffer.kind.name: buffer.state_dict() for buffer in self.buffers},
-            "shapes": {buffer.kind.name: buffer.history for buffer in self.buffers},
+            "shapes": {buffer.kind.name: dict(buffer.history) for buffer in self.buffers},
             "answer_counts": self._intrinsic.counts.state_dict(),
             "hints": self._solver.hints.state_dict(),
             "barren_steps": self._proposer.barren_waves,
@@ -106,8 +106,11 @@ class SelfPlay(Environment):
                 if reward is not None:
                     solved = attempt.credit >= 1
                     rollout.episodes.append(_episode(attempt, reward, one.group, solved=solved))
+                notes = {"correct": None if reward is None else attempt.credit >= 1}
                 hint = {"hint": one.question.hint} if one.question.hint else {}
-                rollout.samples.append(describe(one.group, attempt, one.task, reward) | hint)
+                rollout.samples.append(
+                    describe(one.group, attempt, one.task, reward) | notes | hint
+                )
 
     def _check_for_progress(self, proposals: list[Proposal]) -> None:
         barren = self._proposer.barren_waves

@@ -19,7 +19,7 @@ def describe(
 ) -> dict[str, Any]:
     """One reply, as `samples/` holds it."""
     role, kind, *_ = group.split("/")
-    parts = ("program", "inputs", "outputs", "message")
+    parts = ("program", "inputs", "outputs", "message", "step")
     return {
         "role": role,
         "kind": kind,
@@ -53,6 +53,7 @@ def measure(
             if scored:
                 metrics[f"{role}/{kind}/{success}"] = fmean(s["verdict"] == success for s in scored)
                 metrics[f"{role}/{kind}/reward"] = fmean(s["reward"] for s in scored)
+                metrics[f"{role}/{kind}/tokens"] = fmean(s["tokens"] for s in scored)
                 metrics[f"{role}/{kind}/cut_off"] = fmean(
                     s.get("cause") == "cut_off" for s in scored
                 )

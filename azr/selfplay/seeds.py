@@ -24,6 +24,8 @@ from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 from azr_sandbox.values import same
 
+_ENDINGS = (".jsonl", ".jsonl.gz", ".json", ".json.gz")
+
 
 @dataclass
 class Seed:
@@ -43,8 +45,9 @@ class Seed:
 
 def seed_files(sources: Iterable[str]) -> list[Path]:
     files = []
-    for source in map(Path, sources):
-        found = sorted(source.glob("*.jsonl")) if source.is_dir() else [source]
+    for source in (Path(source).expanduser() for source in sources):
+        inside = (file for end in _ENDINGS for file in source.glob(f"[!.]*{end}"))
+        found = sorted(inside) if source.is_dir() else [source]
         if not found or not source.exists():
             raise UserError(
                 f"selfplay.seeds: there is no seed file at {source}. `azr seed` makes some."

@@ -13,8 +13,8 @@ from azr.selfplay.proposing import Proposal
 from azr.selfplay.rewards import needs_solve_rate, solve_rate
 from azr.selfplay.variants import Varier
 from azr.tasks.hints import Curriculum, Hint, revealed
-from azr.tasks.question import Question
 from azr.tasks.player import Attempt, Player, check_for_outage
+from azr.tasks.question import Question
 from azr.tasks.task import Task
 
 
@@ -71,7 +71,14 @@ class Solver:
             choose_for_solver(buffer, [*measured, *shared], step, self._rules, random)
         )
         return [
-            Posed(buffer, f"{prefix}/{number}", task, task in chosen, task in measured, buffer.kind.ask_solver(task))
+            Posed(
+                buffer,
+                f"{prefix}/{number}",
+                task,
+                task in chosen,
+                task in measured,
+                buffer.kind.ask_solver(task),
+            )
             for number, task in enumerate(chosen | measured)
         ]
 

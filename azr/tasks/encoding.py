@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _SLOT = "\x00turn\x00"
-_THINK_TAGS = ("<think>", "</think>")
+THINK_TAGS = ("<think>", "</think>")
 
 
 class Encoder:
@@ -39,13 +39,16 @@ class Encoder:
 
     @cached_property
     def _turn_end(self) -> int | None:
+        return next((token for token in self.turn_closing[:3] if token in self._end_tokens), None)
+
+    @cached_property
+    def turn_closing(self) -> list[int]:
+        """What the chat template writes after the assistant's text."""
         if not self.has_chat_template:
-            return None
+            return []
         turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _SLOT}]
         closing = self._render(turns, add_generation_prompt=False).rpartition(_SLOT)[2]
-        return next(
-            (t for t in self._with_control_tokens(closing)[:3] if t in self._end_tokens), None
-        )
+        return self._with_control_tokens(closing)
 
     def text(self, text: str) -> Tokens:
         """Think tags are spelled out too: in base models their own tokens are untrained."""
@@ -64,6 +67,7 @@ class Encoder:
         before, after = self._frame(system, earlier).split(_SLOT)
         if not after.rstrip().endswith(prefill):  # reasoning models' templates write it themselves
             after += prefill
+        user = _encodable(user)
         if any(control in user for control in self._control_texts):
             ids = (
                 self._with_control_tokens(before)
@@ -78,7 +82,7 @@ class Encoder:
         """A demonstration, with the token that ends it. A chat model keeps its own think tags."""
         ids = []
         for part in re.split("(</think>)", text) if chat else [text]:
-            own_token = chat and part in _THINK_TAGS
+            own_token = chat and part in THINK_TAGS
             ids += self._with_control_tokens(part) if own_token else self._as_text(part)
         ends = (self._turn_end if chat else None, self._tokenizer.eos_token_id, *self._end_tokens)
         return (*ids, *[end for end in ends if end is not None][:1])
@@ -110,6 +114,7 @@ class Encoder:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _as_text(self, text: str) -> list[int]:
+        text = _encodable(text)
         if self._literal is None:
             return self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
         return self._literal.encode(text, add_special_tokens=False).ids
@@ -120,13 +125,18 @@ class Encoder:
         return tuple(ids)
 
 
+def _encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which no tokenizer takes."""
+    return text.encode(errors="replace").decode()
+
+
 def _without_control_tokens(tokenizer: Any) -> tuple[Tokenizer | None, list[str]]:
     """A copy of the tokenizer that spells out its control tokens, and their texts."""
     if not tokenizer.is_fast:
         return None, tokenizer.all_special_tokens
     description = json.loads(tokenizer.backend_tokenizer.to_str())
     controls = [
-        t for t in description["added_tokens"] if t["special"] or t["content"] in _THINK_TAGS
+        t for t in description["added_tokens"] if t["special"] or t["content"] in THINK_TAGS
     ]
     # Marked rather than removed, because removing one would renumber those after it.
     for token in controls:

@@ -64,7 +64,7 @@ class Curriculum:
         return {"hints/portion": fmean(hint.portion for hint, _ in results)} if results else {}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"intervals": self._intervals, "average": self._average}
+        return {"intervals": dict(self._intervals), "average": self._average}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._intervals, self._average = state["intervals"], state["average"]

@@ -168,7 +168,7 @@ def read_template(config: PromptConfig) -> str | None:
     if config.template is None:
         return None
     # An editor's final newline is not meant as the prompt's last token.
-    template = read_text(Path(config.template)).replace("\r\n", "\n").rstrip("\n")
+    template = read_text(Path(config.template)).rstrip("\n")
     if template.count(_TASK) != 1:
         raise UserError(f"prompt.template: {config.template} must hold {_TASK} exactly once.")
     if config.style == "plain" and not template.endswith(_TASK):

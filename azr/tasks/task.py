@@ -1,5 +1,6 @@
 """A task, and its row in a seed file."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,7 +63,10 @@ class Task:
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
         """Raises ValueError, naming the field, if the row is not in the seed format."""
-        if row.get("format", SEED_FORMAT) != SEED_FORMAT:
+        if (
+            re.fullmatch(r"\d{1,9}", version := str(row.get("format")))
+            and int(version) > SEED_FORMAT
+        ):
             raise ValueError(f"seed format {row['format']!r:.20} needs a newer azr")
         program, step = _text(row, "snippet"), row.get("step")
         step = step if isinstance(step, int) else 0

@@ -114,6 +114,6 @@ class Toolbox:
                 cause = f"{type(error).__name__}: {error}"
                 continue
             if isinstance(reply, str) and reply.strip():
-                return reply.encode(errors="replace").decode()  # a lone surrogate has no token
+                return reply
             cause = f"it returned {reply!r:.60}, not text"
         raise ToolError(f"The {tool.name} tool failed: {cause:.300}")

@@ -10,7 +10,7 @@ import pytest
 import azr
 from azr.config.schema import RowsConfig
 from azr.envs.rows import Batches
-from azr.problems import arithmetic
+from azr.problems import generated
 from azr.problems.questions import question_problems
 from azr.problems.records import Record
 from tests.helpers import ROOT, read_rows, write_rows
@@ -194,5 +194,8 @@ def test_each_pass_takes_every_row_once_in_a_new_order():
 
 
 def test_the_generated_splits_share_no_question():
-    train, test = ({str(r.get("prompt")) for r in arithmetic.records(s)} for s in ("train", "test"))
+    train, test = (
+        {str(r.get("prompt")) for r in generated.records("arithmetic", s)}
+        for s in ("train", "test")
+    )
     assert len(test) == 200 and len(train) > 1000 and not train & test

@@ -158,7 +158,7 @@ def _named(key: str) -> Rule:
 
 
 def _loggers(names: Any, _: Source) -> Outcome:
-    if others := set(listed(names)) - {"console", "wandb"}:
+    if others := set(listed(names)) - {"console", "wandb", "tensorboard", "swanlab"}:
         return Caution(f"azr does not log to {min(others)}; metrics.jsonl holds every metric")
     return {"track.to": [name for name in listed(names) if name != "console"]}
 
@@ -235,7 +235,7 @@ KEYS: dict[str, Rule] = {
     "data.reward_fn_key": only("data_source"),
     "data.tokenizer": only(None),
     "data.custom_cls.*": only(None, otherwise="write an azr.Environment in its place"),
-    "data.trust_remote_code": only(False),
+    "data.trust_remote_code": ignored("the model's own key decides"),
     "data.val_batch_size": ignored("the sampler batches by itself"),
     "data.image_key": ignored("azr trains on text"),
     "data.return_raw_*": ignored(_HOUSEKEEPING),
@@ -250,10 +250,13 @@ KEYS: dict[str, Rule] = {
         "learner.lora.targets", by=lambda t: [] if t == "all-linear" else t
     ),
     "ARR.model.tokenizer_chat_template": only(None, otherwise="set prompt.template"),
-    "ARR.model.trust_remote_code": only(False),
+    "ARR.model.trust_remote_code": to("model.trust_remote_code"),
     "ARR.model.external_lib": only(None),
     "ARR.model.override_config": only({}),
-    "*.save_hf_repo_id": if_set(ignored(Caution("azr does not upload to the Hub"))),
+    "critic.*save_hf_repo_id": if_set(ignored("the critic is in the actor's checkpoint")),
+    "*.save_hf_repo_id": if_set(
+        ignored(Caution("azr uploads only if upload.repo and upload.checkpoints are set"))
+    ),
     "*.use_remove_padding": ignored("rows are always packed"),
     "*.use_liger": ignored("it changes only the speed"),
     "*.use_torch_compile": ignored("it changes only the speed"),

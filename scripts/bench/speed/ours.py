@@ -80,8 +80,8 @@ def product_rate(precision: str) -> dict[str, float]:
     return {"flops": 2 * 2048**3 / min(seconds)}
 
 
-def selfplay(overrides: list[str], padding: int) -> dict[str, float]:
-    """Steps of a real run, whose buffers also hold so many further tasks."""
+def padded_buffers(padding: int) -> Any:
+    """A context in which a run's buffers start with so many further tasks."""
     prepare = SelfPlay.prepare
 
     async def prepare_and_pad(environment: SelfPlay, sampler: Any) -> None:
@@ -92,10 +92,12 @@ def selfplay(overrides: list[str], padding: int) -> dict[str, float]:
                 seed = seeds[number % len(seeds)]
                 buffer.add(replace(seed, program=f"{seed.program}  # {number:06d}"))
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch.object(SelfPlay, "prepare", prepare_and_pad),
-    ):
+    return patch.object(SelfPlay, "prepare", prepare_and_pad)
+
+
+def selfplay(overrides: list[str], padding: int) -> dict[str, float]:
+    """Steps of a real run."""
+    with tempfile.TemporaryDirectory() as folder, padded_buffers(padding):
         azr.train([*overrides, "eval.benchmarks=[]", "run.checkpoint_every=0", f"run.dir={folder}"])
         rows = list(map(json.loads, (Path(folder) / "metrics.jsonl").read_text().splitlines()))[2:]
         episodes = [

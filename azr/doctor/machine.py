@@ -1,0 +1,97 @@
+"""Checks that need no weights: the machine, the packages, the sandbox and the memory."""
+
+import platform
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from importlib.metadata import PackageNotFoundError, requires, version
+
+import psutil
+from packaging.requirements import Requirement
+
+from azr.assembly import start_verifier
+from azr.cluster.memory import Shape, local_gpus, on_one_cpu
+from azr.config.schema import Config
+from azr.doctor.finding import Finding
+from azr.errors import UserError
+from azr.hub import read_architecture
+from azr.preflight import check_files, check_gpus, check_model, needed_extras
+from azr_sandbox.pool import available_cores, describe_missing
+
+_GIB = 1 << 30
+_SHOWN = ("torch", "transformers", "vllm", "ray", "wandb", "tensorboard", "swanlab")
+
+
+def examine_machine(config: Config) -> Iterator[Finding]:
+    gpus = ", ".join(f"{gib:.0f} GiB" for gib in local_gpus()) or "none"
+    yield Finding.of(
+        "machine",
+        f"{platform.system()} {platform.machine()}, Python {platform.python_version()}, "
+        f"{available_cores()} cores, {psutil.virtual_memory().total / _GIB:.0f} GiB. GPUs: {gpus}.",
+    )
+    yield from _packages([*needed_extras(config), *config.track.to])
+    checks = {"files": check_files, "devices": check_gpus, "model": check_model}
+    for topic, check in (checks | {"sandbox": _sandbox, "memory": _memory, "disk": _disk}).items():
+        try:
+            if said := check(config):
+                text = said.removeprefix("Warning: ")
+                yield Finding("ok" if text == said else "warn", topic, text)
+        except UserError as error:
+            yield Finding("FAIL", topic, str(error))
+            if topic == "model":
+                return
+
+
+def _packages(needed: list[str]) -> Iterator[Finding]:
+    wanted = {r.name: r.specifier for r in map(Requirement, requires("azr") or [])}
+    found = {}
+    for name in _SHOWN:
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            if name in needed:
+                remedy = f"Run `pip install 'azr[{name}]'`."
+                yield Finding.of("packages", f"{name} is missing.", remedy, name in ("vllm", "ray"))
+    for name, number in found.items():
+        if name in (*_SHOWN[:2], *needed) and not wanted[name].contains(number, prereleases=True):
+            remedy = f"Run `pip install '{name}{wanted[name]}'`."
+            yield Finding.of("packages", f"azr has not run with {name} {number}.", remedy)
+    yield Finding.of("packages", ", ".join(f"{name} {number}" for name, number in found.items()))
+
+
+def _sandbox(config: Config) -> str:
+    with closing(start_verifier(config.sandbox)) as verifier:
+        if gap := describe_missing(verifier.layers):
+            return f"Warning: {gap} Set sandbox.urls to a service on a Linux host that does."
+        return f"The kernel confines {', '.join(verifier.layers)}; {verifier.workers} workers."
+
+
+def _memory(config: Config) -> str | None:
+    """`check_model` has the estimate for GPUs."""
+    shape = Shape.of(read_architecture(config.model.path, config.model.revision))
+    if not shape or config.cluster.uses_ray or (local_gpus() and config.model.device != "cpu"):
+        return None
+    needed, free = on_one_cpu(config, shape), psutil.virtual_memory().available / _GIB
+    text = f"About {needed:.1f} GiB are needed, and {free:.1f} are free."
+    if needed > free and config.cluster.check_memory:
+        raise UserError(
+            f"{text} Set learner.lora.rank=16 or a smaller model.path, or to try anyway, "
+            "cluster.check_memory=false."
+        )
+    return text
+
+
+def _disk(config: Config) -> str | None:
+    shape = Shape.of(read_architecture(config.model.path, config.model.revision))
+    if not shape:
+        return None
+    # A new checkpoint is written before an old one goes.
+    kept = config.run.keep_checkpoints + 1 + bool(config.eval.best)
+    networks = 2 if config.algorithm.estimator == "gae" else 1
+    checkpoint = 12 * networks * shape.trained(config.learner.lora.rank)
+    needed = (kept * checkpoint + 2 * shape.parameters) / _GIB
+    existing = next(path for path in (config.run.path, *config.run.path.parents) if path.exists())
+    free = shutil.disk_usage(existing).free / _GIB
+    text = f"About {needed:.1f} GiB are needed, and {free:.0f} are free."
+    remedy = "Lower run.keep_checkpoints, or choose another run.dir."
+    return f"Warning: {text} {remedy}" if needed > free else text

@@ -1,0 +1,153 @@
+"use strict";
+
+const runs = JSON.parse(document.getElementById("data").textContent);
+const COLOURS = ["#3b82d6", "#e8833a", "#2fa878", "#c65cb5", "#b39b1c", "#7f72e0", "#d9534f", "#7a8799"];
+const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
+const PERCENT = { tickformat: ".0%", rangemode: "tozero" };
+
+// The section, the title, the metrics (whose groups name the lines), and the axis.
+const CURVES = [
+  ["learning", "Right answers in training", /^(?:solve\/)?([^/]+)\/correct$/, PERCENT],
+  ["learning", "The solver's reward", /^(?:solve\/)?([^/]+)\/reward$/],
+  ["learning", "The proposer's reward", /^propose\/(.+)\/reward$/],
+  ["learning", "Supervised loss", /^learner\/(supervised)_loss$/],
+  ["learning", "Tool calls and invalid turns", /^tools\/(calls|invalid_turns)$/],
+  ["learning", "The portion that hints reveal", /^hints\/(portion)$/, PERCENT],
+  ["inventing", "Valid proposals", /^propose\/(.+)\/valid$/, PERCENT],
+  ["inventing", "New and trivial proposals", /^propose\/(novelty|trivial)$/, PERCENT],
+  ["inventing", "Complexity: syntax nodes of a new program", /^propose\/(program_size)$/, { rangemode: "tozero" }],
+  ["inventing", "Distinct program shapes", /^buffer\/(.+)\/shapes$/],
+  ["health", "Entropy", /^learner\/(entropy)$/, { rangemode: "tozero" }],
+  ["health", "Reply length, in tokens", /^((?:propose|solve)\/.+|dataset)\/tokens$/, { rangemode: "tozero" }],
+  ["health", "Replies that were cut off", /^((?:propose|solve)\/.+|dataset)\/cut_off$/, PERCENT],
+  ["health", "Gradient norm", /^(learner|critic)\/grad_norm$/, { rangemode: "tozero" }],
+];
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children); // strings become text
+  return made;
+}
+
+// Plotly reads some markup in its labels.
+const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll("%{", "% {");
+const colour = (number) => COLOURS[number % COLOURS.length];
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const runName = (run) =>
+  runs.filter((other) => other.name === run.name).length > 1 ? `${run.name} (${runs.indexOf(run) + 1})` : run.name;
+
+function matching(run, pattern) {
+  return Object.entries(run.series).flatMap(([name, values]) => {
+    const match = name.match(pattern);
+    return match ? [[match[1], ...values]] : [];
+  });
+}
+
+// Charts are drawn as they come into view, and again when the colour scheme changes.
+const drawers = new Map();
+const watcher = new IntersectionObserver(
+  (entries) =>
+    entries.filter((entry) => entry.isIntersecting).forEach(({ target }) => {
+      watcher.unobserve(target);
+      drawers.get(target)();
+    }),
+  { rootMargin: "400px" },
+);
+matchMedia("(prefers-color-scheme: dark)").onchange = () => drawers.forEach((_, plot) => watcher.observe(plot));
+
+function chart(section, title, note, traces, { xaxis, yaxis, ...more } = {}) {
+  if (!traces.length) return;
+  const plot = element("div", "plot");
+  const card = element("div", "card", element("h3", "", title), element("p", "note", note), plot);
+  document.querySelector(`#${section} .grid`).append(card);
+  drawers.set(plot, () => {
+    const style = getComputedStyle(document.body);
+    const axis = { gridcolor: style.getPropertyValue("--line"), zeroline: false, automargin: true };
+    const layout = {
+      margin: { l: 8, r: 8, t: 8, b: 8 },
+      paper_bgcolor: "rgba(0,0,0,0)",
+      plot_bgcolor: "rgba(0,0,0,0)",
+      font: { color: style.getPropertyValue("--faint"), family: "system-ui, sans-serif", size: 12 },
+      legend: { orientation: "h", y: 1.02, yanchor: "bottom" },
+      xaxis: { ...axis, ...xaxis },
+      yaxis: { ...axis, ...yaxis },
+      ...more,
+    };
+    Plotly.react(plot, traces, layout, { displayModeBar: false, responsive: true });
+  });
+  watcher.observe(plot);
+}
+
+function stepAxis(traces) {
+  const last = Math.max(...traces.map((trace) => trace.x.at(-1)));
+  return { title: { text: "step", standoff: 4 }, ...(last < 8 ? { dtick: 1 } : {}) };
+}
+
+function benchmarkChart(name) {
+  const traces = runs.flatMap((run, number) => {
+    const points = run.benchmarks[name];
+    if (!points) return [];
+    const column = (index) => points.map((point) => point[index]);
+    const [steps, scores] = [column(0), column(1)];
+    const error_y = {
+      array: points.map(([, score, , high]) => high - score),
+      arrayminus: points.map(([, score, low]) => score - low),
+      thickness: 1,
+    };
+    const line = { color: colour(number) };
+    const curve = { x: steps, y: scores, error_y, line, name: label(runName(run)), mode: "lines+markers" };
+    const baseline = {
+      x: [0, steps.at(-1)], y: [scores[0], scores[0]], line: { ...line, dash: "dot", width: 1 },
+      mode: "lines", showlegend: false, hoverinfo: "skip",
+    };
+    return steps[0] === 0 ? [curve, baseline] : [curve];
+  });
+  const layout = { xaxis: stepAxis(traces), yaxis: { ticksuffix: "%", rangemode: "tozero" }, showlegend: runs.length > 1 };
+  chart("learning", name, "pass@1 with 95% intervals. The dotted line is step 0.", traces, layout);
+}
+
+function curveChart(section, title, pattern, yaxis) {
+  const parts = [...new Set(runs.flatMap((run) => matching(run, pattern).map(([part]) => part)))];
+  const window = Math.ceil(Math.max(...runs.map((run) => run.series.step?.[0].length ?? 0)) / 12) || 1;
+  const traces = runs.flatMap((run, number) =>
+    matching(run, pattern).map(([part, steps, values]) => {
+      const place = parts.indexOf(part);
+      const recent = (index) => values.slice(Math.max(0, index + 1 - window), index + 1);
+      return {
+        x: steps,
+        y: values.map((_, index) => sum(recent(index)) / recent(index).length),
+        mode: steps.length > 1 ? "lines" : "markers",
+        name: label([runs.length > 1 && runName(run), parts.length > 1 && part].filter(Boolean).join(": ") || part),
+        line: runs.length > 1 ? { color: colour(number), dash: DASHES[place % DASHES.length] } : { color: colour(place) },
+      };
+    }),
+  );
+  const note = window > 1 ? `The mean of the last ${window} steps.` : "By step.";
+  chart(section, title, note, traces, { xaxis: stepAxis(traces), yaxis });
+}
+
+function totalsChart(section, title, note, pattern, unit = 1) {
+  const traces = runs.flatMap((run, number) => {
+    const totals = matching(run, pattern).map(([part, , values]) => [label(part), sum(values) / unit]);
+    const [y, x] = [0, 1].map((index) => totals.map((total) => total[index]));
+    const bars = { type: "bar", orientation: "h", x, y, name: label(runName(run)), marker: { color: colour(number) } };
+    return totals.length ? [bars] : [];
+  });
+  chart(section, title, note, traces, { yaxis: { type: "category", categoryorder: "total ascending", dtick: 1, ticksuffix: " " } });
+}
+
+document.title = `${runs.map(runName).join(", ")} · azr report`;
+for (const run of runs) {
+  const card = element("div", "card", element("h3", "", runName(run)), element("p", "note", run.facts.join(" · ")));
+  card.append(...run.verdicts.map(({ kind, text }) => element("p", kind, text)));
+  card.append(...run.warnings.map((text) => element("p", "warning", `⚠ ${text}`)));
+  document.getElementById("runs").append(card);
+}
+new Set(runs.flatMap((run) => Object.keys(run.benchmarks))).forEach(benchmarkChart);
+CURVES.forEach((curve) => curveChart(...curve));
+totalsChart("inventing", "Why proposals were rejected", "Over the whole run.", /^rejected\/(.+)$/);
+totalsChart("health", "Where the time went", "Minutes.", /^perf\/(?!step_|.*_idle_)(.+)_seconds$/, 60);
+for (const grid of document.querySelectorAll("section:not(#tasks) .grid")) {
+  grid.parentElement.hidden = !grid.children.length;
+}

@@ -1,0 +1,66 @@
+"""What the page says about a run, as JSON data."""
+
+from collections import defaultdict
+from typing import Any
+
+from azr.evaluation.comparison import compare
+from azr.evaluation.store import Store
+from azr.runs.findings import findings_of
+from azr.runs.stored import StoredRun
+
+_MAX_TASKS = 60_000  # of a run. Beyond that, an even sample
+
+
+def describe(run: StoredRun) -> dict[str, Any]:
+    record, settings, rows = run.record(), run.settings(), run.metrics()
+    series: dict[str, list[list[float]]] = defaultdict(lambda: [[], []])
+    for row in rows:
+        for name, value in row.items():
+            series[name][0].append(row["step"])
+            series[name][1].append(float(f"{value:.4g}"))
+    scored = [int(row["step"]) for row in rows if any(name.startswith("eval/") for name in row)]
+    tasks, hardware = run.log("tasks.jsonl"), record["hardware"]
+    return {
+        "name": run.path.resolve().name,
+        "facts": [
+            settings["model"]["path"],
+            f"experiment={settings['experiment']} recipe={settings['recipe']}",
+            f"step {rows[-1]['step'] if rows else 0} of {settings['run']['steps']}",
+            f"{hardware['device']}, {hardware['precision']}",
+        ],
+        "verdicts": _verdicts(run, scored),
+        "warnings": findings_of(rows),
+        "benchmarks": _curves(run, scored),
+        "series": series,
+        "tasks": tasks[:: 1 + len(tasks) // _MAX_TASKS],
+        "all_tasks": len(tasks),
+    }
+
+
+def _curves(run: StoredRun, steps: list[int]) -> dict[str, list[list[float]]]:
+    """By benchmark: each step's score and the ends of its interval, in percent."""
+    curves = defaultdict(list)
+    for step in steps:
+        for name, result in Store(run.evaluation(step)).results().items():
+            shares = (result["pass@1"], *result["interval"])
+            curves[name].append([step, *(round(100 * share, 1) for share in shares)])
+    return curves
+
+
+def _verdicts(run: StoredRun, steps: list[int]) -> list[dict[str, str]]:
+    stores = [Store(run.evaluation(step)) for step in (0, max(steps, default=0))]
+    if len(steps) < 2 or not all(store.benchmarks() for store in stores):
+        text = "No verdict yet: that needs scores from step 0 and from a later step."
+        return [{"kind": "unclear", "text": text}]
+    verdicts = []
+    for name, change in compare(*stores).items():
+        low, high = change["interval"]
+        kind = "gain" if low > 0 else "loss" if high < 0 else "unclear"
+        meaning = {"gain": "A gain", "loss": "A loss", "unclear": "No change beyond noise"}[kind]
+        text = (
+            f"{meaning} on {name}: {change['before']:.1%} at step 0, {change['after']:.1%} at step "
+            f"{steps[-1]} ({100 * change['change']:+.1f} ± {50 * (high - low):.1f} points, "
+            f"{change['n']} problems)."
+        )
+        verdicts.append({"kind": kind, "text": text})
+    return verdicts

@@ -1,0 +1,50 @@
+"""A step's samples in brief, for the report and the trackers: a row for each task."""
+
+from collections import Counter
+from statistics import fmean
+from typing import Any
+
+_ANSWERS = 4
+_PROGRAM_CHARACTERS, _ANSWER_CHARACTERS = 2000, 300
+
+
+def digest(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The tasks that were answered, each with its commonest answers, a right one first."""
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for sample in samples:
+        if isinstance(sample.get("correct"), bool) and "group" in sample:
+            groups.setdefault(f"{sample.get('environment')}:{sample['group']}", []).append(sample)
+    return [{"step": step} | _task(group[0]) | _answers(group) for group in groups.values()]
+
+
+def _task(sample: dict[str, Any]) -> dict[str, Any]:
+    kind = str(sample.get("kind") or sample.get("environment"))
+    if not isinstance(task := sample.get("task"), dict):
+        return {"kind": kind, "question": _clipped(sample.get("question", ""), _PROGRAM_CHARACTERS)}
+    pairs = zip(task["inputs"], task["outputs"], strict=True)
+    return {
+        "kind": kind,
+        "proposed": task["step"],
+        "program": _clipped(task["program"], _PROGRAM_CHARACTERS),
+        "pairs": [[_clipped(part, _ANSWER_CHARACTERS) for part in pair] for pair in pairs],
+    }
+
+
+def _answers(group: list[dict[str, Any]]) -> dict[str, Any]:
+    counts = Counter((sample["correct"], str(sample.get("reply", ""))) for sample in group)
+    ranked = [answer for answer, _ in counts.most_common()]
+    right = [answer for answer in ranked if answer[0]][:1]
+    shown = list(dict.fromkeys(right + ranked))[:_ANSWERS]
+    return {
+        "solve_rate": round(fmean(sample["correct"] for sample in group), 3),
+        # The end of a reply holds its answer.
+        "answers": [
+            {"text": _clipped(text.strip()[::-1], _ANSWER_CHARACTERS)[::-1], "correct": correct}
+            | {"count": counts[correct, text]}
+            for correct, text in shown
+        ],
+    }
+
+
+def _clipped(text: object, length: int) -> str:
+    return str(text) if len(str(text)) <= length else f"{str(text)[: length - 1]}…"

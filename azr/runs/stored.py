@@ -1,0 +1,78 @@
+"""Reading a run folder. `docs/runs.md` describes what is in it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from azr.episode import Metrics
+from azr.errors import UserError
+from azr.jsonl import read_json, read_lines, read_text
+from azr.runs.checkpoints import Checkpoints, step_name
+
+RUN_FORMAT = 1
+
+
+class StoredRun:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model = path / "model"
+        self.checkpoints = Checkpoints(path / "checkpoints")
+
+    @classmethod
+    def holding(cls, path: Path) -> tuple["StoredRun", int]:
+        """From a checkpoint's folder, or from a run's, which stands for its newest."""
+        name = re.fullmatch(r"step-(\d+)", path.resolve().name)
+        is_checkpoint = name and not (path / "run.json").exists()
+        run = cls(path.resolve().parent.parent if is_checkpoint else path)
+        if is_checkpoint and not run.exists:
+            raise UserError(f"{path}: a checkpoint must stay inside its run's folder.")
+        run.record()
+        step = int(name[1]) if name and is_checkpoint else max(run.checkpoints.steps(), default=0)
+        if not step:
+            raise UserError(f"{path}: this run has saved no checkpoint.")
+        if damage := run.checkpoints.damage(step):
+            raise UserError(f"{damage} Name another of its checkpoints.")
+        return run, step
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / "run.json").exists()
+
+    def record(self) -> dict[str, Any]:
+        if not self.exists:
+            raise UserError(f"{self.path} is not a run: it holds no run.json.")
+        record = read_json(self.path / "run.json")
+        if not isinstance(record.get("format"), int):
+            raise UserError(f"{self.path / 'run.json'} is damaged, or is not azr's.")
+        if record["format"] > RUN_FORMAT:
+            raise UserError(f"{self.path} was written by a newer azr. Upgrade to use it.")
+        return record
+
+    def settings(self) -> dict[str, Any]:
+        """`config.yaml`, as plain data."""
+        try:
+            settings = yaml.safe_load(read_text(self.path / "config.yaml"))
+        except (yaml.YAMLError, RecursionError):
+            settings = None
+        if not (isinstance(settings, dict) and isinstance(settings.get("run"), dict)):
+            raise UserError(f"{self.path / 'config.yaml'} is damaged.")
+        return settings
+
+    def metrics(self) -> list[Metrics]:
+        return self.log("metrics.jsonl")
+
+    def log(self, name: str) -> list[dict[str, Any]]:
+        """The rows of a file that grows by steps. Only its last line may be half written."""
+        path = self.path / name
+        lines = list(read_lines(path)) if path.exists() else []
+        lines = lines[:-1] if lines and lines[-1].problem else lines
+        for line in lines:
+            if not isinstance(line.fields.get("step"), int):
+                problem = line.problem or "it has no step"
+                raise UserError(f"{path}, line {line.number}: {problem}. Mend or remove the line.")
+        return [line.fields for line in lines]
+
+    def evaluation(self, step: int) -> Path:
+        return self.path / "eval" / step_name(step)
