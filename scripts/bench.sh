@@ -11,5 +11,6 @@ if [[ $1 == gpu && ! -d $BENCH/../../.venv ]] && python3 -c 'import torch, trans
   PYTHONPATH=$ROOT:$ROOT/sandbox${PYTHONPATH:+:$PYTHONPATH} exec python3 -P "$BENCH/gpu.py" "${@:2}"
 fi
 EXTRAS=dev
+[[ $1 == faults ]] && EXTRAS=dev,all
 source "$BENCH/../setup.sh"
 exec python -P "$BENCH/$1.py" "${@:2}"

@@ -41,6 +41,12 @@ def azr(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
+def script(name, *arguments):
+    """What one of the benchmarks prints."""
+    command = [sys.executable, "-P", ROOT / f"scripts/bench/{name}.py", *map(str, arguments)]
+    return subprocess.check_output(command, text=True)
+
+
 def sample(engine, requests):
     """Step an engine until it has answered them all."""
     engine.add(list(enumerate(requests)))

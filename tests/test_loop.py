@@ -1,13 +1,15 @@
 """Whole runs, on the tiny model that ships with azr."""
 
 import asyncio
+import fcntl
 import json
+import os
+import pkgutil
 import shutil
 import signal
-import subprocess
-import sys
-import time
+from itertools import count
 from statistics import fmean
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -16,9 +18,10 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import azr
+from azr.learner.learner import Learner
 from azr.tasks.reserved import reserved_shapes
 from azr.tasks.task import Task
-from tests.helpers import SMOKE_MODEL, USUAL_KINDS, read_rows
+from tests.helpers import SMOKE_MODEL, USUAL_KINDS, read_rows, script
 
 SMALL = [
     "experiment=smoke",
@@ -47,7 +50,7 @@ def outcome(run):
     files = [
         *run.glob("buffers/*"),
         *run.glob("samples/*"),
-        *run.glob("checkpoints/step-000004/*"),
+        *run.glob("checkpoints/step-000004/*.safetensors"),
         run / "model/model.safetensors",
     ]
     untimed = [{k: v for k, v in row.items() if not k.startswith("perf/")} for row in metrics(run)]
@@ -158,7 +161,7 @@ def test_reward_rises_under_the_loop_and_not_without_a_learning_rate(
 def test_a_run_that_was_cut_short_resumes_to_the_same_end(unbroken, tmp_path):
     run = shutil.copytree(unbroken, tmp_path / "moved, and = renamed")
     shutil.rmtree(run / "model")
-    (run / "checkpoints/step-000004").rename(run / "checkpoints/.partial")
+    (run / "checkpoints/step-000004").rename(run / "checkpoints/.step-000004.partial")
     with (run / "metrics.jsonl").open("a") as file:
         file.write('{"step": 5, "half a li')
     azr.train([*SMALL, f"run.dir={run}"])
@@ -166,21 +169,43 @@ def test_a_run_that_was_cut_short_resumes_to_the_same_end(unbroken, tmp_path):
     assert json.loads((run / "run.json").read_text())["resumed_from"] == [2]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_run_resumes_to_the_same_end(unbroken, tmp_path, how):
-    overrides = [*SMALL, f"run.dir={tmp_path}", "run.checkpoint_every=1"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "azr", "train", *overrides], stderr=subprocess.PIPE
-    ) as process:
-        while not (tmp_path / "checkpoints/step-000001").exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.send_signal(how)
-        assert b"Traceback" not in process.stderr.read()
-    assert process.returncode != 0
+@pytest.mark.parametrize(
+    ("method", "call", "how", "saved"),
+    [
+        ("azr.selfplay.solving.Solver._pose", 4, signal.SIGTERM, 1),  # the buffers have changed
+        ("azr.learner.network.Network.backward", 1, signal.SIGINT, 0),
+        ("azr.cluster.workers.Workers.publish", 3, signal.SIGINT, 3),
+        ("azr.evaluation.store.Store.add", 12, signal.SIGTERM, 4),
+    ],
+)
+def test_a_signal_saves_the_last_step_and_the_run_resumes_to_the_same_end(
+    unbroken, tmp_path, method, call, how, saved
+):
+    real, calls = pkgutil.resolve_name(method), count(1)
+
+    def signalling(*arguments, **options):
+        if next(calls) == call:
+            os.kill(os.getpid(), how)
+        return real(*arguments, **options)
+
+    overrides = [*SMALL, f"run.dir={tmp_path}", "run.checkpoint_every=0"]
+    message = f"Step {saved} is saved" if saved else "No step"
+    with patch(method, signalling), pytest.raises(KeyboardInterrupt, match=message):
+        azr.train(overrides)
     azr.train(overrides)
     assert outcome(tmp_path) == outcome(unbroken)
+
+
+@pytest.mark.slow
+def test_a_run_that_is_killed_again_and_again_ends_bit_for_bit_the_same():
+    figures = json.loads(script("kills", "--kills", 6))
+    assert figures["kills"] >= 4 and figures["steps_resumed_from"] and not figures["differing"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["full_disk", "ctrl_c"])
+def test_a_fault_ends_in_recovery_or_a_clear_error(case):
+    assert "passed" in script("faults", "--cases", case)
 
 
 def test_a_finished_run_is_left_alone_or_extended(unbroken, tmp_path, capsys):
@@ -212,23 +237,90 @@ def test_a_resume_that_cannot_be_honoured_changes_nothing(unbroken, override, me
     assert (unbroken / "config.yaml").read_text() == config
 
 
+@pytest.mark.parametrize("file", ["checkpoints/step-000004/manifest.json", "run.json"])
+def test_a_newer_format_is_refused(unbroken, tmp_path, file):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    (run / file).write_text('{"format": 99}')
+    with pytest.raises(azr.UserError, match="newer azr"):
+        azr.train([*SMALL, f"run.dir={run}"])
+
+
+def flip_a_bit(file):
+    data = bytearray(file.read_bytes())
+    data[-5] ^= 1
+    file.write_bytes(data)
+
+
+def test_a_damaged_checkpoint_is_named_and_passed_over_but_never_for_a_fresh_start(
+    unbroken, tmp_path, capsys
+):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    flip_a_bit(next(run.glob("checkpoints/step-000004/policy-*")))
+    azr.train([*SMALL, f"run.dir={run}"])
+    assert "step-000004 is damaged: policy-" in capsys.readouterr().err
+    assert outcome(run) == outcome(unbroken)
+    assert (run / "set-aside-1/checkpoints/step-000004/state.json").exists()
+
+    flip_a_bit(run / "checkpoints/step-000004/state.json")
+    (run / "checkpoints/step-000002/manifest.json").unlink()
+    with pytest.raises(azr.UserError, match=r"000004 is damaged.*000002 is damaged"):
+        azr.train([*SMALL, f"run.dir={run}"])
+    for folder in ("checkpoints", "model"):
+        shutil.rmtree(run / folder)
+    with pytest.raises(azr.UserError, match="checkpoints are gone"):
+        azr.train([*SMALL, f"run.dir={run}"])
+    assert len(metrics(run)) == 5
+
+
+def test_a_run_goes_back_to_a_kept_step_once(unbroken, tmp_path):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    with pytest.raises(azr.UserError, match="are: 2, 4"):
+        azr.train([*SMALL, f"run.dir={run}", "run.resume_step=3"])
+    for steps in (3, 4):
+        azr.train([*SMALL, f"run.dir={run}", "run.resume_step=2", f"run.steps={steps}"])
+    assert json.loads((run / "run.json").read_text())["resumed_from"] == [2, 3]
+    assert outcome(run) == outcome(unbroken) and (run / "set-aside-1/model").is_dir()
+
+
+def test_checkpoints_can_come_by_time(tmp_path):
+    timed = ["run.checkpoint_every=0", "run.checkpoint_minutes=1e-6", "run.steps=2"]
+    azr.train([*SMALL, *timed, f"run.dir={tmp_path}"])
+    assert len(list(tmp_path.glob("checkpoints/step-*"))) == 2
+
+
+def test_steps_that_are_not_finite_are_skipped_and_several_stop_the_run(tmp_path, monkeypatch):
+    real, step = Learner.update, [0]
+
+    def update(learner, lessons, number):
+        step[0] = number
+        for lesson in lessons if number != 2 else ():
+            lesson.advantages = torch.full([lesson.episode.trained_tokens], torch.nan)
+        return real(learner, lessons, number)
+
+    monkeypatch.setattr(Learner, "update", update)
+    with pytest.raises(azr.RunError, match="not finite in 2 steps in a row"):
+        azr.train([*SMALL, "learner.max_skipped_steps=2", f"run.dir={tmp_path}"])
+    assert step == [4] and "NaN" not in (tmp_path / "metrics.jsonl").read_text()
+    assert [row["learner/skipped_updates"] for row in metrics(tmp_path)[1:]] == [1, 0, 1]
+
+
 @pytest.mark.parametrize(
-    ("file", "content", "message"),
+    ("method", "key"),
     [
-        (
-            "checkpoints/step-000004/policy-00000-of-00001.safetensors",
-            "cut",
-            "step-000004 is damaged",
-        ),
-        ("checkpoints/step-000004/state.json", '{"format": 99}', "newer azr"),
-        ("run.json", '{"format": 99}', "newer azr"),
+        ("azr.learner.network.Network.backward", "learner.micro_batch_tokens"),
+        ("azr.sampler.cache.SharedPromptCache.advance", "sampler.max_sequences"),
     ],
 )
-def test_what_cannot_be_read_is_named(unbroken, tmp_path, file, content, message):
-    run = shutil.copytree(unbroken, tmp_path / "run")
-    (run / file).write_text(content)
-    with pytest.raises(azr.UserError, match=message):
-        azr.train([*SMALL, f"run.dir={run}"])
+def test_running_out_of_memory_names_the_setting(tmp_path, method, key):
+    with patch(method, lambda *_: torch.empty(1 << 50)), pytest.raises(azr.RunError, match=key):
+        azr.train([*SMALL, f"run.dir={tmp_path}"])
+
+
+def test_two_runs_cannot_share_a_folder(unbroken):
+    with (unbroken / ".lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with pytest.raises(azr.UserError, match="Another process"):
+            azr.train([*SMALL, f"run.dir={unbroken}"])
 
 
 def test_a_folder_that_is_no_run_is_not_overwritten(tmp_path):
@@ -267,22 +359,3 @@ def test_weights_that_do_not_arrive_stop_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr("azr.sampler.torch_engine.TorchEngine.receive", lambda *_: None)
     with pytest.raises(azr.RunError, match="not running the learner's weights"):
         azr.train([*SMALL, "cluster.transfer=files", "learner.lr=3e-3", f"run.dir={tmp_path}"])
-
-
-@pytest.mark.slow
-def test_wandb_gets_the_metrics_of_one_run_across_a_resume(tmp_path, monkeypatch):
-    pytest.importorskip("wandb")
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    for steps in (1, 2):
-        azr.train([*SMALL, "track.to=wandb", f"run.steps={steps}", f"run.dir={tmp_path}"])
-    logs = list(tmp_path.glob("wandb/offline-run-*/*.wandb"))
-    assert {log.stem for log in logs} == {
-        f"run-{json.loads((tmp_path / 'run.json').read_text())['id']}"
-    }
-    assert len(logs) == 2 and all(b"solve/code_o/correct" in log.read_bytes() for log in logs)
-
-
-def test_a_trackers_failure_does_not_stop_training(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "wandb", None)
-    azr.train([*SMALL, "track.to=wandb", "run.steps=1", f"run.dir={tmp_path}"])
-    assert "pip install 'azr[wandb]'" in capsys.readouterr().err

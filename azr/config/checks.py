@@ -73,6 +73,8 @@ def _check_training(config: Config) -> None:
     selfplay = config.selfplay
     if not selfplay.kinds or len(set(selfplay.kinds)) < len(selfplay.kinds):
         raise UserError("selfplay.kinds must name at least one kind, and none twice.")
+    if selfplay.proposer.kinds and not set(selfplay.proposer.kinds) & set(selfplay.kinds):
+        raise UserError("selfplay.proposer.kinds must name one of selfplay.kinds, or be empty.")
     mix, intrinsic, algorithm = config.mix, selfplay.intrinsic, config.algorithm
     if not mix.environments or len(set(mix.environments)) < len(mix.environments):
         raise UserError("mix.environments must name at least one environment, and none twice.")

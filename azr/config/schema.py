@@ -76,6 +76,7 @@ class SamplerConfig:
 
 @dataclass
 class ProposerConfig:
+    kinds: list[str] = option([], "The kinds for which it proposes; empty is all in play.")
     prompts: int = option(64, "Prompts per step and kind.", at_least=1)
     samples: int = option(1, "Proposals per prompt.", at_least=1)
     examples: int = option(6, "Buffer tasks shown in a prompt for a new program.", at_least=0)

@@ -48,7 +48,11 @@ class SelfPlay(Environment):
         varier, proposals = Varier(self.buffers, self._player.verifier, seed), []
         if step > self._rules.solver.warmup_steps:
             self._progress.phase("proposing")
-            proposals = await self._proposer.propose(sampler, self.buffers, step, str(step), varier)
+            wanted = self._rules.proposer.kinds or self._rules.kinds
+            asked = [
+                b for b, name in zip(self.buffers, self._rules.kinds, strict=True) if name in wanted
+            ]
+            proposals = await self._proposer.propose(sampler, asked, step, str(step), varier)
             self._check_for_progress(proposals)
 
         self._progress.phase("solving")

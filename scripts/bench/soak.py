@@ -1,4 +1,4 @@
-"""A long run of the smoke model with full buffers: do memory, open files and step time stay flat?"""
+"""A long smoke run with full buffers: do memory, open files and step time stay flat?"""
 
 import argparse
 import json

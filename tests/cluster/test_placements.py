@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from azr import UserError, train
 from azr.config.schema import RunConfig
-from tests.helpers import azr, read_rows
+from tests.helpers import azr, read_rows, script
 
 pytestmark = [
     pytest.mark.cluster,
@@ -120,6 +120,11 @@ def test_a_run_folder_that_a_node_cannot_see_fails_at_once(two_nodes, tmp_path, 
     monkeypatch.setattr(RunConfig, "path", Path("/proc/self/cwd/run"))  # each process has its own
     with pytest.raises(UserError, match=r"cannot see run\.dir"):
         train([*SMALL, f"cluster.address={two_nodes}", "cluster.nodes=2", "run.dir=run"])
+
+
+def test_a_run_recovers_from_the_death_of_a_rank():
+    pytest.importorskip("ray")
+    assert "passed" in script("faults", "--cases", "learner_rank")
 
 
 @needs_vllm

@@ -8,9 +8,10 @@ import yaml
 import azr
 from azr.cli import main
 from azr.config.checks import options
-from azr.launch import resolve
+from azr.launch import checked_config, resolve
 from tests.helpers import SMOKE_MODEL, read_rows, shared, write_rows
 from tests.tiny import TOKENIZER, tiny_folder
+from tests.tools.serving import retriever
 
 ARR = "actor_rollout_ref"
 
@@ -235,3 +236,47 @@ def test_the_verl_config_trains(tmp_path, monkeypatch):
     )
     step = read_rows(run.run_dir / "metrics.jsonl")[1]
     assert step["learner/kl"] > 0 and step["learner/grad_norm"] > 0
+
+
+def test_search_r1s_config_passes_a_dry_run_and_maps_its_search_keys():
+    file = str(shared("launch/search-r1.yaml"))
+    assert resolve([], from_file=file)[0].tools.use == []
+    keys = ["do_search=true", "max_turns=4", "reward_model.structure_format_score=0.2"]
+    tools = checked_config([*keys, f"{ARR}.model.path={SMOKE_MODEL}"], None, file, True).tools
+    assert (tools.use, tools.turns, tools.reply_tokens) == (["search"], 4, 512)
+    assert (tools.search.topk, tools.shaping.structure, tools.context_tokens) == (3, 0.2, 5120)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("searches", [False, True])
+def test_search_r1s_config_trains(tmp_path, monkeypatch, searches):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setattr(
+        TOKENIZER, "chat_template", "{% for m in messages %}{{ m.content }}\n{% endfor %}"
+    )
+    row = {
+        "prompt": [{"role": "user", "content": "<search>?"}],
+        "reward_model": {"ground_truth": {"target": ["Lima"]}},
+        "solution": "<search>Peru</search><answer>Lima</answer>",
+    }
+    data = parquet(tmp_path / "rows.parquet", [row] * 2)
+    taught = azr.train(
+        [
+            *("experiment=sft", f"model.path={tiny_folder(tmp_path / 'tiny')}", "prompt.chat=true"),
+            *(f"supervised.path={data}", "supervised.prompts=1", "eval.benchmarks=[]"),
+            *("learner.lr=1e-2", "run.steps=60", "run.checkpoint_every=0"),
+        ]
+    )
+    with retriever(write_rows(tmp_path / "corpus.jsonl", [{"contents": "Peru\nLima"}])) as url:
+        search = ["do_search=true", f"{ARR}.actor.state_masking=true", f"retriever.url={url}"]
+        run = azr.train(
+            [
+                *(*ONE_CPU, f"{ARR}.model.path={taught.model_dir}", *search * searches),
+                *(f"data.train_files={data}", f"data.val_files={data}"),
+                *("data.max_response_length=40", "data.train_batch_size=2"),
+            ],
+            from_file=str(shared("launch/search-r1.yaml")),
+        )
+    step = read_rows(run.run_dir / "metrics.jsonl")[1]
+    assert step["learner/grad_norm"] > 0 and (step.get("tools/calls", 0) > 0) == searches

@@ -218,3 +218,22 @@ def test_a_proposal_that_is_not_trained_on_still_gets_its_solve_rate(sandbox):
     solved = {sample["task"]["program"] for sample in rollout.samples if sample["role"] == "solve"}
     assert solved == {seed.program for seed in SEEDS}
     assert rewards(rollout, "propose") == [0.75, -0.25, -0.25]
+
+
+def test_a_trivial_task_earns_its_own_reward_and_is_not_stored(sandbox):
+    proposals = [proposal("~~x"), proposal("~x * 0 + 3"), proposal("-~x")]
+    rollout, _, stored = play(sandbox, "default", proposals, "selfplay.rewards.trivial=-0.4")
+    assert rewards(rollout, "propose")[:2] == [-0.4, -0.4] and stored == ["-~x"]
+    assert rollout.metrics["propose/trivial"] == pytest.approx(2 / 3)
+
+
+def test_labels_are_the_sandboxs_answers_to_tasks_that_the_solver_got_wrong(sandbox):
+    labels = ["selfplay.labels.weight=2", "selfplay.labels.variants=2", "selfplay.solver.tasks=2"]
+    labels += ["selfplay.solver.choice=new_first"]
+    proposals, answers = [proposal("~x * 3"), proposal("-~-~x")], {"-~-~x": [" 2\n"]}
+    rollout, *_ = play(sandbox, "default", proposals, *labels, answers=answers)
+    shown = [TOKENIZER.decode(e.prompt + e.tokens) for e in rollout.episodes if e.imitated]
+    assert len(set(shown)) == 3 and all("~x * 3" in text for text in shown)
+    for text in shown:
+        exec(text, {})  # the test's own program, and an assertion that must hold
+    assert {episode.weight for episode in rollout.episodes if episode.imitated} == {2}

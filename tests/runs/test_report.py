@@ -1,0 +1,78 @@
+"""The report of a real run, in a real browser."""
+
+import os
+import shutil
+
+import pytest
+
+import azr
+from azr.cli import main
+from tests.helpers import read_rows, write_rows
+
+HOSTILE = "</script><script>window.owned = 1</script><img src=x onerror='window.owned = 1'><!--"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    seed = {"snippet": f"def f(x):\n    return [x, {HOSTILE!r}]", "input": "1"}
+    seeds = f"selfplay.seeds={write_rows(folder / 'seeds.jsonl', [seed])}"
+    small = ["eval.limit=3", "run.steps=2", "selfplay.kinds=[code_i,code_o]", "selfplay.patience=9"]
+    return azr.train(["experiment=smoke", *small, seeds, f"run.dir={folder / '<b>run'}"]).run_dir
+
+
+@pytest.fixture
+def page():
+    api = pytest.importorskip("playwright.sync_api")
+    names = (os.getenv("AZR_BROWSER", "chromium"), "chromium-browser", "google-chrome")
+    if not (browser := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("no Chromium is installed")
+    with api.sync_playwright() as playwright:
+        # No name resolves, so that the browser's own services cannot call out.
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=browser, args=flags).new_page()
+
+
+def test_a_programs_text_cannot_end_the_pages_script(run):
+    assert HOSTILE in (run / "tasks.jsonl").read_text()
+    assert "<script>window.owned" not in (run / "report.html").read_text()
+
+
+def test_what_is_no_run_is_named(tmp_path, capsys):
+    assert main(["report", str(tmp_path)]) == 2 and "is not a run" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_page_filters_stays_text_and_asks_for_nothing(run, page, tmp_path):
+    other, output = shutil.copytree(run, tmp_path / "other"), tmp_path / "both.html"
+    assert main(["report", str(run), str(other), "--output", str(output)]) == 0
+    asked, errors = [], []
+    page.on("request", lambda request: asked.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.goto(output.as_uri())
+    legend = page.locator("#learning .plot").first.locator(".legendtext")
+    legend.first.wait_for()
+    assert legend.all_text_contents() == ["<b>run", "other"]
+    assert "on heldout" in page.inner_text("#runs")
+
+    tasks = read_rows(run / "tasks.jsonl")
+
+    def narrow(keeps):
+        kept = list(filter(keeps, tasks))
+        assert page.inner_text("#count").startswith(f"{len(kept)} of ")
+        assert page.locator("#cards article").count() == min(24, len(kept))
+        return kept
+
+    page.select_option("[name=kind]", "code_o")
+    assert len(tasks) > len(tasks := narrow(lambda task: task["kind"] == "code_o"))
+    page.fill("[name=first]", "2")
+    assert len(tasks) > len(tasks := narrow(lambda task: task["step"] == 2))
+    page.select_option("[name=solved]", "always")
+    narrow(lambda task: task["solve_rate"] == 1)
+    page.select_option("[name=solved]", "never")
+    page.fill("[name=text]", "window.owned")
+    assert narrow(lambda task: not task["solve_rate"] and "window.owned" in task["program"])
+    assert HOSTILE in page.inner_text("#cards") and page.locator("#cards .keyword").count()
+    assert page.evaluate("window.owned") is None
+    assert asked == [output.as_uri()] and not errors
