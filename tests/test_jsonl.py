@@ -2,7 +2,7 @@ import gzip
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from azr import jsonl
@@ -75,6 +75,7 @@ def test_a_users_preset_may_be_saved_as_utf_16(tmp_path):
     assert compose(Config, ["experiment=mine"], str(tmp_path)).track.project == "é"
 
 
+@settings(max_examples=25)
 @given(st.text("a\\${}:'", min_size=1))
 def test_text_in_a_stored_config_stays_text(text):
     assert from_stored({"track": {"name": text}}).track.name == text

@@ -108,7 +108,7 @@ function benchmarkChart(name) {
 }
 
 function curveChart(section, title, pattern, yaxis) {
-  const parts = [...new Set(runs.flatMap((run) => matching(run, pattern).map(([part]) => part)))];
+  const parts = [...new Set(runs.flatMap((run) => matching(run, pattern).map(([part]) => part)))].sort();
   const window = Math.ceil(Math.max(...runs.map((run) => run.series.step?.[0].length ?? 0)) / 12) || 1;
   const traces = runs.flatMap((run, number) =>
     matching(run, pattern).map(([part, steps, values]) => {

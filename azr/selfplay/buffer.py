@@ -85,6 +85,7 @@ class Buffer:
         self._tasks.clear()
         self._shapes.clear()
         self._rows.clear()
+        self.history.clear()
         for row in rows:
             self.add(task := Task.from_row(row))
             self.note_solve_rate(task, row.get("solve_rate"))

@@ -22,7 +22,7 @@ from azr_sandbox.syntax import ParseError, parse_argument_list, parse_program
 from azr_sandbox.values import same
 
 _DONORS = 200
-_TRIES = 2  # for each variant that is wanted
+_TRIES = 3  # for each variant that is wanted
 _LONGEST_TEXT = 16  # unless the original is longer
 _LEAST_EVIDENCE = 3  # variants, before an output counts as constant
 

@@ -8,10 +8,8 @@ from azr_sandbox.rows import Row, Verifier
 from azr_sandbox.syntax import parse_program
 
 _MAX_STEPS, _MAX_CHARACTERS = 32, 120
-_NOTED = (
-    *(ast.BinOp, ast.BoolOp, ast.Call, ast.Compare, ast.IfExp, ast.JoinedStr, ast.Subscript),
-    *(ast.ListComp, ast.DictComp, ast.SetComp),
-)
+_OPERATIONS = ast.BinOp | ast.BoolOp | ast.Call | ast.Compare | ast.IfExp | ast.Subscript
+_NOTED = _OPERATIONS | ast.ListComp | ast.DictComp | ast.SetComp
 _RECORDER = f"""
 _azr_steps = []
 
@@ -47,15 +45,17 @@ def trace_of(task: Task, verifier: Verifier) -> list[str]:
 
 
 class _Noter(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self._returned: set[ast.AST | None] = set()  # those would give the answer away
+
     def visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.pattern):  # no call may stand in one
+        if isinstance(node, ast.pattern | ast.JoinedStr):  # our call cannot stand in these
             return node
-        if isinstance(node, ast.Return) and node.value:  # that is the answer
-            self.generic_visit(node.value)
-            return node
+        if isinstance(node, ast.Return):
+            self._returned.add(node.value)
         is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-        label = f"{ast.unparse(node)} is" if isinstance(node, _NOTED) and is_read else None
+        if not (isinstance(node, _NOTED) and is_read) or node in self._returned:
+            return self.generic_visit(node)
+        label = ast.Constant(f"{ast.unparse(node)} is")
         self.generic_visit(node)
-        if not (label and isinstance(node, ast.expr)):
-            return node
-        return ast.Call(ast.Name("_azr_note", ast.Load()), [ast.Constant(label), node], [])
+        return ast.Call(ast.Name("_azr_note", ast.Load()), [label, node], [])

@@ -1,5 +1,6 @@
 # @package _global_
-# Ours: every solver sample is trained on, and the proposer may not repeat itself.
+# Ours: every solver sample is trained on, and the proposer earns nothing for a repeat or a
+# trivial task.
 selfplay:
   proposer:
     samples: 4
@@ -12,6 +13,7 @@ selfplay:
   rewards:
     unlearnable: -0.25
     repeat: -0.5
+    trivial: -0.5
 algorithm:
   estimator: grpo
   entropy_bonus: 0.0

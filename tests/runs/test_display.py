@@ -24,9 +24,9 @@ def shown(terminal):
         _environ={"TERM": "xterm"},
     )
     with Display(steps=10, console=console) as display:
-        display.begin_step(float)
+        display.begin_step(4, float)
         display._step_began -= 20
-        display.finish_step(4, METRICS, [{"new": True, "task": TASK}])
+        display.finish_step(METRICS, [{"new": True, "task": TASK}])
         display.phase("learning")
     return screen.getvalue()
 

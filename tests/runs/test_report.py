@@ -60,14 +60,15 @@ def test_the_page_filters_stays_text_and_asks_for_nothing(run, page, tmp_path):
 
     def narrow(keeps):
         kept = list(filter(keeps, tasks))
+        assert len(kept) < len(read_rows(run / "tasks.jsonl"))
         assert page.inner_text("#count").startswith(f"{len(kept)} of ")
         assert page.locator("#cards article").count() == min(24, len(kept))
         return kept
 
     page.select_option("[name=kind]", "code_o")
-    assert len(tasks) > len(tasks := narrow(lambda task: task["kind"] == "code_o"))
+    tasks = narrow(lambda task: task["kind"] == "code_o")
     page.fill("[name=first]", "2")
-    assert len(tasks) > len(tasks := narrow(lambda task: task["step"] == 2))
+    tasks = narrow(lambda task: task["step"] == 2)
     page.select_option("[name=solved]", "always")
     narrow(lambda task: task["solve_rate"] == 1)
     page.select_option("[name=solved]", "never")

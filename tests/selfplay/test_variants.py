@@ -31,7 +31,8 @@ def test_a_changed_input_is_literal_and_keeps_its_types(arguments, seed):
 def test_what_a_trivial_rule_solves(sandbox, body, trivial):
     (kind,) = kinds(["code_o"])
     task = kind.verify(Task(f"def f(s):\n    return {body}", ("'sample'",)), sandbox)
-    variants = asyncio.run(Varier([], sandbox, 0).variants(kind, task, 4))
+    donor = Task("", ("'other words', 'Third'",))
+    variants = asyncio.run(Varier([[donor]], sandbox, 0).variants(kind, task, 4))
     assert len({one.inputs for one in (task, *variants)}) >= 4
     assert is_trivial(task, variants) == trivial
 

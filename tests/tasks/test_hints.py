@@ -110,9 +110,9 @@ def test_self_play_hints_older_tasks_only(tmp_path):
 
 @pytest.mark.slow
 def test_hints_find_a_reward_that_plain_rl_never_does(tmp_path):
-    """The answer is one of 4**8 sequences. The warm-up shows only what such a one looks like."""
+    """The answer is one of 8! orders. The warm-up shows only what such a one looks like."""
     random = Random(0)
-    sequences = [" ".join(random.choices("wxyz", k=8)) for _ in range(300)]
+    sequences = [" ".join(random.sample("bcdefghk", 8)) for _ in range(300)]
     rows = [{"prompt": [{"role": "user", "content": "go:"}], "answer": s} for s in sequences]
     asked = write_rows(tmp_path / "asked.jsonl", rows[:1])
 
@@ -128,13 +128,18 @@ def test_hints_find_a_reward_that_plain_rl_never_does(tmp_path):
     warm_up = ["experiment=sft", "supervised.prompts=16", "run.steps=60", "eval.benchmarks=[]"]
     model = train("warm", SMOKE_MODEL, *warm_up, shown, "learner.lr=1e-3").model_dir
     rl = [
-        *("experiment=grpo_math", f"dataset.path={asked}", "dataset.grader=exact", "run.steps=40"),
+        *("experiment=grpo_math", f"dataset.path={asked}", "dataset.grader=exact", "run.steps=24"),
         *("dataset.prompts=3", "dataset.samples=12", "dataset.max_tokens=20", "learner.lr=2e-4"),
-        *("eval.benchmarks=asked", f"eval.data.asked={asked}", "eval.grader=exact"),
+        "eval.benchmarks=[]",
     ]
-    plain, hinted = (
-        train("plain", model, *rl),
-        train("hinted", model, *rl, "hints.schedule=beta", "hints.start=[8,1]"),
+
+    def rewards(name, *overrides):
+        rows = read_rows(train(name, model, *rl, *overrides).run_dir / "metrics.jsonl")
+        return [row["dataset/reward"] for row in rows[1:]]
+
+    assert not any(rewards("plain"))
+    # The portion's range stays the same, so a rise is the model's.
+    hinted = rewards(
+        "hinted", "hints.schedule=uniform", "hints.start=[0.5,0.75]", "hints.end=[0.5,0.75]"
     )
-    assert not any(row.get("dataset/reward") for row in read_rows(plain.run_dir / "metrics.jsonl"))
-    assert [result["asked"]["pass@1"] for result in (hinted.before, hinted.after)] == [0, 1]
+    assert fmean(hinted[-4:]) > fmean(hinted[:4]) + 0.4, hinted

@@ -41,7 +41,7 @@ def test_an_empty_or_malformed_reply_is_an_error(reply):
 
 
 def lookup_run(folder, *overrides):
-    """Each key's letter is random, and no key is asked twice. The warm-up searches in half its rows."""
+    """Each key's letter is random, and no key comes twice. Half of the warm-up searches."""
     random = Random(0)
     keys = [" ".join(digits) for digits in product("1234", repeat=5)]
     random.shuffle(keys)
@@ -79,7 +79,7 @@ def lookup_run(folder, *overrides):
 def test_reward_rises_where_only_a_search_can_tell(tmp_path):
     sizes = ["supervised.prompts=12", "mix.warmup_steps=120", "dataset.max_tokens=32"]
     lookup_run(tmp_path, *sizes, "run.steps=120", "learner.lr=1.5e-3")
-    steps = lookup_run(tmp_path, *sizes, "run.steps=145", "learner.lr=1e-4", "dataset.samples=6")
+    steps = lookup_run(tmp_path, *sizes, "run.steps=145", "learner.lr=3e-4", "dataset.samples=6")
     rewards = [row["dataset/reward"] for row in steps[121:]]
     assert fmean(rewards[-6:]) > max(0.8, fmean(rewards[:3]) + 0.1), rewards
     samples = [s for file in tmp_path.glob("run/samples/*") for s in read_rows(file)]

@@ -166,7 +166,7 @@ def test_tool_text_and_hints_get_no_gradient_from_any_term(make_tools, tmp_path)
     other = tiny_folder(tmp_path, initializer_range=0.1)
     algorithm = AlgorithmConfig(entropy_bonus=0.1, kl=KlConfig(0.5, "k2", reference=other))
     learner = Learner(replace(config_for(algorithm), model=ModelConfig(SMOKE_MODEL)), policy)
-    actual = gradient_of_update(learner, [episode], [torch.ones(episode.trained_tokens)])
+    actual = gradient_of_update(learner, [episode], [torch.ones(len(episode.tokens))])
 
     ours, theirs = (
         plain_logprobs(model, hinted, reply.tokens, TEMPERATURE)
