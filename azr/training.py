@@ -3,7 +3,6 @@
 import platform
 from contextlib import ExitStack
 from functools import partial
-from itertools import count
 
 from azr.assembly import make_setup, run_to_end, start_workers
 from azr.config.schema import Config
@@ -39,7 +38,8 @@ def run_training(config: Config) -> TrainResult:
     with Display(config.run.steps) as display:
         if config.algorithm.estimator == "grpo_neg":
             display.say(_GRPO_NEG)
-        for restarts in count():
+        restarts = 0
+        while True:
             try:
                 with explained_shortages(LOADING), ExitStack() as stack:
                     return _attempt(config, display, stack, is_restart=restarts > 0)
@@ -49,8 +49,8 @@ def run_training(config: Config) -> TrainResult:
                         f"{error} The run has used its run.restarts={restarts}. "
                         "The same command resumes it."
                     ) from None
-                display.warn(f"{error} Restarting, {restarts + 1} of {config.run.restarts}.")
-    raise AssertionError
+                restarts += 1
+                display.warn(f"{error} Restarting, {restarts} of {config.run.restarts}.")
 
 
 def _attempt(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> TrainResult:

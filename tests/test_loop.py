@@ -24,10 +24,8 @@ from azr.tasks.task import Task
 from tests.helpers import SMOKE_MODEL, USUAL_KINDS, read_rows, script
 
 SMALL = [
-    "experiment=smoke",
-    "eval.limit=3",
-    "selfplay.proposer.prompts=2",
-    "selfplay.solver.tasks=3",
+    *("experiment=smoke", "eval.limit=3", "selfplay.max_seeds=6", "selfplay.labels.variants=1"),
+    *("selfplay.proposer.prompts=1", "selfplay.proposer.samples=3", "selfplay.solver.tasks=2"),
 ]
 
 

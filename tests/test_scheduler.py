@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from azr.config.schema import Config
 from azr.episode import Environment, Episode, Reply, Request, Rollout
 from azr.errors import RunError
-from azr.runs.health import check_weights_arrived
+from azr.runs.health import Health
 from azr.scheduler import Scheduler
 
 
@@ -58,6 +58,6 @@ def test_no_token_is_staler_than_the_bound_also_after_a_resume(staleness, start,
 
 
 def test_a_wide_gap_stops_the_run_unless_the_lag_explains_it():
-    check_weights_arrived({"learner/logprob_gap": 0.4, "sampler/max_lag": 1}, Config())
+    Health(Config()).check({"learner/logprob_gap": 0.4, "sampler/max_lag": 1})
     with pytest.raises(RunError, match="not running the learner's weights"):
-        check_weights_arrived({"learner/logprob_gap": 0.4, "sampler/max_lag": 0}, Config())
+        Health(Config()).check({"learner/logprob_gap": 0.4, "sampler/max_lag": 0})

@@ -73,8 +73,6 @@ def _check_training(config: Config) -> None:
     selfplay = config.selfplay
     if not selfplay.kinds or len(set(selfplay.kinds)) < len(selfplay.kinds):
         raise UserError("selfplay.kinds must name at least one kind, and none twice.")
-    if selfplay.proposer.kinds and not set(selfplay.proposer.kinds) & set(selfplay.kinds):
-        raise UserError("selfplay.proposer.kinds must name one of selfplay.kinds, or be empty.")
     mix, intrinsic, algorithm = config.mix, selfplay.intrinsic, config.algorithm
     if not mix.environments or len(set(mix.environments)) < len(mix.environments):
         raise UserError("mix.environments must name at least one environment, and none twice.")
@@ -101,8 +99,7 @@ def _check_training(config: Config) -> None:
     if (selfplay.solver.estimates or selfplay.solver.samples) < 2:
         raise UserError(
             "With one answer, every task is always or never solved, and the proposer learns "
-            "nothing. "
-            "Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
+            "nothing. Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
         )
 
 

@@ -76,7 +76,9 @@ class SamplerConfig:
 
 @dataclass
 class ProposerConfig:
-    kinds: list[str] = option([], "The kinds for which it proposes; empty is all in play.")
+    kinds: list[str] = option(
+        [], "With `share_programs`: of the kinds in play, it proposes only for these, if any."
+    )
     prompts: int = option(64, "Prompts per step and kind.", at_least=1)
     samples: int = option(1, "Proposals per prompt.", at_least=1)
     examples: int = option(6, "Buffer tasks shown in a prompt for a new program.", at_least=0)
@@ -251,6 +253,11 @@ class SelfPlayConfig:
     intrinsic: IntrinsicConfig = field(default_factory=IntrinsicConfig)
     composite: CompositeConfig = field(default_factory=CompositeConfig)
 
+    @property
+    def proposed_kinds(self) -> list[str]:
+        chosen = [kind for kind in self.kinds if kind in self.proposer.kinds]
+        return chosen if chosen and self.share_programs else self.kinds
+
 
 @dataclass
 class RowsConfig:
@@ -335,8 +342,8 @@ class HintsConfig:
     )
     threshold: float = option(0.5, "AdaBack reveals more below this mean score.", at_least=0)
     no_hint_chance: float = option(0.1, "That AdaBack reveals nothing.", at_least=0, at_most=1)
-    field: str | None = option(
-        None, "A data set's rationale; null is as for `supervised.response_field`."
+    rationale_field: str | None = option(
+        None, "Of a data set; null is as for `supervised.response_field`."
     )
     cut_at: str = option("words", "The pieces of that.", choices=("words", "lines", "tokens"))
 

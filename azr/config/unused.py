@@ -7,7 +7,7 @@ from azr.errors import UserError
 
 
 def refuse_unused(config: Config, given: Collection[str]) -> None:
-    algorithm, used = config.algorithm, config.mix.in_use
+    algorithm, rules, used = config.algorithm, config.selfplay, config.mix.in_use
     hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
     # What the keys that start so need, and whether they have it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
@@ -17,6 +17,10 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
         },
         ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
         ("selfplay.labels.",): ("prompt.style=plain", config.prompt.style in ("plain", "auto")),
+        ("selfplay.proposer.kinds",): (
+            "selfplay.share_programs, and each of them in selfplay.kinds",
+            rules.share_programs and {*rules.proposer.kinds} <= {*rules.kinds},
+        ),
         ("tools.use",): ("an environment other than selfplay", used != ["selfplay"]),
         ("tools.t", "tools.r", "tools.c", "tools.shaping."): ("tools.use", config.tools.use),
         ("tools.search.",): ("search in tools.use", "search" in config.tools.use),
@@ -30,7 +34,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             hints in ("beta", "uniform"),
         ),
         ("hints.threshold", "hints.no_hint"): ("hints.schedule=adaback", hints == "adaback"),
-        ("hints.field", "hints.cut_at"): (
+        ("hints.rationale_field", "hints.cut_at"): (
             "hints.schedule and a data set",
             hints != "none" and "dataset" in used,
         ),

@@ -38,8 +38,9 @@ class DatasetRL(Environment):
         records = read_rows(config, "dataset")
         problems = question_problems(records, config.grader, "dataset.grader", config.prompt_field)
         if self._hints:
+            field = setup.config.hints.rationale_field
             problems = [
-                replace(problem, solution=worked_answer(record, setup.config.hints.field))
+                replace(problem, solution=worked_answer(record, field))
                 for problem, record in zip(problems, records, strict=True)
             ]
         problems = list(map(setup.tools.introduce, problems))

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from azr.errors import UserError
 from azr.evaluation.intervals import paired_change
 from azr.evaluation.scores import Results, Row, by_kind
 from azr.evaluation.store import Store
+
+# With fewer changed problems, even all in one direction is not significant by the sign test.
+_LEAST_CHANGED = 6
 
 
 def compare(before: Store, after: Store) -> Results:
@@ -31,6 +34,13 @@ def compare(before: Store, after: Store) -> Results:
     if not changes:
         raise UserError(f"{before.path} and {after.path} have no problem in common.")
     return changes
+
+
+def verdict_on(change: dict[str, Any]) -> Literal["gain", "loss", "noise"]:
+    low, high = change["interval"]
+    if low * high <= 0 or change["gained"] + change["lost"] < _LEAST_CHANGED:
+        return "noise"
+    return "gain" if low > 0 else "loss"
 
 
 def _rows(store: Store, benchmark: str) -> list[Row]:

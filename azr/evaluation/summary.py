@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from azr.evaluation.comparison import verdict_on
 from azr.evaluation.scores import Results
-
-# With fewer changed problems, even all in one direction is not significant by the sign test.
-_LEAST_CHANGED = 6
 
 
 def results_table(results: Results) -> str:
@@ -29,8 +27,7 @@ def comparison_table(changes: Results, before: str = "before", after: str = "aft
     lines = [["", "problems", before, after, "paired change (95%)", "gained", "lost", ""]]
     for name, change in _with_kinds(changes):
         low, high = change["interval"]
-        clear = low * high > 0 and change["gained"] + change["lost"] >= _LEAST_CHANGED
-        verdict = ("a gain" if low > 0 else "a loss") if clear else "within noise"
+        verdict = {"gain": "a gain", "loss": "a loss", "noise": "within noise"}[verdict_on(change)]
         if unpaired := change.get("unpaired"):
             verdict += f"; {unpaired} more are in only one"
         lines.append(

@@ -65,13 +65,16 @@ class Learner:
             self._reference = Network(reference, readout, config.learner, self._ranks)
 
     def assess(self, episodes: Sequence[Episode]) -> list[Lesson]:
-        """What the models make of the episodes before this step changes them."""
+        """What the models make of the sampled episodes, before this step changes them."""
         self._updates_before = self._updates
         actor = self._actor if needs_old_logprobs(self._config) else None
-        columns = (
-            self._read(network, episodes) for network in (actor, self._reference, self._critic)
-        )
-        return [Lesson(*parts) for parts in zip(episodes, *columns, strict=True)]
+        lessons = [Lesson(episode) for episode in episodes]
+        played = [lesson for lesson in lessons if not lesson.episode.imitated]
+        replies = [lesson.episode for lesson in played]
+        columns = [self._read(net, replies) for net in (actor, self._reference, self._critic)]
+        for lesson, *readings in zip(played, *columns, strict=True):
+            lesson.old_logprobs, lesson.reference_logprobs, lesson.values = readings
+        return lessons
 
     def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
         config, self._updates_before = self._config, self._updates

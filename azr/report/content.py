@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from azr.evaluation.comparison import compare
+from azr.evaluation.comparison import compare, verdict_on
 from azr.evaluation.store import Store
 from azr.runs.findings import findings_of
 from azr.runs.stored import StoredRun
@@ -51,12 +51,11 @@ def _verdicts(run: StoredRun, steps: list[int]) -> list[dict[str, str]]:
     stores = [Store(run.evaluation(step)) for step in (0, max(steps, default=0))]
     if len(steps) < 2 or not all(store.benchmarks() for store in stores):
         text = "No verdict yet: that needs scores from step 0 and from a later step."
-        return [{"kind": "unclear", "text": text}]
+        return [{"kind": "noise", "text": text}]
     verdicts = []
     for name, change in compare(*stores).items():
-        low, high = change["interval"]
-        kind = "gain" if low > 0 else "loss" if high < 0 else "unclear"
-        meaning = {"gain": "A gain", "loss": "A loss", "unclear": "No change beyond noise"}[kind]
+        (low, high), kind = change["interval"], verdict_on(change)
+        meaning = {"gain": "A gain", "loss": "A loss", "noise": "No change beyond noise"}[kind]
         text = (
             f"{meaning} on {name}: {change['before']:.1%} at step 0, {change['after']:.1%} at step "
             f"{steps[-1]} ({100 * change['change']:+.1f} ± {50 * (high - low):.1f} points, "

@@ -121,7 +121,9 @@ def policy_loss(
         losses = losses * importance_weights(log_ratios, cap, algorithm.importance_overflow)
         terms["importance_capped_share"] = log_ratios.exp() > (cap or torch.inf)
     if algorithm.kl.loss_coef:
-        kl = kl_estimate(logprobs, targets.reference_logprobs, algorithm.kl.loss_estimator)
+        # A demonstration has no reference, and a distance from zero could overflow.
+        reference = torch.where(targets.imitated, logprobs.detach(), targets.reference_logprobs)
+        kl = kl_estimate(logprobs, reference, algorithm.kl.loss_estimator)
         losses, terms["kl"] = losses + algorithm.kl.loss_coef * kl, kl
     losses = torch.where(targets.imitated, -logprobs, losses - algorithm.entropy_bonus * entropies)
     terms = {name: term[~targets.imitated] for name, term in terms.items()}

@@ -34,9 +34,8 @@ class Health:
         if limit and gap > limit * (1 + metrics.get("sampler/max_lag", 0)):
             raise RunError(
                 f"The sampler's log-probs are {gap:.2f} from the learner's, so it is not running "
-                f"the "
-                "learner's weights. Try cluster.transfer=files. If the gap is expected, as with a "
-                "high learner.lr and staleness, raise sampler.max_logprob_gap."
+                "the learner's weights. Try cluster.transfer=files. If the gap is expected, as "
+                "with a high learner.lr and staleness, raise sampler.max_logprob_gap."
             )
 
     def state_dict(self) -> dict[str, int]:

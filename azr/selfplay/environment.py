@@ -48,10 +48,7 @@ class SelfPlay(Environment):
         varier, proposals = Varier(self.buffers, self._player.verifier, seed), []
         if step > self._rules.solver.warmup_steps:
             self._progress.phase("proposing")
-            wanted = self._rules.proposer.kinds or self._rules.kinds
-            asked = [
-                b for b, name in zip(self.buffers, self._rules.kinds, strict=True) if name in wanted
-            ]
+            asked = [self.buffers[self._rules.kinds.index(k)] for k in self._rules.proposed_kinds]
             proposals = await self._proposer.propose(sampler, asked, step, str(step), varier)
             self._check_for_progress(proposals)
 

@@ -1,4 +1,4 @@
-"""A step of self-play in numbers. `docs/runs.md` says what each one means."""
+"""A step of self-play in numbers. `docs/metrics.md` says what each one means."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -58,6 +58,7 @@ def measure(
                     s.get("cause") == "cut_off" for s in scored
                 )
         new = [p.task for p in proposals if p.buffer is buffer and p.task and p.is_new]
+        new += [p.shared[buffer] for p in proposals if buffer in p.shared]
         metrics[f"propose/{kind}/new"] = len(new)
         metrics[f"buffer/{kind}/tasks"] = len(buffer)
         metrics[f"buffer/{kind}/shapes"] = buffer.distinct_shapes

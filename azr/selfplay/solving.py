@@ -43,6 +43,8 @@ class Solver:
         self._config, self._rules = config, config.selfplay
         self._player = player
         self._buffers = buffers
+        # The sandbox knows the answer, but not the reasoning that other styles put before it.
+        self._gives_labels = self._rules.labels.weight and not player.prompter.style.reasons
         self.hints = Curriculum(config, memory=config.selfplay.buffer.size)
 
     async def solve(
@@ -99,7 +101,7 @@ class Solver:
             sampler, kind, posed.task, posed.question, trained + estimates, seed
         )
         posed.trained, posed.estimates = attempts[:trained], attempts[trained:]
-        if self._rules.labels.weight and posed.is_trained and posed.solve_rate not in (None, 1):
+        if self._gives_labels and posed.is_trained and posed.solve_rate not in (None, 1):
             posed.labels = await self._labels(posed, varier)
 
     async def _labels(self, posed: Posed, varier: Varier) -> list[Episode]:

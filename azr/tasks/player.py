@@ -6,7 +6,7 @@ Seeding, training and estimation all go through here.
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from azr.config.schema import Config
 from azr.episode import Reply, Request, Sampler, Tokens
@@ -18,6 +18,8 @@ from azr_sandbox import SandboxError, Verdict
 from azr_sandbox.rows import Verifier
 
 T = TypeVar("T")
+
+_CUT_OFF = Verdict("invalid", "the reply was cut off at the token limit", "cut_off")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,12 @@ class Attempt:
     credit: float = 0.0  # of an answer, from 0 to 1
 
 
-Judgement = tuple[Verdict, Task | None, float]
+class Judgement(NamedTuple):
+    """The parts of an `Attempt` that equal replies share."""
+
+    verdict: Verdict
+    task: Task | None = None
+    credit: float = 0.0
 
 
 def check_for_outage(wave: Sequence[Attempt]) -> None:
@@ -53,8 +60,8 @@ class Player:
         return len(self._style.encode(question)) <= self.max_prompt_tokens
 
     def demonstrate(self, question: Question[T]) -> tuple[Tokens, Tokens] | None:
-        """The prompt and its right reply, unless the style reasons: we know only the answer."""
-        if self._style.reasons or not question.plain.answer or not self.fits(question):
+        """In the plain style: the prompt and its right reply."""
+        if not question.plain.answer or not self.fits(question):
             return None
         answer = self._style.encoder.continuation(question.plain.answer)
         fits = len(answer) <= 2 * self._config.selfplay.solver.max_tokens
@@ -64,7 +71,7 @@ class Player:
         self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
     ) -> list[Attempt]:
         def judge(draft: Task) -> Judgement:
-            return Verdict("valid", "runs"), kind.verify(draft, self.verifier), 0.0
+            return Judgement(Verdict("valid", "runs"), kind.verify(draft, self.verifier))
 
         proposer = self._config.selfplay.proposer
         request = self._request(question, proposer.samples, proposer.max_tokens, seed)
@@ -81,7 +88,7 @@ class Player:
     ) -> list[Attempt]:
         def judge(answer: str) -> Judgement:
             verdict, credit = kind.judge(task, answer, self.verifier)
-            return verdict, None, credit
+            return Judgement(verdict, credit=credit)
 
         request = self._request(question, samples, self._config.selfplay.solver.max_tokens, seed)
         return await self._play(sampler, question, request, judge)
@@ -101,15 +108,11 @@ class Player:
     ) -> list[Attempt]:
         def read_and_judge(text: str, truncated: bool) -> Judgement:
             if truncated:
-                return (
-                    Verdict("invalid", "the reply was cut off at the token limit", "cut_off"),
-                    None,
-                    0.0,
-                )
+                return Judgement(_CUT_OFF)
             try:
                 return judge(self._style.read(question, text))
             except RejectedError as rejection:
-                return rejection.verdict, None, 0.0
+                return Judgement(rejection.verdict)
 
         replies = await sampler.submit(request)
         distinct = list(dict.fromkeys((reply.text, reply.truncated) for reply in replies))

@@ -5,10 +5,10 @@ sampler:
   memory_share: 0.45
 selfplay:
   proposer:
-    prompts: 8
+    prompts: 4
     max_tokens: 2048
   solver:
-    tasks: 16
+    tasks: 32
     max_tokens: 2048
 learner:
   lr: 2.0e-5

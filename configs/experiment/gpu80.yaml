@@ -12,10 +12,10 @@ sampler:
   memory_share: 0.35
 selfplay:
   proposer:
-    prompts: 16
+    prompts: 8
     max_tokens: 4096
   solver:
-    tasks: 32
+    tasks: 64
     max_tokens: 4096
 learner:
   activation_checkpointing: true

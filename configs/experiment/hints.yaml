@@ -7,6 +7,5 @@ selfplay:
   kinds: [code_o]
   solver:
     tasks: 10
-    choice: half_new
 hints:
   schedule: adaback

@@ -9,20 +9,26 @@ sampler:
   temperature: 0.8
 selfplay:
   proposer:
+    kinds: [code_o]
     prompts: 2
     examples: 2
     inputs: 4
-    max_tokens: 56
+    max_tokens: 64
   solver:
-    tasks: 6
-    max_tokens: 32
+    tasks: 7
+    max_tokens: 36
+algorithm:
+  mini_batches: 3
 learner:
-  lr: 2.0e-5
+  lr: 7.0e-5
   micro_batch_tokens: 1024
+  schedule:
+    shape: linear
+    floor: 0.1
 sandbox:
   cpu_seconds: 0.5
 eval:
-  limit: 50
+  limit: 70
 run:
-  steps: 12
-  checkpoint_every: 4
+  steps: 10
+  checkpoint_every: 5

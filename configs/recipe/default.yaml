@@ -1,13 +1,18 @@
 # @package _global_
-# Ours: every solver sample is trained on, and the proposer earns nothing for a repeat or a
-# trivial task.
+# Ours: a program gives a task of every kind, the solver also imitates the sandbox where it fails,
+# and the proposer earns nothing for a repeat or a trivial task.
 selfplay:
+  share_programs: true
   proposer:
-    samples: 4
+    samples: 6
     weight: 0.25
   solver:
-    samples: 8
+    samples: 3
     estimates: 0
+    choice: half_new
+  labels:
+    weight: 4
+    variants: 3
   buffer:
     max_per_shape: 2
   rewards:
