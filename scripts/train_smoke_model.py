@@ -41,13 +41,16 @@ def make_examples(random: Random) -> Iterator[Example]:
         body = task.program.removeprefix("def f")
         for kind, triple in zip((code_i, code_o), its_triples, strict=False):
             shown = random.choice(triples)[:1]
-            yield kind.ask_proposer(shown).plain.text, f"{body}\n\nprint(f({triple.inputs[0]}))  #"
+            yield (
+                kind.ask_proposer(shown).completion.text,
+                f"{body}\n\nprint(f({triple.inputs[0]}))  #",
+            )
         calls = "\nprint(f".join(f"({given}))" for given in task.inputs[1:])
-        yield code_f.ask_proposer(its_triples[:1]).plain.text, f"{calls}\n\n"
-        yield code_f.ask_solver(task).plain.text, f"{body}\n\nassert"
-        yield code_i.ask_solver(its_triples[0]).plain.text, f"({task.inputs[0]})\n"
+        yield code_f.ask_proposer(its_triples[:1]).completion.text, f"{calls}\n\n"
+        yield code_f.ask_solver(task).completion.text, f"{body}\n\nassert"
+        yield code_i.ask_solver(its_triples[0]).completion.text, f"({task.inputs[0]})\n"
         for triple in its_triples[1:]:
-            yield code_o.ask_solver(triple).plain.text, f" {triple.outputs[0]}\n"
+            yield code_o.ask_solver(triple).completion.text, f" {triple.outputs[0]}\n"
 
 
 def train_tokenizer(examples: list[Example]) -> PreTrainedTokenizerFast:

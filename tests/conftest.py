@@ -10,6 +10,8 @@ from azr.problems.problem import Graders
 from azr_sandbox import Limits, Sandbox
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", NO_PROXY="127.0.0.1")
+if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150

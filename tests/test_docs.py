@@ -1,17 +1,44 @@
+"""The manual's examples, commands, links and results."""
+
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
 
+from azr.cli import COMMANDS, main
+from azr.config.compose import compose
+from azr.config.schema import EvalCommandConfig
+from azr.launch import named_config
+from scripts.bench.learning.summary import read_study, scores_table
 from tests.helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = {
-    f"{page.stem}-{number}": code
-    for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-}
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+SCRIPTS = {"scripts/selfplay.sh": "azr train", "scripts/eval.sh": "azr eval"}
+
+
+def blocks(language):
+    return {
+        f"{page.stem}-{number}": code
+        for page in PAGES
+        for number, code in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    }
+
+
+def commands(block):
+    """The arguments of each line that calls azr."""
+    for script, command in SCRIPTS.items():
+        block = block.replace(script, command)
+    lines = re.findall(r"^ *(?:\.venv/bin/)?azr (.*)", block, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines if "$" not in line]
+
+
+EXAMPLES, SHELL = blocks("python"), blocks("sh")
+QUICK = [name for name, block in SHELL.items() if re.match(r"azr \w+ experiment=smoke", block)]
+HELP = [arguments for module in COMMANDS.values() for arguments in commands(module.__doc__)]
 
 
 @pytest.mark.slow
@@ -21,7 +48,38 @@ def test_the_python_examples_run(name, tmp_path):
     assert subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", QUICK)
+def test_the_quick_commands_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert {main(arguments) for arguments in commands(SHELL[name])} == {0}
+
+
+@pytest.mark.parametrize(
+    "arguments", HELP + [one for block in SHELL.values() for one in commands(block)], ids=" ".join
+)
+def test_every_command_is_understood(arguments, tmp_path, monkeypatch):
+    def check(options):
+        if arguments[0] == "eval":
+            compose(EvalCommandConfig, options.overrides)
+        elif arguments[0] in ("train", "doctor"):
+            named_config(options.overrides, None, options.from_file and str(launch))
+
+    (launch := tmp_path / "verl.yaml").write_text("data: {train_files: a.parquet}")
+    monkeypatch.setattr(COMMANDS[arguments[0]], "run", check)
+    assert main(arguments) == 0
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_results_are_those_of_the_records():
+    table = "\n".join(scores_table(read_study(ROOT / "docs/study")))
+    assert f"{table}\n\n" in (ROOT / "docs/results.md").read_text()

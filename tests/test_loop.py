@@ -171,7 +171,7 @@ def test_a_run_that_was_cut_short_resumes_to_the_same_end(unbroken, tmp_path):
     ("method", "call", "how", "saved"),
     [
         ("azr.selfplay.solving.Solver._pose", 4, signal.SIGTERM, 1),  # the buffers have changed
-        ("azr.learner.network.Network.backward", 1, signal.SIGINT, 0),
+        ("azr.rl.credit.Credit.assign", 1, signal.SIGINT, 0),
         ("azr.cluster.workers.Workers.publish", 3, signal.SIGINT, 3),
         ("azr.evaluation.store.Store.add", 12, signal.SIGTERM, 4),
     ],
@@ -274,10 +274,11 @@ def test_a_run_goes_back_to_a_kept_step_once(unbroken, tmp_path):
     run = shutil.copytree(unbroken, tmp_path / "run")
     with pytest.raises(azr.UserError, match="are: 2, 4"):
         azr.train([*SMALL, f"run.dir={run}", "run.resume_step=3"])
-    for steps in (3, 4):
+    for steps in (4, 5):
         azr.train([*SMALL, f"run.dir={run}", "run.resume_step=2", f"run.steps={steps}"])
-    assert json.loads((run / "run.json").read_text())["resumed_from"] == [2, 3]
-    assert outcome(run) == outcome(unbroken) and (run / "set-aside-1/model").is_dir()
+        assert steps == 5 or outcome(run) == outcome(unbroken)
+    assert json.loads((run / "run.json").read_text())["resumed_from"] == [2, 4]
+    assert (run / "set-aside-1/model").is_dir()
 
 
 def test_checkpoints_can_come_by_time(tmp_path):

@@ -119,7 +119,7 @@ class DatasetRL(Environment):
         sample = {
             "group": answer.group,
             "row": problem.place,
-            "question": problem.question.think.text,
+            "question": problem.question.instruction.text,
             "reply": answer.response,
             "score": None if answer.score is None else float(answer.score),
             "reward": reward,

@@ -28,7 +28,8 @@ class Supervised(Environment):
             *(self._episode(problem, f"supervised/{step}/{n}") for n, problem in enumerate(batch))
         )
         samples = [
-            {"row": p.place, "question": p.question.think.text, "reply": p.solution} for p in batch
+            {"row": p.place, "question": p.question.instruction.text, "reply": p.solution}
+            for p in batch
         ]
         return Rollout(episodes, {"supervised/epochs": self._batches.epochs_after(step)}, samples)
 

@@ -47,7 +47,7 @@ class Problem:
     @property
     def digest(self) -> str:
         """Tells one question from another, whatever their ids and places."""
-        return f"{derive_seed(self.question.think.text):014x}"
+        return f"{derive_seed(self.question.instruction.text):014x}"
 
     def score(self, response: str, graders: Graders) -> float | None:
         try:

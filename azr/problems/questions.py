@@ -169,7 +169,8 @@ def _conversation(record: Record, turns: list[object]) -> Question[str]:
     question = worded(messages[-1]["content"], None)
     script = "\n".join(message["content"] for message in messages)
     return Question(
-        replace(question.think, earlier=tuple(messages[:-1])), replace(question.plain, text=script)
+        replace(question.instruction, earlier=tuple(messages[:-1])),
+        replace(question.completion, text=script),
     )
 
 

@@ -61,9 +61,9 @@ class Player:
 
     def demonstrate(self, question: Question[T]) -> tuple[Tokens, Tokens] | None:
         """In the plain style: the prompt and its right reply."""
-        if not question.plain.answer or not self.fits(question):
+        if not question.completion.answer or not self.fits(question):
             return None
-        answer = self._style.encoder.continuation(question.plain.answer)
+        answer = self._style.encoder.continuation(question.completion.answer)
         fits = len(answer) <= 2 * self._config.selfplay.solver.max_tokens
         return (self._style.encode(question), answer) if fits else None
 

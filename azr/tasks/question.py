@@ -1,4 +1,4 @@
-"""A question in both prompt styles, and the pieces from which kinds write and read them."""
+"""A question for every prompt style, and the pieces from which kinds write and read them."""
 
 import ast
 import re
@@ -42,8 +42,8 @@ class Completion(Generic[T]):
 
 @dataclass(frozen=True)
 class Question(Generic[T]):
-    think: Instruction[T]
-    plain: Completion[T]
+    instruction: Instruction[T]
+    completion: Completion[T]
     hint: str = ""  # the start of a rationale. It is part of the prompt, so it is never trained on
 
 

@@ -73,24 +73,24 @@ class PlainStyle(Style):
 
     def encode(self, question: Question[T]) -> Tokens:
         """Where the answer must follow at once, a hint is a comment above it."""
-        plain = question.plain
+        plain = question.completion
         if not (question.hint and plain.lead):
             return super().encode(question)
         comment = "".join(f"# {line}\n" for line in question.hint.splitlines())
         text = plain.text.removesuffix(plain.lead) + comment + plain.lead
-        return self._encode(replace(question, plain=replace(plain, text=text)))
+        return self._encode(replace(question, completion=replace(plain, text=text)))
 
     def _encode(self, question: Question[T]) -> Tokens:
-        return self.encoder.text(self._framed(question.plain.text))
+        return self.encoder.text(self._framed(question.completion.text))
 
     def stop(self, question: Question[T]) -> tuple[str, ...]:
-        return question.plain.stop
+        return question.completion.stop
 
     def read(self, question: Question[T], reply: str) -> T:
-        return question.plain.read(self._without_stop(question, reply))
+        return question.completion.read(self._without_stop(question, reply))
 
     def response(self, question: Question[T], reply: str) -> str:
-        return (question.plain.lead or question.hint) + self._without_stop(question, reply)
+        return (question.completion.lead or question.hint) + self._without_stop(question, reply)
 
 
 class ThinkStyle(Style):
@@ -99,7 +99,7 @@ class ThinkStyle(Style):
     name, opening = "think", "<think>"
 
     def _encode(self, question: Question[T]) -> Tokens:
-        task, earlier = question.think.text, question.think.earlier
+        task, earlier = question.instruction.text, question.instruction.earlier
         if not self._chat:
             frame = f"{_PREAMBLE}\nUser: {_TASK}\nAssistant: <think>"
             return self.encoder.text(self._framed(_as_one_text(question), frame))
@@ -112,7 +112,7 @@ class ThinkStyle(Style):
     def read(self, question: Question[T], reply: str) -> T:
         if (answer := answer_block(reply)) is None:
             raise malformed("the reply is not a think block followed by an answer block")
-        return question.think.read(answer)
+        return question.instruction.read(answer)
 
     def encode_reply(self, solution: str) -> Tokens:
         """One without tags is reasoning up to its last line, which is its answer."""
@@ -134,14 +134,16 @@ class DirectStyle(Style):
             frame = f"User: {_TASK}\nAssistant:"
             return self.encoder.text(self._framed(_as_one_text(question), frame))
         return self.encoder.chat(
-            None, self._framed(question.think.text), "", question.think.earlier
+            None, self._framed(question.instruction.text), "", question.instruction.earlier
         )
 
     def stop(self, question: Question[T]) -> tuple[str, ...]:
         return () if self._chat else ("\nUser:",)
 
     def read(self, question: Question[T], reply: str) -> T:
-        return question.think.read(self._without_stop(question, reply).rpartition("</think>")[2])
+        return question.instruction.read(
+            self._without_stop(question, reply).rpartition("</think>")[2]
+        )
 
     def response(self, question: Question[T], reply: str) -> str:
         return question.hint + self._without_stop(question, reply)
@@ -161,7 +163,9 @@ def make_style(config: PromptConfig, encoder: Encoder) -> Style:
 
 
 def _as_one_text(question: Question[T]) -> str:
-    return "\n".join([*(turn["content"] for turn in question.think.earlier), question.think.text])
+    return "\n".join(
+        [*(turn["content"] for turn in question.instruction.earlier), question.instruction.text]
+    )
 
 
 def read_template(config: PromptConfig) -> str | None:

@@ -70,14 +70,14 @@ class Toolbox:
 
     def introduce(self, problem: Problem) -> Problem:
         """A prompt that names every tool's tag is left as it is."""
-        think, plain = problem.question.think, problem.question.plain
-        wording = "".join([think.text, *(turn["content"] for turn in think.earlier)])
+        instruction, completion = problem.question.instruction, problem.question.completion
+        wording = "".join([instruction.text, *(turn["content"] for turn in instruction.earlier)])
         if all(f"<{name}>" in wording for name in self._tools):
             return problem
         question = replace(
             problem.question,
-            think=replace(think, text=f"{self.guide}\n\n{think.text}"),
-            plain=replace(plain, text=f"{self.guide}\n\n{plain.text}"),
+            instruction=replace(instruction, text=f"{self.guide}\n\n{instruction.text}"),
+            completion=replace(completion, text=f"{self.guide}\n\n{completion.text}"),
         )
         return replace(problem, question=question)
 

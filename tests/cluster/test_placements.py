@@ -25,6 +25,7 @@ needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="vLLM is not insta
 SMALL = [
     *("experiment=smoke", "eval.limit=2", "run.steps=4", "learner.lr=2e-4"),
     *("selfplay.kinds=[code_i,code_o]", "selfplay.solver.tasks=3", "selfplay.max_seeds=8"),
+    *("selfplay.proposer.prompts=1", "selfplay.proposer.samples=4", "selfplay.labels.variants=1"),
 ]
 VLLM_ON_CPU = [
     *("sampler=vllm", "model.device=cpu", "sampler.vllm.enforce_eager=true"),
@@ -33,6 +34,11 @@ VLLM_ON_CPU = [
         "sampler.vllm.kv_cache_memory_bytes=67108864",
         "sampler.vllm.compilation_config={custom_ops: [none]}",
     ),
+]
+WITH_TOOLS = [
+    *("mix.environments=[selfplay,dataset]", "dataset.path=facts", "dataset.limit=8"),
+    *("dataset.prompts=1", "dataset.samples=2", "dataset.max_tokens=6", "tools.use=python"),
+    *("hints.schedule=uniform", "algorithm.entropy_bonus=0.001"),  # which gives them a gradient
 ]
 
 
@@ -70,16 +76,18 @@ def test_two_nodes_take_turns(two_nodes, tmp_path):
 @needs_vllm
 def test_two_nodes_with_staleness(two_nodes, tmp_path):
     cluster = [f"cluster.address={two_nodes}", "cluster.nodes=2", "algorithm.staleness=2"]
-    steps = checked_run(tmp_path, *VLLM_ON_CPU, *cluster, "run.steps=5")
+    steps = checked_run(tmp_path, *VLLM_ON_CPU, *cluster, *WITH_TOOLS)
     assert max(row["sampler/max_lag"] for row in steps) in (1, 2)
+    assert all(row["tools/invalid_turns"] > 1 for row in steps)  # the tiny model needs reminding
 
 
 @needs_vllm
 @pytest.mark.parametrize(
-    "more", [[], ["learner.lora.rank=4", "learner.lr=2e-3"]], ids=["full", "lora"]
+    "more", [WITH_TOOLS, ["learner.lora.rank=4", "learner.lr=2e-3"]], ids=["full", "lora"]
 )
 def test_one_device_needs_no_ray(tmp_path, more):
-    checked_run(tmp_path, *VLLM_ON_CPU, "run.steps=2", *more)
+    steps = checked_run(tmp_path, *VLLM_ON_CPU, "run.steps=2", *more)
+    assert all(row["learner/logprob_gap"] < 1e-4 for row in steps)
 
 
 def test_a_ray_of_our_own_with_separate_devices_a_critic_and_lora(tmp_path):

@@ -119,7 +119,7 @@ def test_livecodebench_execution(graders):
         "output": "4",
     }
     predicting = problem("livecodebench_execution", row)
-    assert predicting.question.plain.text.endswith("max(nums)\n\nassert f(nums = [1, 4]) ==")
+    assert predicting.question.completion.text.endswith("max(nums)\n\nassert f(nums = [1, 4]) ==")
     assert [predicting.score(r, graders) for r in ("4", "2+2", "1", row["input"])] == [1, 1, 0, 0]
 
 

@@ -9,7 +9,6 @@ from transformers import AutoModelForCausalLM
 
 from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig, SamplerConfig
 from azr.episode import Episode, Request
-from azr.errors import RunError
 from azr.learner import packing, scoring
 from azr.learner.learner import Learner
 from azr.model import segments
@@ -185,8 +184,8 @@ def test_lora_trains_only_its_adapter_and_exports_it_merged(tmp_path, architectu
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
     policy, plain = tiny_policy()
     episodes, advantages = uneven_batch()
-    with pytest.raises(RunError):
-        teach(learner_for(policy), episodes, [a * torch.nan for a in advantages])
+    metrics = teach(learner_for(policy), episodes, [a * torch.nan for a in advantages])
+    assert metrics["learner/skipped_updates"] == 1
     assert all(map(torch.equal, policy.model.parameters(), plain.parameters()))
 
 

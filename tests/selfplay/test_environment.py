@@ -58,6 +58,9 @@ def play(verifier, recipe, proposals, *overrides, answers=None, steps=1):
         "selfplay.proposer.samples=1",
         "selfplay.solver.tasks=4",
     ]
+    if recipe == "default":  # the parts that other tests switch on, and rates in eighths
+        sizes += ["selfplay.solver.samples=8", "selfplay.solver.choice=new_first"]
+        sizes += ["selfplay.rewards.trivial=null", "selfplay.labels.weight=0"]
     config = compose(
         Config,
         ["experiment=smoke", f"recipe={recipe}", "selfplay.kinds=[code_o]", *sizes, *overrides],

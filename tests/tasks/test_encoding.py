@@ -39,7 +39,9 @@ def encode(tokenizer, end="<|end|>", **config):
 def test_a_base_model_gets_plain_text_with_the_tags_spelled_out():
     tokenizer = tokenizer_with(TURNS)  # it has a template, but its end token does not end a turn
     ids = encode(tokenizer)
-    assert tokenizer.decode(ids).endswith(f"\nUser: {QUESTION.think.text}\nAssistant: <think>")
+    assert tokenizer.decode(ids).endswith(
+        f"\nUser: {QUESTION.instruction.text}\nAssistant: <think>"
+    )
     assert not set(ids) & set(tokenizer.added_tokens_decoder)
 
 
@@ -56,7 +58,7 @@ def test_a_chat_model_starts_its_own_turn_inside_the_think_tag(template, opening
     ids = encode(tokenizer, end="<|turn|>")
     text = tokenizer.decode(ids)
     assert text.startswith(opening)
-    assert text.endswith(f"{QUESTION.think.text}<|turn|>[assistant]<think>")
+    assert text.endswith(f"{QUESTION.instruction.text}<|turn|>[assistant]<think>")
     assert ids.count(tokenizer.convert_tokens_to_ids("<|turn|>")) == turns  # none from the program
 
 
@@ -76,12 +78,12 @@ def test_a_users_own_frame(tmp_path):
     template.write_bytes(b"\xef\xbb\xbf# {mine} ${x}\r\n{task}\r\n")
     assert (
         tokenizer.decode(encode(tokenizer, style="plain", template=str(template)))
-        == "# {mine} ${x}\n" + QUESTION.plain.text
+        == "# {mine} ${x}\n" + QUESTION.completion.text
     )
     template.write_text("{task} Go: <think>")
     assert (
         tokenizer.decode(encode(tokenizer, template=str(template)))
-        == QUESTION.think.text + " Go: <think>"
+        == QUESTION.instruction.text + " Go: <think>"
     )
     with pytest.raises(UserError, match="must end with"):
         encode(tokenizer, style="plain", template=str(template))
@@ -105,5 +107,5 @@ def test_every_plain_prompt_ends_at_a_token_boundary(real, request):
             (CODE_O.ask_solver(triple), f" {triple.outputs[0]}"),
             (CODE_F.ask_solver(pairs), body),
         ]:
-            prompt = encoder.text(question.plain.text)
-            assert encoder.text(question.plain.text + reply)[: len(prompt)] == prompt
+            prompt = encoder.text(question.completion.text)
+            assert encoder.text(question.completion.text + reply)[: len(prompt)] == prompt

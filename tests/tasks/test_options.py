@@ -69,7 +69,9 @@ def test_code_f_scorings(sandbox, scoring, credits):
 
 def proposed(program, parts=(), **options):
     (kind,) = kinds(["code_o"], **options)
-    return kind.ask_composer([], parts).think.read(f"```python\n{program}\n```\n```input\n3\n```")
+    return kind.ask_composer([], parts).instruction.read(
+        f"```python\n{program}\n```\n```input\n3\n```"
+    )
 
 
 PARTS = [

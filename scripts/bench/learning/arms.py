@@ -1,0 +1,68 @@
+"""What the study compares. Each arm is `experiment=laptop` with these overrides."""
+
+from dataclasses import dataclass, replace
+from random import Random
+
+from azr.envs.setup import Setup
+from azr.episode import Rollout, Sampler, derive_seed
+from azr.rl.advantages import indices_by
+from azr.selfplay.environment import SelfPlay
+
+SMALL, LARGER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
+BENCHMARKS = ("heldout", "cruxeval_o", "cruxeval_i")
+
+
+@dataclass(frozen=True)
+class Arm:
+    title: str
+    overrides: tuple[str, ...] | None = ()  # None: it is not trained
+    seeds: int = 1
+    model: str = SMALL
+    benchmarks: tuple[str, ...] = BENCHMARKS
+
+
+ARMS = {
+    "untrained": Arm("Untrained", None),
+    "laptop": Arm("`experiment=laptop`", seeds=3),
+    "seeds_only": Arm(
+        "Seeds only", ("selfplay.solver.warmup_steps=1000", "selfplay.solver.tasks=8"), seeds=3
+    ),
+    "paper": Arm(
+        "`recipe=paper`",
+        ("recipe=paper", "selfplay.proposer.prompts=4", "learner.lr=2e-5"),
+        seeds=3,
+        benchmarks=("heldout",),
+    ),
+    "shuffled": Arm(
+        "Shuffled rewards and labels",
+        ("mix.environments=scripts.bench.learning.arms:Shuffled",),
+        benchmarks=("heldout",),
+    ),
+    "frozen": Arm("Proposer not trained", ("selfplay.proposer.weight=0",), benchmarks=("heldout",)),
+    "rl_alone": Arm(
+        "RL alone", ("selfplay.labels.weight=0", "learner.lr=2e-5"), benchmarks=("heldout",)
+    ),
+    "long": Arm("Four times as long", ("run.steps=80",)),
+    "untrained_360m": Arm("360M, untrained", None, model=LARGER),
+    "laptop_360m": Arm("360M", model=LARGER),
+}
+
+
+class Shuffled(SelfPlay):
+    """Each reply gets another's reward, and each label another task's answer, within its kind."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.config, setup.prompter, setup.sandbox, setup.progress)
+
+    async def rollout(self, sampler: Sampler, step: int) -> Rollout:
+        rollout = await super().rollout(sampler, step)
+        real, random = list(rollout.episodes), Random(derive_seed(self._config.run.seed, step))
+        for members in indices_by([(*e.group.split("/")[:2], e.imitated) for e in real]):
+            for place, other in zip(members, random.sample(members, len(members)), strict=True):
+                own, donor = real[place], real[other]
+                rollout.episodes[place] = (
+                    replace(donor, prompt=own.prompt, group=own.group)
+                    if own.imitated
+                    else replace(own, reward=donor.reward)
+                )
+        return rollout

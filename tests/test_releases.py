@@ -1,0 +1,43 @@
+"""What each release stored must open in this one. The folders in releases/ never change."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import azr
+from azr.cli import main
+from tests.helpers import ROOT, read_rows
+
+RELEASES = sorted(path.name for path in (ROOT / "tests/releases").iterdir())
+POLICY = "checkpoints/step-00000{}/policy-00000-of-00001.safetensors"
+
+
+@pytest.fixture(params=RELEASES)
+def run(request, tmp_path):
+    return shutil.copytree(ROOT / "tests/releases" / request.param, tmp_path / "run")
+
+
+def test_its_run_resumes_with_all_of_its_state(run):
+    overrides = (run / "overrides.txt").read_text().split()
+    logged, tasks = read_rows(run / "metrics.jsonl"), read_rows(run / "buffers/code_o.jsonl")
+    azr.train([*overrides, f"run.dir={run}", "run.steps=3", "learner.lr=0"])
+    assert json.loads((run / "run.json").read_text())["resumed_from"] == [2]
+    assert read_rows(run / "metrics.jsonl")[:-1] == logged
+    now = read_rows(run / "buffers/code_o.jsonl")
+    assert [row["snippet"] for row in now[: len(tasks)]] == [row["snippet"] for row in tasks]
+    old, new = (load_file(run / POLICY.format(step)) for step in (2, 3))
+    assert all(torch.equal(old[name], new[name]) for name in old if name.startswith("weights/"))
+    assert {int(new[name]) for name in old if name.startswith("step/")} == {3}
+
+
+def test_the_other_commands_read_it(run, tmp_path, capsys):
+    assert main(["report", str(run)]) == 0
+    assert main(["compare", *map(str, sorted(run.glob("eval/*")))]) == 0
+    assert main(["share", str(run), "adapter", "--output", str(tmp_path / "adapter")]) == 0
+    capsys.readouterr()
+    assert main(["check", str(run / "buffers/code_f.jsonl"), "--json"]) == 0
+    checked = json.loads(capsys.readouterr().out)
+    assert checked["kept"] == checked["rows"] > checked["repaired"] == 0

@@ -1,0 +1,44 @@
+import asyncio
+
+import pytest
+
+from azr.config.compose import compose
+from azr.config.schema import Config
+from azr.episode import Episode, Rollout
+from azr.launch import named_config
+from azr.selfplay.environment import SelfPlay
+from scripts.bench.learning.arms import ARMS, Shuffled
+from scripts.bench.learning.summary import scores_table
+
+
+@pytest.mark.parametrize("name", [name for name, arm in ARMS.items() if arm.overrides])
+def test_each_arm_changes_the_config(name):
+    config = named_config(["experiment=laptop", *ARMS[name].overrides], None, None)
+    assert config != compose(Config, ["experiment=laptop"])
+
+
+def test_the_control_keeps_the_rewards_and_labels_of_each_kind_but_not_their_places(monkeypatch):
+    def episodes(kind, first):
+        for n in range(first, first + 20):
+            yield Episode((n,), (n,), (True,), (0.0,), (0,), n, f"solve/{kind}/1/{n}")
+            yield Episode.demonstration((n,), (n,) * n, f"solve/{kind}/1/{n}")
+
+    real = [*episodes("code_i", 1), *episodes("code_o", 21)]
+    monkeypatch.setattr(SelfPlay, "rollout", lambda *_: asyncio.sleep(0, Rollout(list(real))))
+    control = Shuffled.__new__(Shuffled)
+    control._config = Config()
+    mixed = asyncio.run(control.rollout(None, 1)).episodes
+    assert [e.prompt for e in mixed] == [e.prompt for e in real]
+    assert sum(one == other for one, other in zip(mixed, real, strict=True)) < 12
+    assert sorted(e.reward for e in mixed[:40:2]) == list(range(1, 21))
+    assert sorted(e.trained_tokens for e in mixed[41::2]) == list(range(21, 41))
+
+
+def test_seeds_are_averaged_for_each_problem_before_they_are_paired():
+    curves = {"sampler/generated_tokens": [600, 600], "learner/trained_tokens": [1, 2]}
+    study = {
+        "untrained": [{"marks": {"heldout": "10-0"}}],
+        "laptop": [{"marks": {"heldout": m}, "curves": curves} for m in ("1110", "1100")],
+    }
+    # The changes are 0, 1, 0.5 and 0.
+    assert list(scores_table(study))[-1].endswith("| 2 | 62.5 (+37.5 ± 46.9) |  |  | 1,200 | 3 |")
