@@ -58,10 +58,10 @@ def test_a_reply_without_the_frame_is_malformed(reply):
     assert rejection(THINK.read, CODE_O.ask_solver(TRIPLE), reply) == "format"
 
 
-@pytest.mark.parametrize("style", ["think", "plain"])
-def test_the_solver_is_not_shown_what_it_must_find(style):
+@pytest.mark.parametrize("wording", ["instruction", "completion"])
+def test_the_solver_is_not_shown_what_it_must_find(wording):
     def prompt(kind, task):
-        return getattr(kind.ask_solver(task), style).text
+        return getattr(kind.ask_solver(task), wording).text
 
     assert "49" not in prompt(CODE_O, TRIPLE) and "7" in prompt(CODE_O, TRIPLE)
     assert "7" not in prompt(CODE_I, TRIPLE) and "49" in prompt(CODE_I, TRIPLE)
