@@ -3,8 +3,10 @@
 defaults:
   - quick
   - _self_
+learner:
+  lr: 8.0e-5
 eval:
   limit: null
 run:
-  steps: 20
+  steps: 40
   checkpoint_every: 10

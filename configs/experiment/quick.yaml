@@ -17,10 +17,8 @@ selfplay:
   solver:
     tasks: 7
     max_tokens: 36
-algorithm:
-  mini_batches: 3
 learner:
-  lr: 7.0e-5
+  lr: 1.2e-4
   micro_batch_tokens: 1024
   schedule:
     shape: linear
