@@ -342,6 +342,7 @@ def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_mo
         "run.steps=1",
         "eval.limit=2",
         "selfplay.kinds=[code_i]",
+        "selfplay.proposer.kinds=[code_i]",
         "selfplay.proposer.prompts=3",
     ]
     run = azr.train([*overrides, f"model.path={real_model}", f"run.dir={tmp_path}"])

@@ -16,7 +16,7 @@ from azr_sandbox.rows import Verifier
 from azr_sandbox.scripts import Script
 
 _MEMORY_MB = 4096
-_TEST_SECONDS = 60.0
+_TEST_SECONDS = 180.0  # an MBPP+ reference takes over a minute on a slow core
 # EvalPlus's rule for a solution's time.
 _LEAST_SECONDS, _REFERENCE_FACTOR = 10.0, 8
 _MAX_ROUNDS = 200  # without a reference, a loop over calls shows one more in each round

@@ -1,5 +1,5 @@
 # @package _global_
-# A real model in about ten minutes on two cores.
+# A real model for ten steps, sized for two cores.
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt:

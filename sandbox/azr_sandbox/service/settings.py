@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Settings:
     token: str | None = field(default=None, repr=False)
-    max_seconds: float = 60.0
+    max_seconds: float = 180.0
     max_memory_mb: int = 4096
     max_request_bytes: int = 16 << 20
     max_rows: int = 1024
