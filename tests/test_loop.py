@@ -142,6 +142,7 @@ def test_reward_rises_under_the_loop_and_not_without_a_learning_rate(
         "selfplay.solver.tasks=24",
         "selfplay.solver.max_tokens=24",
         "selfplay.patience=30",
+        "selfplay.labels.weight=0",  # so that only the reward teaches
         "sampler.temperature=1.3",  # hot enough that there is much to learn
         "eval.benchmarks=[]",
         "run.steps=30",
