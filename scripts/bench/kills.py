@@ -1,6 +1,7 @@
 """Kill a run at random moments, start it again each time, and compare its end with an unbroken one.
 
-Every third kill waits for a save to begin. It exits with status 1 if any bit differs.
+Kills follow in turn the start, a finished save (so that there is something to resume) and a save
+under way. It exits with status 1 if any bit differs.
 """
 
 import argparse
@@ -81,7 +82,8 @@ def main() -> None:
                 wait_for(partial(_written, broken, "checkpoints/.*.partial/*", began), process)
                 time.sleep(random.uniform(0, 0.03))
             else:
-                wait_for(partial(_written, broken, "run.json", began), process)
+                sign = "checkpoints/step-*" if kills % 3 else "run.json"
+                wait_for(partial(_written, broken, sign, began), process)
                 time.sleep(random.uniform(0, 1.6 * a_step))
             if not process.is_alive():
                 break
