@@ -108,6 +108,10 @@ class TreeLayout:
             )
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        if query.is_cpu and query.dtype != torch.float32:  # on short blocks bfloat16 is far slower
+            with torch.autocast("cpu", enabled=False):
+                wide = self.attend(layer, query.float(), key.float(), value.float(), scale)
+            return wide.to(query.dtype)
         queries, keys, values = (x.split(self._sizes) for x in (query, key, value))
         outputs = []
         for place, (context, mask) in enumerate(zip(self._contexts, self._masks, strict=True)):

@@ -80,8 +80,9 @@ class TorchEngine:
     def step(self) -> Finished:
         if self._decoder is None:
             self._policy.model.eval()
-            # Autocast keeps its bfloat16 copies of the weights for as long as it is entered.
-            self._modes.enter_context(torch.inference_mode())
+            # Autocast keeps its bfloat16 copies of the weights for as long as it is entered,
+            # but under `inference_mode` it would make them anew for every token.
+            self._modes.enter_context(torch.no_grad())
             self._modes.enter_context(self._policy.autocast())
             self._decoder = (PackedDecoder if self._policy.packs else PlainDecoder)(self._policy)
         logits = (

@@ -79,6 +79,15 @@ def test_a_groups_prompt_and_a_shared_start_are_computed_once():
     assert sum(computed) == sum(len(request.prompt) for request in REQUESTS) - 12 + replies
 
 
+def test_weights_are_narrowed_once_for_a_wave_and_not_for_each_token():
+    policy, _ = tiny_policy()
+    policy.precision, weight = torch.bfloat16, policy.model.get_output_embeddings().weight
+    with torch.profiler.profile(record_shapes=True) as profile:
+        sample(sampler_for(policy), REQUESTS)
+    copied = [event.input_shapes[0] for event in profile.events() if event.name == "aten::_to_copy"]
+    assert copied.count(list(weight.shape)) == 1
+
+
 def test_a_stop_string_ends_a_reply_even_across_tokens():
     policy, _ = tiny_policy()
     request = replace(REQUESTS[1], samples=1, temperature=0)
