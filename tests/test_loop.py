@@ -74,6 +74,11 @@ def test_smoke_has_valid_proposals_rewards_and_a_real_update(smoke):
     assert any(0 < sample["reward"] < 1 for sample in samples if sample["role"] == "propose")
 
 
+def test_whoever_may_read_a_runs_other_files_may_read_its_weights(smoke):
+    files = [*smoke.run_dir.rglob("*.safetensors"), smoke.run_dir / "model/config.json"]
+    assert len(files) > 2 and len({file.stat().st_mode for file in files}) == 1
+
+
 def test_the_exported_model_loads_alone_and_has_changed(smoke):
     model, source = (
         AutoModelForCausalLM.from_pretrained(path) for path in (smoke.model_dir, SMOKE_MODEL)

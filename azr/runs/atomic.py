@@ -15,6 +15,8 @@ def whole_folder(target: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
+        for weights in partial.glob("*.safetensors"):  # that library ignores the umask
+            weights.chmod(partial.stat().st_mode & 0o666)
         for path in (*partial.iterdir(), partial):
             _sync(path)
         if target.exists():
