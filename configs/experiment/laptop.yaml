@@ -1,12 +1,7 @@
 # @package _global_
-# The study in docs/results.md.
+# The study in docs/results.md: the training of `quick`, scored on all held-out tasks.
 defaults:
   - quick
   - _self_
-learner:
-  lr: 8.0e-5
 eval:
   limit: null
-run:
-  steps: 40
-  checkpoint_every: 10

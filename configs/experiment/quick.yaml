@@ -1,5 +1,5 @@
 # @package _global_
-# A real model for ten steps, sized for two cores.
+# A real model for 24 steps, sized for two cores.
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt:
@@ -18,7 +18,7 @@ selfplay:
     tasks: 7
     max_tokens: 36
 learner:
-  lr: 1.2e-4
+  lr: 4.0e-5
   micro_batch_tokens: 1024
   schedule:
     shape: linear
@@ -28,5 +28,5 @@ sandbox:
 eval:
   limit: 70
 run:
-  steps: 10
-  checkpoint_every: 5
+  steps: 24
+  checkpoint_every: 8

@@ -42,7 +42,7 @@ ARMS = {
     "rl_alone": Arm(
         "RL alone", ("selfplay.labels.weight=0", "learner.lr=2e-5"), benchmarks=("heldout",)
     ),
-    "long": Arm("Four times as long", ("run.steps=160",)),
+    "long": Arm("Four times as long", ("run.steps=96",)),
     "untrained_360m": Arm("360M, untrained", None, model=LARGER),
     "laptop_360m": Arm("360M", model=LARGER),
 }
