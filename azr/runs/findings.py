@@ -101,5 +101,6 @@ def findings_of(rows: Iterable[Metrics]) -> list[str]:
 
 
 def _rule_for(metric: str) -> _Rule | None:
-    rules = () if metric.startswith("eval/") else _RULES
+    # These two hold names that the rules match, but scores and counts in place of a step's shares.
+    rules = () if metric.startswith(("eval/", "rejected/")) else _RULES
     return next((rule for rule in rules if fnmatchcase(metric, rule.metric)), None)

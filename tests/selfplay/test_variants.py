@@ -64,3 +64,8 @@ def test_a_collapse_is_warned_of_once(metric, healthy, collapsed, word):
     (warning,) = [finding for row in rows for finding in watch.note(row)]
     assert word in warning and findings_of(rows)
     assert not findings_of(rows[:20]) and not findings_of(rows + rows[:20])
+
+
+def test_a_count_of_cut_off_proposals_is_not_read_as_a_share():
+    assert not findings_of([{"rejected/cut_off": 2, "propose/code_o/cut_off": 0.2}] * 8)
+    assert findings_of([{"rejected/cut_off": 8, "propose/code_o/cut_off": 0.8}] * 8)
