@@ -25,7 +25,7 @@ ARMS = {
     "untrained": Arm("Untrained", None),
     "laptop": Arm("`experiment=laptop`", seeds=3),
     "seeds_only": Arm(
-        "Seeds only", ("selfplay.solver.warmup_steps=1000", "selfplay.solver.tasks=8"), seeds=3
+        "Seeds only", ("selfplay.solver.warmup_steps=1000", "selfplay.solver.tasks=11"), seeds=3
     ),
     "paper": Arm(
         "`recipe=paper`",
@@ -42,6 +42,7 @@ ARMS = {
     "rl_alone": Arm(
         "RL alone", ("selfplay.labels.weight=0", "learner.lr=2e-5"), benchmarks=("heldout",)
     ),
+    "short": Arm("A third as long", ("run.steps=8",), seeds=3, benchmarks=("heldout",)),
     "long": Arm("Four times as long", ("run.steps=96",)),
     "untrained_360m": Arm("360M, untrained", None, model=LARGER),
     "laptop_360m": Arm("360M", model=LARGER),
