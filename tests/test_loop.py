@@ -74,6 +74,13 @@ def test_smoke_has_valid_proposals_rewards_and_a_real_update(smoke):
     assert any(0 < sample["reward"] < 1 for sample in samples if sample["role"] == "propose")
 
 
+def test_answers_are_logged_so_that_they_read_without_their_prompts(smoke):
+    leads = {"code_i": "assert ", "code_o": "assert f(", "code_f": "def f"}
+    tasks = read_rows(smoke.run_dir / "tasks.jsonl")
+    assert {task["kind"] for task in tasks} == set(leads)
+    assert all(a["text"].startswith(leads[t["kind"]]) for t in tasks for a in t["answers"])
+
+
 def test_whoever_may_read_a_runs_other_files_may_read_its_weights(smoke):
     files = [*smoke.run_dir.rglob("*.safetensors"), smoke.run_dir / "model/config.json"]
     assert len(files) > 2 and len({file.stat().st_mode for file in files}) == 1

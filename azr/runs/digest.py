@@ -31,7 +31,7 @@ def _task(sample: dict[str, Any]) -> dict[str, Any]:
 
 
 def _answers(group: list[dict[str, Any]]) -> dict[str, Any]:
-    counts = Counter((sample["correct"], str(sample.get("reply", ""))) for sample in group)
+    counts = Counter((s["correct"], str(s.get("response", s.get("reply", "")))) for s in group)
     ranked = [answer for answer, _ in counts.most_common()]
     right = [answer for answer in ranked if answer[0]][:1]
     shown = list(dict.fromkeys(right + ranked))[:_ANSWERS]

@@ -100,6 +100,7 @@ class SelfPlay(Environment):
                 self._intrinsic.note(proposal.buffer.kind, proposal.task)
 
     def _reward_solver(self, rollout: Rollout, posed: list[Posed]) -> None:
+        style = self._player.prompter.style
         for one in posed:
             rollout.episodes += one.labels
             for attempt in one.trained:
@@ -107,7 +108,10 @@ class SelfPlay(Environment):
                 if reward is not None:
                     solved = attempt.credit >= 1
                     rollout.episodes.append(_episode(attempt, reward, one.group, solved=solved))
-                notes = {"correct": None if reward is None else attempt.credit >= 1}
+                notes = {
+                    "correct": None if reward is None else attempt.credit >= 1,
+                    "response": style.response(one.question, attempt.reply.text),
+                }
                 hint = {"hint": one.question.hint} if one.question.hint else {}
                 rollout.samples.append(
                     describe(one.group, attempt, one.task, reward) | notes | hint
