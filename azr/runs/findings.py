@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from statistics import fmean
 
 from azr.episode import Metrics
@@ -100,6 +101,7 @@ def findings_of(rows: Iterable[Metrics]) -> list[str]:
     return list(watch.findings.values())
 
 
+@cache
 def _rule_for(metric: str) -> _Rule | None:
     # These two hold names that the rules match, but scores and counts in place of a step's shares.
     rules = () if metric.startswith(("eval/", "rejected/")) else _RULES
