@@ -1,7 +1,7 @@
 """Compare two evaluations problem by problem, to tell a gain from noise.
 
 example:
-  azr compare runs/quick-default/eval/step-000000 runs/quick-default/eval/step-000012
+  azr compare runs/quick-default/eval/step-000000 runs/quick-default/eval/step-000024
 """
 
 import json

@@ -27,7 +27,8 @@ def examine_machine(config: Config) -> Iterator[Finding]:
     yield Finding.of(
         "machine",
         f"{platform.system()} {platform.machine()}, Python {platform.python_version()}, "
-        f"{available_cores()} cores, {psutil.virtual_memory().total / _GIB:.0f} GiB. GPUs: {gpus}.",
+        f"{psutil.virtual_memory().total / _GIB:.0f} GiB. Cores: {available_cores()}. "
+        f"GPUs: {gpus}.",
     )
     yield from _packages([*needed_extras(config), *config.track.to])
     checks = {"files": check_files, "devices": check_gpus, "model": check_model}
@@ -63,7 +64,7 @@ def _sandbox(config: Config) -> str:
     with closing(start_verifier(config.sandbox)) as verifier:
         if gap := describe_missing(verifier.layers):
             return f"Warning: {gap} Set sandbox.urls to a service on a Linux host that does."
-        return f"The kernel confines {', '.join(verifier.layers)}; {verifier.workers} workers."
+        return f"The kernel confines {', '.join(verifier.layers)}. Workers: {verifier.workers}."
 
 
 def _memory(config: Config) -> str | None:

@@ -44,7 +44,7 @@ function matching(run, pattern) {
   });
 }
 
-// Charts are drawn as they come into view, and again when the colour scheme changes.
+// Charts are drawn as they come into view or are printed, and again when the colour scheme changes.
 const drawers = new Map();
 const watcher = new IntersectionObserver(
   (entries) =>
@@ -55,6 +55,7 @@ const watcher = new IntersectionObserver(
   { rootMargin: "400px" },
 );
 matchMedia("(prefers-color-scheme: dark)").onchange = () => drawers.forEach((_, plot) => watcher.observe(plot));
+onbeforeprint = () => drawers.forEach((draw) => draw());
 
 function chart(section, title, note, traces, { xaxis, yaxis, ...more } = {}) {
   if (!traces.length) return;

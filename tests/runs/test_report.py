@@ -1,12 +1,12 @@
 """The report of a real run, in a real browser."""
 
-import os
 import shutil
 
 import pytest
 
 import azr
 from azr.cli import main
+from scripts.bench.report import find_chromium, new_page
 from tests.helpers import read_rows, write_rows
 
 HOSTILE = "</script><script>window.owned = 1</script><img src=x onerror='window.owned = 1'><!--"
@@ -23,14 +23,10 @@ def run(tmp_path_factory):
 
 @pytest.fixture
 def page():
-    api = pytest.importorskip("playwright.sync_api")
-    names = (os.getenv("AZR_BROWSER", "chromium"), "chromium-browser", "google-chrome")
-    if not (browser := next(filter(None, map(shutil.which, names)), None)):
+    if not (chromium := find_chromium()):
         pytest.skip("no Chromium is installed")
-    with api.sync_playwright() as playwright:
-        # No name resolves, so that the browser's own services cannot call out.
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=browser, args=flags).new_page()
+    with new_page(chromium) as page:
+        yield page
 
 
 def test_a_programs_text_cannot_end_the_pages_script(run):
@@ -77,3 +73,12 @@ def test_the_page_filters_stays_text_and_asks_for_nothing(run, page, tmp_path):
     assert HOSTILE in page.inner_text("#cards") and page.locator("#cards .keyword").count()
     assert page.evaluate("window.owned") is None
     assert asked == [output.as_uri()] and not errors
+
+
+@pytest.mark.slow
+def test_printing_draws_the_charts_that_were_never_in_view(run, page):
+    page.goto((run / "report.html").as_uri())
+    page.locator("#learning .main-svg").first.wait_for()
+    assert page.locator(".plot:empty").count()
+    page.pdf()
+    assert not page.locator(".plot:empty").count()
