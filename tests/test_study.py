@@ -7,8 +7,8 @@ from azr.config.schema import Config
 from azr.episode import Episode, Rollout
 from azr.launch import named_config
 from azr.selfplay.environment import SelfPlay
-from scripts.bench.learning.arms import ARMS, Shuffled
-from scripts.bench.learning.summary import scores_table
+from scripts.bench.learning.arms import ARMS, BENCHMARKS, Shuffled
+from scripts.bench.learning.summary import figures, scores_table
 
 
 @pytest.mark.parametrize("name", [name for name, arm in ARMS.items() if arm.overrides])
@@ -42,3 +42,15 @@ def test_seeds_are_averaged_for_each_problem_before_they_are_paired():
     }
     # The changes are 0, 1, 0.5 and 0.
     assert list(scores_table(study))[-1].endswith("| 2 | 62.5 (+37.5 ± 46.9) |  |  | 1,200 | 3 |")
+
+
+def test_a_gain_is_split_by_answer_format_and_by_the_trivial_rules():
+    def record(marks):
+        names = ("code_o/new", "program_size", "trivial")
+        curves = {f"propose/{name}": [1, 2, 3, 4] for name in names}
+        return [{"marks": dict.fromkeys(BENCHMARKS, marks), "curves": curves}]
+
+    marks = {"trivial": "110000", "untrained": "111--0", "laptop": "001101"}
+    found = figures({arm: record(its) for arm, its in marks.items()})
+    assert found["cruxeval_i"]["points_where_there_was_no_answer"] == 16.7
+    assert found["cruxeval_i, where no trivial rule is right"][:2] == [25, 75]

@@ -55,6 +55,13 @@ def figures(study: Study) -> dict[str, object]:
             for name in ("seeds_only", "paper", "shuffled", "frozen", "rl_alone")
             if name in study and benchmark in study[name][0]["marks"]
         }
+        if "trivial" in study:
+            ruled = _shares(study["trivial"], benchmark)
+            rest = [[s for s, r in zip(side, ruled, strict=True) if not r] for side in (old, new)]
+            found[f"{benchmark}, where no trivial rule is right"] = [
+                *(round(100 * fmean(side), 1) for side in rest),
+                _change(*rest),
+            ]
         if benchmark == "heldout":  # a third of it for each kind
             found["heldout_code_i_o_f"] = [
                 [round(100 * fmean(side[n : n + len(old) // 3]), 1) for side in (old, new)]
