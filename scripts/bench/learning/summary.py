@@ -85,7 +85,7 @@ def draw_curves(records: Sequence[Record], file: Path) -> None:
             for metric in metrics:
                 curve = _mean_curve(records, metric)
                 axes.plot(range(1, len(curve) + 1), curve, label=metric.split("/")[1])
-            axes.set_ylim(bottom=0)
+            axes.set_ylim(0, 1.4 * axes.get_ylim()[1])  # room for the legend
             if len(metrics) > 1:
                 axes.legend(frameon=False)
         figure.savefig(file, metadata={"Date": None})
