@@ -11,7 +11,7 @@ from azr.cli import COMMANDS, main
 from azr.config.compose import compose
 from azr.config.schema import EvalCommandConfig
 from azr.launch import named_config
-from scripts.bench.learning.summary import read_study, scores_table
+from scripts.bench.learning.summary import read_study, scores_table, trials_table
 from tests.helpers import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -81,5 +81,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_results_are_those_of_the_records():
-    table = "\n".join(scores_table(read_study(ROOT / "docs/study")))
-    assert f"{table}\n\n" in (ROOT / "docs/results.md").read_text()
+    study = read_study(ROOT / "docs/study")
+    for table in (scores_table, trials_table):
+        assert "\n".join([*table(study), "\n"]) in (ROOT / "docs/results.md").read_text()

@@ -7,13 +7,13 @@ from azr.config.schema import Config
 from azr.episode import Episode, Rollout
 from azr.launch import named_config
 from azr.selfplay.environment import SelfPlay
-from scripts.bench.learning.arms import ARMS, BENCHMARKS, Shuffled
-from scripts.bench.learning.summary import figures, scores_table
+from scripts.bench.learning.arms import ARMS, BENCHMARKS, TRIALS, Shuffled
+from scripts.bench.learning.summary import figures, scores_table, trials_table
 
 
-@pytest.mark.parametrize("name", [name for name, arm in ARMS.items() if arm.overrides])
+@pytest.mark.parametrize("name", [name for name, arm in (ARMS | TRIALS).items() if arm.overrides])
 def test_each_arm_changes_the_config(name):
-    config = named_config(["experiment=laptop", *ARMS[name].overrides], None, None)
+    config = named_config(["experiment=laptop", *(ARMS | TRIALS)[name].overrides], None, None)
     assert config != compose(Config, ["experiment=laptop"])
 
 
@@ -42,6 +42,15 @@ def test_seeds_are_averaged_for_each_problem_before_they_are_paired():
     }
     # The changes are 0, 1, 0.5 and 0.
     assert list(scores_table(study))[-1].endswith("| 2 | 62.5 (+37.5 ± 46.9) |  |  | 1,200 | 3 |")
+
+
+def test_a_trial_is_compared_with_the_recipe_and_stays_out_of_the_scores():
+    marks = {"try_no_variants": "1000", "try_laptop": "1100"}
+    study = {name: [{"marks": {"validation": its}}] for name, its in marks.items()}
+    ours, trial = list(trials_table(study))[2:]
+    assert "| 50.0 |" in ours
+    assert "| 25.0 (-25.0 ± 49.0) |" in trial
+    assert len(list(scores_table(study))) == 2
 
 
 def test_a_gain_is_split_by_answer_format_and_by_the_trivial_rules():

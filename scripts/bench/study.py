@@ -11,13 +11,20 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from azr.jsonl import to_line, write_whole
-from scripts.bench.learning.arms import ARMS
+from scripts.bench.learning.arms import ARMS, TRIALS
 from scripts.bench.learning.records import run_arm, trivial_rules
-from scripts.bench.learning.summary import draw_curves, figures, read_study, scores_table
+from scripts.bench.learning.summary import (
+    draw_curves,
+    figures,
+    read_study,
+    scores_table,
+    trials_table,
+)
 
 
 def main() -> None:
-    names = ["trivial", *ARMS]
+    arms = ARMS | TRIALS
+    names = ["trivial", *arms]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arms", nargs="*", default=names, choices=names, help="none only prints")
     parser.add_argument("--seeds", nargs="+", type=int, help="each arm's own by default")
@@ -27,18 +34,18 @@ def main() -> None:
     options = parser.parse_args()
 
     for name in options.arms:
-        for seed in options.seeds or range(ARMS[name].seeds if name in ARMS else 1):
+        for seed in options.seeds or (arms[name].seeds if name in arms else [0]):
             file, folder = options.records / f"{name}-{seed}.json", options.runs / f"{name}-{seed}"
             if file.exists():
                 continue
-            if name in ARMS:
-                record = run_arm(ARMS[name], seed, folder, options.cruxeval)
+            if name in arms:
+                record = run_arm(arms[name], seed, folder, options.cruxeval)
             else:
                 record = trivial_rules(folder, options.cruxeval)
             write_whole(file, to_line(record))
 
     study = read_study(options.records)
-    print(*scores_table(study), sep="\n")
+    print(*scores_table(study), "", *trials_table(study), sep="\n")
     if "laptop" in study:
         draw_curves(study["laptop"], options.records / "curves.svg")
     print(json.dumps(figures(study) if {"laptop", "untrained"} <= study.keys() else {}))

@@ -10,27 +10,32 @@ from azr.selfplay.environment import SelfPlay
 
 SMALL, LARGER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
 BENCHMARKS = ("heldout", "cruxeval_o", "cruxeval_i")
+_THREE = (0, 1, 2)
+# Its `code_f` proposals list all their inputs in one reply, which needs more room.
+_PAPER = ("recipe=paper", "selfplay.proposer.prompts=4", "selfplay.proposer.max_tokens=96")
 
 
 @dataclass(frozen=True)
 class Arm:
     title: str
     overrides: tuple[str, ...] | None = ()  # None: it is not trained
-    seeds: int = 1
+    seeds: tuple[int, ...] = (0,)
     model: str = SMALL
     benchmarks: tuple[str, ...] = BENCHMARKS
 
 
 ARMS = {
     "untrained": Arm("Untrained", None),
-    "laptop": Arm("`experiment=laptop`", seeds=3),
+    "laptop": Arm("`experiment=laptop`", seeds=_THREE),
     "seeds_only": Arm(
-        "Seeds only", ("selfplay.solver.warmup_steps=1000", "selfplay.solver.tasks=11"), seeds=3
+        "Seeds only",
+        ("selfplay.solver.warmup_steps=1000", "selfplay.solver.tasks=11"),
+        seeds=_THREE,
     ),
     "paper": Arm(
         "`recipe=paper`",
         ("recipe=paper", "selfplay.proposer.prompts=4", "learner.lr=2e-5"),
-        seeds=3,
+        seeds=_THREE,
         benchmarks=("heldout",),
     ),
     "shuffled": Arm(
@@ -42,10 +47,41 @@ ARMS = {
     "rl_alone": Arm(
         "RL alone", ("selfplay.labels.weight=0", "learner.lr=2e-5"), benchmarks=("heldout",)
     ),
-    "short": Arm("A third as long", ("run.steps=8",), seeds=3, benchmarks=("heldout",)),
+    "short": Arm("A third as long", ("run.steps=8",), seeds=_THREE, benchmarks=("heldout",)),
     "long": Arm("Four times as long", ("run.steps=96",)),
     "untrained_360m": Arm("360M, untrained", None, model=LARGER),
     "laptop_360m": Arm("360M", model=LARGER),
+}
+
+
+def _trial(title: str, *overrides: str) -> Arm:
+    return Arm(title, overrides, seeds=(1,), benchmarks=("validation",))
+
+
+# Settings are chosen by these, so they never meet a test set.
+TRIALS = {
+    "try_laptop": _trial("`experiment=laptop`"),
+    "try_untrained": Arm("Untrained", None, benchmarks=("validation",)),
+    "try_no_variants": _trial("Labels for no other inputs", "selfplay.labels.variants=0"),
+    "try_unshared": _trial(
+        "Each kind proposes its own programs",
+        "selfplay.share_programs=false",
+        "selfplay.proposer.prompts=1",
+        "selfplay.proposer.samples=4",
+        "selfplay.proposer.max_tokens=96",
+    ),
+    "try_one_answer": _trial(
+        "One trained answer a task, with the paper's baseline",
+        "selfplay.solver.samples=1",
+        "selfplay.solver.estimates=2",
+        "algorithm.estimator=reinforce_plus_plus",
+    ),
+    "try_uncertain": _trial("Tasks drawn by uncertainty", "selfplay.solver.choice=uncertain"),
+    "try_equal_roles": _trial("The proposer at full weight", "selfplay.proposer.weight=1"),
+    **{
+        f"try_paper_{rate}": _trial(f"`recipe=paper` at {rate}", *_PAPER, f"learner.lr={rate}")
+        for rate in ("1e-5", "3e-5", "1e-4")
+    },
 }
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from azr.evaluation.intervals import paired_change
 from azr.jsonl import read_json
-from scripts.bench.learning.arms import ARMS, BENCHMARKS, SMALL
+from scripts.bench.learning.arms import ARMS, BENCHMARKS, SMALL, TRIALS
 from scripts.bench.learning.records import Record
 
 Study = dict[str, list[Record]]  # by arm, a record for each seed
@@ -21,7 +21,8 @@ _PANELS = {
 
 
 def read_study(folder: Path) -> Study:
-    found = {name: sorted(folder.glob(f"{name}-[0-9].json")) for name in ("trivial", *ARMS)}
+    names = ("trivial", *ARMS, *TRIALS)
+    found = {name: sorted(folder.glob(f"{name}-[0-9].json")) for name in names}
     return {name: list(map(read_json, files)) for name, files in found.items() if files}
 
 
@@ -29,15 +30,26 @@ def scores_table(study: Study) -> Iterator[str]:
     yield "| | Seeds | `heldout` | CRUXEval-O | CRUXEval-I | Tokens generated | Tokens trained on |"
     yield "|---|---|---|---|---|---|---|"
     for name, records in study.items():
+        if name in TRIALS:
+            continue
         cells = [ARMS[name].title if name in ARMS else "Trivial rules"]
         if "curves" in records[0]:
             untrained = study.get("untrained" if ARMS[name].model == SMALL else "untrained_360m")
             cells += [str(len(records)), *(_score(records, b, untrained) for b in BENCHMARKS)]
-            totals = ("sampler/generated_tokens", "learner/trained_tokens")
-            cells += (f"{fmean(sum(r['curves'][t]) for r in records):,.0f}" for t in totals)
         else:
-            cells += ["", *(_score(records, b, None) for b in BENCHMARKS), "", ""]
-        yield f"| {' | '.join(cells)} |"
+            cells += ["", *(_score(records, b, None) for b in BENCHMARKS)]
+        yield f"| {' | '.join([*cells, *_tokens(records)])} |"
+
+
+def trials_table(study: Study) -> Iterator[str]:
+    """Each trial's change is from `laptop`, which it would replace."""
+    yield "| | `validation` | Tokens generated | Tokens trained on |"
+    yield "|---|---|---|---|"
+    for name, trial in TRIALS.items():
+        if records := study.get(name):
+            ours = None if name == "try_laptop" else study.get("try_laptop")
+            cells = [trial.title, _score(records, "validation", ours), *_tokens(records)]
+            yield f"| {' | '.join(cells)} |"
 
 
 def figures(study: Study) -> dict[str, object]:
@@ -102,11 +114,18 @@ def _shares(records: Sequence[Record], benchmark: str) -> list[float]:
     return [problem.count("1") / len(problem) for problem in marks]
 
 
-def _score(records: Sequence[Record], benchmark: str, untrained: Sequence[Record] | None) -> str:
+def _tokens(records: Sequence[Record]) -> list[str]:
+    if "curves" not in records[0]:
+        return ["", ""]
+    totals = ("sampler/generated_tokens", "learner/trained_tokens")
+    return [f"{fmean(sum(r['curves'][t]) for r in records):,.0f}" for t in totals]
+
+
+def _score(records: Sequence[Record], benchmark: str, before: Sequence[Record] | None) -> str:
     if benchmark not in records[0]["marks"]:
         return ""
     shares = _shares(records, benchmark)
-    change = f" ({_change(_shares(untrained, benchmark), shares)})" if untrained else ""
+    change = f" ({_change(_shares(before, benchmark), shares)})" if before else ""
     return f"{100 * fmean(shares):.1f}{change}"
 
 
