@@ -53,12 +53,21 @@ def test_a_trial_is_compared_with_the_recipe_and_stays_out_of_the_scores():
     assert len(list(scores_table(study))) == 2
 
 
-def test_a_gain_is_split_by_answer_format_and_by_the_trivial_rules():
-    def record(marks):
-        names = ("code_o/new", "program_size", "trivial")
-        curves = {f"propose/{name}": [1, 2, 3, 4] for name in names}
-        return [{"marks": dict.fromkeys(BENCHMARKS, marks), "curves": curves}]
+def record(marks, tokens=1):
+    names = ("code_o/new", "program_size", "trivial")
+    curves = {f"propose/{name}": [1, 2, 3, 4] for name in names}
+    curves["sampler/generated_tokens"] = [tokens] * 4
+    return [{"marks": dict.fromkeys(BENCHMARKS, marks), "curves": curves}]
 
+
+def test_the_short_run_is_compared_with_the_papers_whole_one():
+    study = {"untrained": record("0000"), "laptop": record("1111")}
+    study |= {"short": record("1100", 1) + record("1100", 3), "paper": record("1000", 8)}
+    found = figures(study)["short_against_paper"]
+    assert found == {"heldout": "+25.0 ± 49.0", "share_of_tokens": 0.25}
+
+
+def test_a_gain_is_split_by_answer_format_and_by_the_trivial_rules():
     marks = {"trivial": "110000", "untrained": "111--0", "laptop": "001101"}
     found = figures({arm: record(its) for arm, its in marks.items()})
     assert found["cruxeval_i"]["points_where_there_was_no_answer"] == 16.7

@@ -11,6 +11,7 @@ from scripts.bench.learning.records import Record
 
 Study = dict[str, list[Record]]  # by arm, a record for each seed
 
+_GENERATED = "sampler/generated_tokens"
 _PANELS = {
     "Right answers in training": [f"solve/{k}/correct" for k in ("code_i", "code_o", "code_f")],
     "Loss on the sandbox's labels": ["learner/supervised_loss"],
@@ -83,6 +84,12 @@ def figures(study: Study) -> dict[str, object]:
         curve = _mean_curve(ours, metric)
         quarters = (curve[: len(curve) // 4], curve[-(len(curve) // 4) :])
         found[f"{metric}, first and last quarter"] = [round(fmean(q), 2) for q in quarters]
+    if "short" in study and "paper" in study:
+        short, paper = study["short"], study["paper"]
+        found["short_against_paper"] = {
+            "heldout": _change(_shares(paper, "heldout"), _shares(short, "heldout")),
+            "share_of_tokens": round(_total(short, _GENERATED) / _total(paper, _GENERATED), 2),
+        }
     return found
 
 
@@ -117,8 +124,11 @@ def _shares(records: Sequence[Record], benchmark: str) -> list[float]:
 def _tokens(records: Sequence[Record]) -> list[str]:
     if "curves" not in records[0]:
         return ["", ""]
-    totals = ("sampler/generated_tokens", "learner/trained_tokens")
-    return [f"{fmean(sum(r['curves'][t]) for r in records):,.0f}" for t in totals]
+    return [f"{_total(records, metric):,.0f}" for metric in (_GENERATED, "learner/trained_tokens")]
+
+
+def _total(records: Sequence[Record], metric: str) -> float:
+    return fmean(sum(record["curves"][metric]) for record in records)
 
 
 def _score(records: Sequence[Record], benchmark: str, before: Sequence[Record] | None) -> str:
