@@ -33,11 +33,10 @@ ARMS = {
         seeds=_THREE,
     ),
     "paper": Arm(
-        "`recipe=paper`",
-        ("recipe=paper", "selfplay.proposer.prompts=4", "learner.lr=2e-5"),
-        seeds=_THREE,
-        benchmarks=("heldout",),
+        "`recipe=paper`", (*_PAPER, "learner.lr=1e-5"), seeds=_THREE, benchmarks=("heldout",)
     ),
+    # The most steps that stay within a third of the tokens that `paper` generates.
+    "short": Arm("Seven steps", ("run.steps=7",), seeds=_THREE, benchmarks=("heldout",)),
     "shuffled": Arm(
         "Shuffled rewards and labels",
         ("mix.environments=scripts.bench.learning.arms:Shuffled",),
@@ -47,7 +46,6 @@ ARMS = {
     "rl_alone": Arm(
         "RL alone", ("selfplay.labels.weight=0", "learner.lr=2e-5"), benchmarks=("heldout",)
     ),
-    "short": Arm("A third as long", ("run.steps=8",), seeds=_THREE, benchmarks=("heldout",)),
     "long": Arm("Four times as long", ("run.steps=96",)),
     "untrained_360m": Arm("360M, untrained", None, model=LARGER),
     "laptop_360m": Arm("360M", model=LARGER),
