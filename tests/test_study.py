@@ -69,6 +69,8 @@ def test_the_short_run_is_compared_with_the_papers_whole_one():
 
 def test_a_gain_is_split_by_answer_format_and_by_the_trivial_rules():
     marks = {"trivial": "110000", "untrained": "111--0", "laptop": "001101"}
+    marks |= {"untrained_360m": "1---11", "laptop_360m": "111100"}
     found = figures({arm: record(its) for arm, its in marks.items()})
     assert found["cruxeval_i"]["points_where_there_was_no_answer"] == 16.7
     assert found["cruxeval_i, where no trivial rule is right"][:2] == [25, 75]
+    assert found["360m"]["cruxeval_i"]["points_where_there_was_no_answer"] == 50

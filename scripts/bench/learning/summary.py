@@ -55,31 +55,14 @@ def trials_table(study: Study) -> Iterator[str]:
 
 def figures(study: Study) -> dict[str, object]:
     """What the table does not show about `laptop`."""
-    ours, before = study["laptop"], study["untrained"][0]["marks"]
-    found: dict[str, object] = {}
-    for benchmark in BENCHMARKS:
-        old, new = _shares(study["untrained"], benchmark), _shares(ours, benchmark)
-        repaired = sum(n for n, mark in zip(new, before[benchmark], strict=True) if mark == "-")
-        found[benchmark] = {
-            "by_seed": [round(100 * fmean(_shares([one], benchmark)), 1) for one in ours],
-            "points_where_there_was_no_answer": round(100 * repaired / len(new), 1),
-        } | {
-            f"ahead_of_{name}": _change(_shares(study[name], benchmark), new)
-            for name in ("seeds_only", "paper", "shuffled", "frozen", "rl_alone")
-            if name in study and benchmark in study[name][0]["marks"]
-        }
-        if "trivial" in study:
-            ruled = _shares(study["trivial"], benchmark)
-            rest = [[s for s, r in zip(side, ruled, strict=True) if not r] for side in (old, new)]
-            found[f"{benchmark}, where no trivial rule is right"] = [
-                *(round(100 * fmean(side), 1) for side in rest),
-                _change(*rest),
-            ]
-        if benchmark == "heldout":  # a third of it for each kind
-            found["heldout_code_i_o_f"] = [
-                [round(100 * fmean(side[n : n + len(old) // 3]), 1) for side in (old, new)]
-                for n in range(0, len(old), len(old) // 3)
-            ]
+    ours = study["laptop"]
+    found = _split_gain(study["untrained"], ours, study.get("trivial"))
+    for name in ("seeds_only", "paper", "shuffled", "frozen", "rl_alone"):
+        if theirs := study.get(name):
+            found[f"ahead_of_{name}"] = {
+                benchmark: _change(_shares(theirs, benchmark), _shares(ours, benchmark))
+                for benchmark in theirs[0]["marks"]
+            }
     for metric in ("propose/code_o/new", "propose/program_size", "propose/trivial"):
         curve = _mean_curve(ours, metric)
         quarters = (curve[: len(curve) // 4], curve[-(len(curve) // 4) :])
@@ -90,6 +73,9 @@ def figures(study: Study) -> dict[str, object]:
             "heldout": _change(_shares(paper, "heldout"), _shares(short, "heldout")),
             "share_of_tokens": round(_total(short, _GENERATED) / _total(paper, _GENERATED), 2),
         }
+    if "untrained_360m" in study and "laptop_360m" in study:
+        larger = study["untrained_360m"], study["laptop_360m"]
+        found["360m"] = _split_gain(*larger, study.get("trivial"))
     return found
 
 
@@ -108,6 +94,33 @@ def draw_curves(records: Sequence[Record], file: Path) -> None:
             if len(metrics) > 1:
                 axes.legend(frameon=False)
         figure.savefig(file, metadata={"Date": None})
+
+
+def _split_gain(
+    untrained: Sequence[Record], trained: Sequence[Record], trivial: Sequence[Record] | None
+) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for benchmark in BENCHMARKS:
+        old, new = _shares(untrained, benchmark), _shares(trained, benchmark)
+        before = untrained[0]["marks"][benchmark]
+        repaired = sum(n for n, mark in zip(new, before, strict=True) if mark == "-")
+        found[benchmark] = {
+            "by_seed": [round(100 * fmean(_shares([one], benchmark)), 1) for one in trained],
+            "points_where_there_was_no_answer": round(100 * repaired / len(new), 1),
+        }
+        if trivial:
+            ruled = _shares(trivial, benchmark)
+            rest = [[s for s, r in zip(side, ruled, strict=True) if not r] for side in (old, new)]
+            found[f"{benchmark}, where no trivial rule is right"] = [
+                *(round(100 * fmean(side), 1) for side in rest),
+                _change(*rest),
+            ]
+        if benchmark == "heldout":  # a third of it for each kind
+            found["heldout_code_i_o_f"] = [
+                [round(100 * fmean(side[n : n + len(old) // 3]), 1) for side in (old, new)]
+                for n in range(0, len(old), len(old) // 3)
+            ]
+    return found
 
 
 def _mean_curve(records: Sequence[Record], metric: str) -> list[float]:
