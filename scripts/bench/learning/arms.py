@@ -77,6 +77,12 @@ TRIALS = {
     "try_uncertain": _trial("Tasks drawn by uncertainty", "selfplay.solver.choice=uncertain"),
     "try_equal_roles": _trial("The proposer at full weight", "selfplay.proposer.weight=1"),
     **{
+        f"try_short_{kind}": _trial(
+            f"Seven steps in {kind}", "run.steps=7", f"model.precision={kind}"
+        )
+        for kind in ("bfloat16", "float32")
+    },
+    **{
         f"try_paper_{rate}": _trial(f"`recipe=paper` at {rate}", *_PAPER, f"learner.lr={rate}")
         for rate in ("1e-5", "3e-5", "1e-4")
     },
