@@ -135,10 +135,9 @@ class SolverConfig:
     max_tokens: int = option(8096, "The longest answer.", at_least=1)
     choice: str = option(
         "new_first",
-        "Which tasks it trains on; `half_new` takes at most half new ones, `uncertain` adds "
-        "older ones by the variance of their last results, and `recent` weighs each by its step "
-        "plus one.",
-        choices=("new_first", "half_new", "uncertain", "uniform", "recent"),
+        "Which tasks it trains on; `half_new` takes at most half new ones, "
+        "and `recent` weighs each by its step plus one.",
+        choices=("new_first", "half_new", "uniform", "recent"),
     )
     same_step: bool = option(True, "Whether it trains on tasks in the step that proposes them.")
     new_steps: int = option(0, "Tasks from this many earlier steps count as new too.", at_least=0)

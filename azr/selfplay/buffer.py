@@ -67,10 +67,6 @@ class Buffer:
         if rate is not None and _identity(task) in self._tasks:
             self._rows[_identity(task)] = self._rows[_identity(task)] | {"solve_rate": rate}
 
-    def solve_rate(self, task: Task) -> float | None:
-        """When the task was last posed."""
-        return self._rows[_identity(task)].get("solve_rate")
-
     def up_to(self, step: int) -> list[Task]:
         """The tasks that were proposed no later than this step."""
         tasks = list(self)

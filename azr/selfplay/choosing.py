@@ -1,7 +1,7 @@
 """Which buffer tasks the proposer is shown, and which ones the solver is trained on."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from heapq import nlargest
 from random import Random
 
@@ -23,18 +23,8 @@ def draw(pool: Sequence[Task], count: int, how: str, random: Random) -> list[Tas
     count = max(0, min(count, len(pool)))
     if how == "uniform":
         return random.sample(pool, count)
-    return _weighted(pool, count, lambda task: task.step + 1, random)
-
-
-def _weighted(
-    pool: Sequence[Task], count: int, weight: Callable[[Task], float], random: Random
-) -> list[Task]:
     # The largest of these keys are a weighted draw without replacement.
-    return nlargest(count, pool, key=lambda task: math.log(1 - random.random()) / weight(task))
-
-
-def _uncertainty(rate: float | None) -> float:
-    return 0.1 if rate is None else 0.01 + rate * (1 - rate)
+    return nlargest(count, pool, key=lambda task: math.log(1 - random.random()) / (task.step + 1))
 
 
 def choose_for_solver(
@@ -51,11 +41,7 @@ def choose_for_solver(
         lately = [task for task in older if task.step >= max(1, step - solver.new_steps)]
         chosen = chosen + draw(lately, room - len(chosen), "uniform", random)
     taken = set(chosen)
-    if solver.choice == "uncertain":
-        drawn = _weighted(older, solver.tasks, lambda t: _uncertainty(buffer.solve_rate(t)), random)
-    else:
-        drawn = draw(older, solver.tasks, "uniform", random)
-    rest = [task for task in drawn if task not in taken]
+    rest = [task for task in draw(older, solver.tasks, "uniform", random) if task not in taken]
     return chosen + rest[: max(0, solver.tasks - len(chosen))]
 
 

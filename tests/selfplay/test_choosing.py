@@ -48,17 +48,6 @@ def test_recent_weighs_a_task_by_its_step_plus_one():
     assert steps[3] / 2000 == pytest.approx(4 / 5, abs=0.03)
 
 
-def test_uncertain_prefers_a_task_that_is_sometimes_solved():
-    buffer, random = Buffer(kinds(["code_o"])[0], BufferConfig()), Random(0)
-    for task, rate in zip(TASKS, (0.5, 0.0, 1.0, None), strict=False):
-        buffer.add(task)
-        buffer.note_solve_rate(task, rate)
-    config = SelfPlayConfig(solver=SolverConfig(tasks=1, choice="uncertain"))
-    chosen = Counter(choose_for_solver(buffer, [], 1, config, random)[0] for _ in range(2000))
-    shares = [chosen[task] / 2000 for task in TASKS[:4]]
-    assert shares == pytest.approx([weight / 38 for weight in (26, 1, 1, 10)], abs=0.03)
-
-
 def test_steps_can_share_a_snapshot():
     config = SelfPlayConfig(buffer=BufferConfig(refresh_every=3))
     assert [settled(BUFFER, step, config)[-1].step for step in range(1, 6)] == [0, 0, 0, 3, 3]
