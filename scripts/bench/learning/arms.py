@@ -74,8 +74,13 @@ TRIALS = {
         "selfplay.solver.estimates=2",
         "algorithm.estimator=reinforce_plus_plus",
     ),
-    "try_uncertain": _trial("Tasks drawn by uncertainty", "selfplay.solver.choice=uncertain"),
     "try_equal_roles": _trial("The proposer at full weight", "selfplay.proposer.weight=1"),
+    "try_slower": _trial("Half the learning rate", "learner.lr=2e-5"),
+    "try_wider": _trial(
+        "Three times the proposals and tasks",
+        "selfplay.proposer.prompts=6",
+        "selfplay.solver.tasks=21",
+    ),
     **{
         f"try_short_{kind}": _trial(
             f"Seven steps in {kind}", "run.steps=7", f"model.precision={kind}"
