@@ -57,3 +57,12 @@ def test_state_survives_a_round_trip():
     restored.load_state_dict(original.state_dict())
     assert list(restored) == list(original)
     assert restored.refusal(adding(5)) is None
+
+
+def test_a_tasks_last_solve_rate_is_stored_and_restored():
+    tasks = [adding(1), adding(2)]
+    buffer, restored = filled(tasks), filled([])
+    for rate in (1.0, 0.0, None):
+        buffer.note_solve_rate(tasks[0], rate)
+    restored.load_state_dict(buffer.state_dict())
+    assert [row.get("solve_rate") for row in restored.state_dict()] == [0.0, None]
