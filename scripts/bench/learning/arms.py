@@ -75,7 +75,6 @@ TRIALS = {
         "algorithm.estimator=reinforce_plus_plus",
     ),
     "try_equal_roles": _trial("The proposer at full weight", "selfplay.proposer.weight=1"),
-    "try_slower": _trial("Half the learning rate", "learner.lr=2e-5"),
     "try_wider": _trial(
         "Three times the proposals and tasks",
         "selfplay.proposer.prompts=6",
