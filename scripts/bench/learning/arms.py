@@ -13,8 +13,6 @@ BENCHMARKS = ("heldout", "cruxeval_o", "cruxeval_i")
 _THREE = (0, 1, 2)
 # Its `code_f` proposals list all their inputs in one reply, which needs more room.
 _PAPER = ("recipe=paper", "selfplay.proposer.prompts=4", "selfplay.proposer.max_tokens=96")
-# In bfloat16, few steps or a low rate leave most weights rounding to where they began.
-_EXACT = "model.precision=float32"
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,10 @@ ARMS = {
         seeds=_THREE,
     ),
     "paper": Arm(
-        "`recipe=paper`",
-        (*_PAPER, _EXACT, "learner.lr=1e-5"),
-        seeds=_THREE,
-        benchmarks=("heldout",),
+        "`recipe=paper`", (*_PAPER, "learner.lr=1e-5"), seeds=_THREE, benchmarks=("heldout",)
     ),
     # The most steps that stay within a third of the tokens that `paper` generates.
-    "short": Arm("Seven steps", ("run.steps=7", _EXACT), seeds=_THREE, benchmarks=("heldout",)),
+    "short": Arm("Seven steps", ("run.steps=7",), seeds=_THREE, benchmarks=("heldout",)),
     "shuffled": Arm(
         "Shuffled rewards and labels",
         ("mix.environments=scripts.bench.learning.arms:Shuffled",),
