@@ -61,7 +61,8 @@ def make_prompter(model: ModelConfig, prompt: PromptConfig, sampling: SamplerCon
     from azr.model.vocabulary import Vocabulary  # transformers takes seconds to import
 
     vocabulary = Vocabulary.load(model)
-    style = make_style(prompt, Encoder(vocabulary.tokenizer, vocabulary.end_tokens))
+    encoder = Encoder(vocabulary.tokenizer, vocabulary.end_tokens, prompt.template_args)
+    style = make_style(prompt, encoder)
     return Prompter(style, min(vocabulary.context_tokens, sampling.context_tokens or 1 << 30))
 
 
@@ -84,7 +85,7 @@ def start_sampler(
     from azr.sampler.vllm_engine import Duties
 
     progress.phase("loading")
-    return fleet_of(make_engine(model, sampling, Duties(), overlap), stack)
+    return fleet_of(partial(make_engine, model, sampling, Duties(), overlap), stack)
 
 
 def start_workers(

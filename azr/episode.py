@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -47,10 +47,35 @@ class Reply:
     versions: tuple[int, ...]  # the policy version that sampled each token
     text: str  # up to the end of its stop string; for grading, and never encoded again
     truncated: bool  # cut off at `max_tokens`
-    # Only with tools:
-    turns: tuple[Turn, ...] = ()
-    given: tuple[range, ...] = ()  # the places of tokens that the policy did not write
+    turns: tuple[Turn, ...] = ()  # with tools
+    given: tuple[range, ...] = ()  # the places of tokens that a tool or the cold start wrote
     fault: str | None = None  # why a tool failed. Such a reply must not be scored
+
+
+def with_sampled(reply: Reply, more: Reply) -> Reply:
+    """The reply, followed by what the policy went on to write."""
+    return replace(
+        reply,
+        tokens=reply.tokens + more.tokens,
+        logprobs=reply.logprobs + more.logprobs,
+        versions=reply.versions + more.versions,
+        text=reply.text + more.text,
+        truncated=more.truncated,
+    )
+
+
+def with_given(reply: Reply, tokens: Tokens, text: str, version: int | None = None) -> Reply:
+    """The reply, followed by tokens that the policy did not write. They get no loss."""
+    start = len(reply.tokens)
+    version = reply.versions[-1] if version is None else version
+    return replace(
+        reply,
+        tokens=reply.tokens + tokens,
+        logprobs=reply.logprobs + (0.0,) * len(tokens),
+        versions=reply.versions + (version,) * len(tokens),
+        text=reply.text + text,
+        given=(*reply.given, range(start, start + len(tokens))),
+    )
 
 
 class Sampler(Protocol):

@@ -71,7 +71,7 @@ def _start_respondent(
     trained = find_model(config.model, stack)
     prompt = config.prompt
     if "prompt.style" not in given:  # the rest of the record belongs to its style
-        own = {key.partition(".")[2] for key in given if key.startswith("prompt.")}
+        own = {key.split(".")[1] for key in given if key.startswith("prompt.")}
         prompt = replace(prompt, **{k: v for k, v in trained.prompt.items() if k not in own})
     prompter = make_prompter(trained.model, prompt, config.sampler)
     tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompter, verifier)))

@@ -10,12 +10,21 @@ from azr.jsonl import read_json
 
 def read_architecture(path: str, revision: str | None) -> dict[str, Any]:
     """A model's `config.json`, without the seconds that importing transformers takes."""
+    return read_json(_config_file(path, revision))
+
+
+def hub_commit(path: str, revision: str | None) -> str:
+    """The commit that a Hub model's revision stands for now. The cache names a folder after it."""
+    return _config_file(path, revision).parent.name
+
+
+def _config_file(path: str, revision: str | None) -> Path:
     folder = Path(path)
     if folder.exists():
         if revision:
             raise UserError(f"model.revision has no effect on the folder {path}. Leave it out.")
         if (folder / "config.json").is_file():
-            return read_json(folder / "config.json")
+            return folder / "config.json"
         is_run = (folder / "model").is_dir()
         hint = f"Did you mean {folder / 'model'}?" if is_run else "Name a model's folder."
         raise UserError(f"model.path={path} holds no config.json. {hint}")
@@ -28,7 +37,7 @@ def read_architecture(path: str, revision: str | None) -> dict[str, Any]:
 
     quieten_retries()
     try:
-        return read_json(Path(hf_hub_download(path, "config.json", revision=revision)))
+        return Path(hf_hub_download(path, "config.json", revision=revision))
     except Exception as error:  # its failures have no common base
         cause = explain_hub_failure(error, "model") or str(error).strip().partition("\n")[0]
         hint = " experiment=smoke needs no download." * ("reached" in cause)

@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Sequence
 
-from azr.cluster.memory import local_gpus
-from azr.config.compose import compose
+from azr.config.compose import as_override, compose
 from azr.config.schema import Config
 from azr.config.verl.translate import Translation, translate
 from azr.errors import UserError
+from azr.gpus import local_gpus, shortfall, torch_build
 from azr.preflight import CHECKS, check_names
 from azr.problems.records import read_file
+from azr.runs.resuming import kept_settings
 from azr.text import printable
 
 # The least GiB that a GPU must report.
@@ -21,11 +22,20 @@ def resolve(
 ) -> tuple[Config, Translation]:
     launch = translate(overrides, from_file, _count_rows)
     if not launch.is_foreign and "experiment" not in launch.own:
-        gib = max(local_gpus(), default=0) * ("model.device=cpu" not in overrides)
+        build = "cpu" if "model.device=cpu" in overrides else torch_build()
+        gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
         preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
         launch.overrides.insert(0, f"experiment={preset}")
         launch.notes.append(f"Using experiment={preset}, which fits this machine.")
-    return compose(Config, launch.overrides, config_dir), launch
+        if preset != "quick" and build == "cu126" and "sampler" not in launch.own:
+            launch.overrides.insert(1, "sampler=torch")
+            launch.notes.append(f"Using sampler=torch, since vLLM {shortfall('cu130')}.")
+    config = compose(Config, launch.overrides, config_dir)
+    if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
+        if config.prompt.style != "plain":  # there they make no difference
+            launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
+        config = compose(Config, [*launch.overrides, *kept], config_dir)
+    return config, launch
 
 
 def named_config(overrides: Sequence[str], config_dir: str | None, from_file: str | None) -> Config:
@@ -42,6 +52,7 @@ def checked_config(
 ) -> Config:
     """In a dry run, what depends on the machine is a warning: another one may do the training."""
     config = named_config(overrides, config_dir, from_file)
+    said = set()  # several checks read the model's config, and fail alike
     for check in CHECKS:
         try:
             if remark := check(config):
@@ -49,7 +60,9 @@ def checked_config(
         except UserError as error:
             if not dry_run:
                 raise
-            _say(f"Warning: {error}")
+            if str(error) not in said:
+                _say(f"Warning: {error}")
+            said.add(str(error))
     return config
 
 

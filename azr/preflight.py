@@ -6,7 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from azr.cluster.layout import Layout
-from azr.cluster.memory import Shape, estimate, local_gpus
+from azr.cluster.memory import Shape, estimate
+from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.checks import nearest
 from azr.config.schema import Config, EvalCommandConfig
 from azr.config.unused import refuse_unused
@@ -14,8 +15,11 @@ from azr.envs.mix import find_environment
 from azr.envs.rows import is_on_hub
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
+from azr.gpus import local_gpus
 from azr.hub import read_architecture
+from azr.model.families import can_pack, refuse_untrainable
 from azr.problems.questions import find_grader
+from azr.runs.disk import require_disk
 from azr.selfplay.intrinsic import Intrinsic
 from azr.selfplay.seeds import read_sound_seeds, seed_files
 from azr.tasks.registry import make_kinds
@@ -94,7 +98,11 @@ def check_extras(config: Config) -> None:
 
 
 def check_model(config: Config) -> str | None:
-    shape = Shape.of(read_architecture(config.model.path, config.model.revision))
+    architecture = read_architecture(config.model.path, config.model.revision)
+    refuse_untrainable(config.model.path, architecture, config.sampler.name)
+    if config.learner.sequence_parallel > 1 and not can_pack(architecture):
+        raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
+    shape = Shape.of(architecture)
     if shape and shape.heads % config.learner.sequence_parallel:
         raise UserError(f"learner.sequence_parallel must divide the model's {shape.heads} heads.")
     gpus, device = local_gpus(), config.model.device
@@ -107,8 +115,28 @@ def check_model(config: Config) -> str | None:
     return str(memory)
 
 
+def describe_disk(config: Config) -> str | None:
+    """Raises UserError if it is too small."""
+    shape = Shape.of(read_architecture(config.model.path, config.model.revision))
+    if shape is None:
+        return None
+    return require_disk(config, shape.parameters, shape.trained(config.learner.lora.rank))
+
+
+def check_disk(config: Config) -> None:
+    describe_disk(config)
+
+
 # Each returns what the user should know, and raises UserError if this machine cannot do the run.
-CHECKS: list[Callable[[Config], str | None]] = [check_files, check_gpus, check_extras, check_model]
+CHECKS: list[Callable[[Config], str | None]] = [
+    check_files,
+    check_gpus,
+    check_torch,
+    check_compiler,
+    check_extras,
+    check_model,
+    check_disk,
+]
 
 
 def needed_extras(config: Config) -> list[str]:

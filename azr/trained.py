@@ -15,12 +15,12 @@ from azr.config.compose import from_stored
 from azr.config.schema import ModelConfig
 from azr.episode import derive_seed
 from azr.errors import UserError
+from azr.hub import hub_commit
 from azr.learner.network import Network
 from azr.learner.ranks import Ranks
 from azr.learner.readout import value
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
-from azr.model.source import read_config
 from azr.runs.note import NOTE, read_prompt
 from azr.runs.stored import StoredRun
 
@@ -48,7 +48,7 @@ def find_model(config: ModelConfig, stack: ExitStack) -> Trained:
     if path.is_dir():
         prompt = read_prompt(path / NOTE, scratch)
         return Trained(replace(config, path=str(path)), prompt, _identity(path))
-    commit = str(getattr(read_config(config), "_commit_hash", ""))
+    commit = hub_commit(config.path, config.revision)
     try:
         note = Path(hf_hub_download(config.path, NOTE, revision=config.revision))
     except Exception:  # most models have none, and the Hub has many ways to say so

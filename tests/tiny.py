@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from azr.model.attention import PACKED_ATTENTION, can_pack
+from azr.model.attention import choose_attention
 from azr.model.policy import Policy
 from azr.model.vocabulary import Vocabulary
 from tests.helpers import SMOKE_MODEL
@@ -30,27 +30,51 @@ DEVICES = [
 ]
 
 
-def tiny_policy(architecture="llama", device="cpu", vocabulary=800, **settings):
-    """A policy, and a copy of its model that runs on transformers' own attention."""
-    torch.manual_seed(0)
+# What a family needs beside the usual sizes. Softcaps are low enough to matter.
+FAMILIES = {
+    "mistral": {"sliding_window": 8},
+    "gemma2": {"sliding_window": 8, "attn_logit_softcapping": 0.3, "final_logit_softcapping": 3.0},
+    "gemma3_text": {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
+    "gemma3": {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
+    "phi3": {},
+    "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+}
+
+
+def tiny_config(architecture, vocabulary=800, **settings):
+    """`gemma3` is the multimodal one."""
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     if architecture != "gpt2":
         sizes |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}
-    if architecture == "gemma2":
-        sizes |= {"sliding_window": 8}
     tokens = {
         "vocab_size": vocabulary,
         "bos_token_id": None,
         "eos_token_id": 0,
         "pad_token_id": None,
     }
-    config = AutoConfig.for_model(
-        architecture, **(sizes | tokens | {"initializer_range": 0.2} | settings)
+    text = sizes | tokens | {"initializer_range": 0.2} | FAMILIES.get(architecture, {}) | settings
+    if architecture != "gemma3":
+        return AutoConfig.for_model(architecture, **text)
+    vision = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+    return AutoConfig.for_model(
+        architecture,
+        text_config=text,
+        vision_config=vision,
+        mm_tokens_per_image=4,
+        initializer_range=0.2,
     )
+
+
+def tiny_policy(architecture="llama", device="cpu", **settings):
+    """A policy, and a copy of its model that runs on transformers' plainest attention."""
+    torch.manual_seed(0)
+    config = tiny_config(architecture, **settings)
     model = AutoModelForCausalLM.from_config(config).to(device)
     plain = copy.deepcopy(model).eval()
-    if can_pack(config):
-        model.set_attn_implementation(PACKED_ATTENTION)
+    plain.set_attn_implementation("eager")
+    choose_attention(model)
     return Policy(model, Vocabulary.of(TOKENIZER, config), torch.device(device)), plain
 
 

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ class EngineActor:
 
         duties = engine_duties(config, route)
         self._host = EngineHost(
-            make_engine(config.model, config.sampler, duties, config.waves_overlap)
+            partial(make_engine, config.model, config.sampler, duties, config.waves_overlap)
         )
 
     async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:

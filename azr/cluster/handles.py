@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
+import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import ray
+from torch.distributed import DistError
 
 from azr.episode import Reply, Request
 from azr.errors import LostWorkerError, RunError, UserError
@@ -16,19 +18,32 @@ from azr_sandbox.pool import LAYERS
 from azr_sandbox.rows import Row
 from azr_sandbox.scripts import Script, ScriptResult
 
+# How gloo, NCCL, CUDA and vLLM tell of a dead peer or device. They raise a plain RuntimeError.
+_SIGNS_OF_LOSS = re.compile(
+    r"gloo|nccl|by peer|cuda error|\bdied\b|\bdead\b|^cancelled$", re.IGNORECASE
+)
+
 
 @contextmanager
 def plain_errors(who: str) -> Iterator[None]:
-    """Our own errors as they were raised, and a death in one line."""
+    """Our own errors as they were raised, a death in one line, and a bug with its traceback."""
     try:
         yield
     except (ray.exceptions.RayError, TimeoutError) as error:
-        # A rank whose peer has died fails with an error of its own.
         cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
         if isinstance(cause := as_shortage(cause, LOADING), UserError | RunError | SandboxError):
             raise cause from None
+        if not _is_loss(cause):
+            raise  # a restart would only meet it again
         reason = " ".join(str(cause).split())[:300] or "silent for cluster.timeout_seconds"
         raise LostWorkerError(f"{who} was lost ({type(cause).__name__}: {reason}).") from error
+
+
+def _is_loss(cause: BaseException) -> bool:
+    """A rank whose peer has died fails with an error of its own."""
+    if isinstance(cause, ray.exceptions.RayError | TimeoutError | ConnectionError | DistError):
+        return True
+    return isinstance(cause, RuntimeError) and bool(_SIGNS_OF_LOSS.search(str(cause)))
 
 
 class RayLearners:

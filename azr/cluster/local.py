@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
@@ -12,7 +13,7 @@ import torch.distributed as dist
 
 from azr.cluster.rank import Rank
 from azr.cluster.ray_session import LOOPBACK_INTERFACE
-from azr.cluster.workers import Workers, engine_duties
+from azr.cluster.workers import Workers, choose_route, engine_duties
 from azr.config.schema import Config, ModelConfig, SamplerConfig
 from azr.model.hardware import choose_device, group_backend, release_cores
 from azr.model.policy import Policy
@@ -31,20 +32,18 @@ def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> 
         store = dist.HashStore()  # type: ignore[attr-defined]
         dist.init_process_group(backend, store=store, rank=0, world_size=1)
         stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
-    route = "files" if config.cluster.transfer == "files" else "memory"
-    if config.sampler.name == "vllm":
-        route = "adapter" if config.learner.lora.rank else route
-    elif route == "memory" and not (runs_ahead or sharded):
-        route = "shared"
+    route = choose_route(config, on_gpus=choose_device(config.model.device).type == "cuda")
     rank = Rank(config, route, sharded, None if sharded else stop)
+    build: Callable[[], Engine]
     if route == "shared":
-        engine: Engine = TorchEngine(rank.policy, config.sampler, config.waves_overlap)
+        build = partial(TorchEngine, rank.policy, config.sampler, config.waves_overlap)
     else:
-        engine = make_engine(
-            config.model, config.sampler, engine_duties(config, route), config.waves_overlap
-        )
+        duties = engine_duties(config, route)
+        build = partial(make_engine, config.model, config.sampler, duties, config.waves_overlap)
+    with rank.gpu_peak.leaving_out():
+        sampler = fleet_of(build, stack)
     thread = stack.enter_context(ThreadPoolExecutor(1, "azr-learner")) if runs_ahead else None
-    return Workers(config, fleet_of(engine, stack), _OneRank(rank, thread), route)
+    return Workers(config, sampler, _OneRank(rank, thread), route)
 
 
 def make_engine(model: ModelConfig, config: SamplerConfig, duties: Duties, overlap: bool) -> Engine:
@@ -56,9 +55,9 @@ def make_engine(model: ModelConfig, config: SamplerConfig, duties: Duties, overl
     return TorchEngine(policy.settle(), config, overlap)
 
 
-def fleet_of(engine: Engine, stack: ExitStack) -> Fleet:
+def fleet_of(build: Callable[[], Engine], stack: ExitStack) -> Fleet:
     release_cores()  # those that loaded the model
-    return Fleet([stack.enter_context(closing(EngineHost(engine)))])
+    return Fleet([stack.enter_context(closing(EngineHost(build)))])
 
 
 class _OneRank:

@@ -1,49 +1,58 @@
 """An estimate of the memory that a run needs on each GPU, from the model's config alone."""
 
-import os
-import subprocess
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from azr.cluster.layout import Layout
-from azr.config.schema import Config
+from azr.config.schema import VLLM_PREFILL_TOKENS, Config
+from azr.model.families import Architecture, can_pack, language_part
 
 _GIB = 2**30
 _OVERHEAD = 2 * _GIB  # CUDA contexts, NCCL's buffers and fragmentation
 _LOGITS = 1.25 * _GIB  # a chunk of them, and its temporaries
 _ASLEEP = 1.5 * _GIB  # what a sleeping vLLM keeps
 _PARCEL = 1 * _GIB  # weights on their way to an engine
+_EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 
 @dataclass(frozen=True)
 class Shape:
-    """Of a model that is built like Llama."""
+    """Of a model that is built like Llama, with or without experts. A vision tower is left out."""
 
     layers: int
     hidden: int
-    inner: int
+    inner: int  # of one expert
     heads: int
     head_size: int
     kv_heads: int
     vocabulary: int
     tied: bool
     context: int
+    experts: int
+    experts_per_token: int
+    packs: bool
+    caps_attention: bool
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> Self | None:
+    def of(cls, architecture: Architecture) -> Self | None:
+        config = language_part(architecture)
+        experts = next(filter(None, map(config.get, _EXPERT_COUNTS)), 0)
         try:
             hidden, heads = config["hidden_size"], config["num_attention_heads"]
             return cls(
                 config["num_hidden_layers"],
                 hidden,
-                config["intermediate_size"],
+                (experts and config.get("moe_intermediate_size")) or config["intermediate_size"],
                 heads,
                 config.get("head_dim") or hidden // heads,
                 config.get("num_key_value_heads") or heads,
                 config["vocab_size"],
                 config.get("tie_word_embeddings", False),
                 config["max_position_embeddings"],
+                experts or 1,
+                config.get("num_experts_per_tok", 1) if experts else 1,
+                can_pack(architecture),
+                bool(config.get("attn_logit_softcapping")),
             )
         except KeyError:
             return None
@@ -52,7 +61,7 @@ class Shape:
     def matrices(self) -> list[tuple[int, int]]:
         """One layer's."""
         sides = [n * self.head_size for n in (self.heads, self.heads, self.kv_heads, self.kv_heads)]
-        return [(self.hidden, side) for side in (*sides, self.inner, self.inner, self.inner)]
+        return [(self.hidden, side) for side in (*sides, *[self.inner] * 3 * self.experts)]
 
     @property
     def per_layer(self) -> int:
@@ -65,6 +74,10 @@ class Shape:
     @property
     def parameters(self) -> int:
         return self.layers * self.per_layer + self.embeddings
+
+    @property
+    def active_inner(self) -> int:
+        return self.inner * self.experts_per_token
 
     def trained(self, lora_rank: int) -> int:
         return lora_rank * self.layers * sum(map(sum, self.matrices)) or self.parameters
@@ -89,7 +102,9 @@ def estimate(config: Config, shape: Shape, device_gib: float) -> Estimate:
     cache_per_token = 4 * shape.layers * shape.kv_heads * shape.head_size
     if sampler.name == "vllm":
         engine = sampler.memory_share * device_gib * _GIB
-        least = (2 * shape.parameters + context * cache_per_token) / sampler.tensor_parallel + _GIB
+        prefill = VLLM_PREFILL_TOKENS * 6 * (shape.hidden + shape.active_inner)
+        whole = 2 * shape.parameters + context * cache_per_token + prefill
+        least = whole / sampler.tensor_parallel + _GIB
         sleeps = sampler.sleep and not config.algorithm.staleness
         idle = _ASLEEP if sleeps else engine
     else:
@@ -129,21 +144,6 @@ def on_one_cpu(config: Config, shape: Shape) -> float:
     return (resting + frozen + 1.5 * working) / _GIB
 
 
-def local_gpus() -> list[float]:
-    """Each one's GiB. It asks the driver, since torch takes seconds to import."""
-    command = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-    try:
-        listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30)
-        sizes = [int(line) / 1024 for line in listing.stdout.split()]
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return []
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return sizes
-    names = [name for name in visible.split(",") if name not in ("", "-1")][: len(sizes)]
-    return [sizes[int(name) % len(sizes)] if name.isdigit() else min(sizes) for name in names]
-
-
 def _learner(config: Config, shape: Shape, ranks: int, longest: int) -> tuple[float, float]:
     """The bytes that it holds between steps, and those that an update adds."""
     learner, kl = config.learner, config.algorithm.kl
@@ -160,9 +160,20 @@ def _learner(config: Config, shape: Shape, ranks: int, longest: int) -> tuple[fl
         copies = (shape.embeddings + 2 * shape.per_layer) * (2 if adapter else 8)
     else:  # autocast's
         copies = 2 * trained
+    return held, gradients + copies + _activations(config, shape, longest)
+
+
+def _activations(config: Config, shape: Shape, longest: int) -> float:
+    """The bytes of one forward and backward pass."""
+    learner = config.learner
     tokens = max(learner.micro_batch_tokens, longest // learner.sequence_parallel)
-    per_token = 30 * shape.hidden + 8 * shape.inner  # in one layer
-    kept = shape.layers * per_token
+    logits = _LOGITS
+    if not shape.packs:
+        # One episode a pass, with its reply's logits at once, their gradient and their temporaries.
+        tokens, logits = longest, 14 * min(longest, config.longest_reply) * shape.vocabulary
+    in_a_layer = tokens * (30 * shape.hidden + 8 * shape.active_inner)
+    if shape.caps_attention:  # no fused kernel does that, so the scores are built whole
+        in_a_layer += 8 * shape.heads * tokens**2
     if learner.activation_checkpointing:
-        kept = shape.layers * 4 * shape.hidden + 2 * per_token
-    return held, gradients + copies + tokens * kept + _LOGITS
+        return shape.layers * tokens * 4 * shape.hidden + 2 * in_a_layer + logits
+    return shape.layers * in_a_layer + logits

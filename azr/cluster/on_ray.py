@@ -15,7 +15,7 @@ from ray.util import scheduling_strategies as strategies
 from azr.cluster.actors import EngineActor, Node, RankActor, SandboxActor
 from azr.cluster.handles import RayHost, RayLearners, RaySandboxes, plain_errors
 from azr.cluster.layout import Layout
-from azr.cluster.workers import Workers
+from azr.cluster.workers import Workers, choose_route
 from azr.config.schema import ClusterConfig, Config
 from azr.errors import RunError, UserError
 from azr.sampler.fleet import Fleet
@@ -46,7 +46,8 @@ class RayCluster:
 
     def start_workers(self) -> Workers:
         """The learner first, because vLLM measures the free memory as it starts."""
-        config, layout, route = self._config, self._layout, self._route()
+        config, layout = self._config, self._layout
+        route = choose_route(config, self._on_gpus)
         meeting = self._meeting_point()
         ranks = [
             self._actor(RankActor, *self._place([device], whole_node=True))
@@ -69,14 +70,6 @@ class RayCluster:
                 self._open_channel(ranks[0], engines)
         fleet = Fleet([RayHost(engine, self._patience) for engine in engines])
         return Workers(config, fleet, RayLearners(ranks, self._patience), route)
-
-    def _route(self) -> str:
-        config = self._config
-        if config.sampler.name == "vllm" and config.learner.lora.rank:
-            return "adapter"
-        if config.cluster.transfer == "files" or config.sampler.name != "vllm" or not self._on_gpus:
-            return "files"
-        return "ipc" if self._layout.is_shared else "nccl"  # NCCL refuses two ranks on one GPU
 
     def _open_channel(self, first_rank: Any, engines: Sequence[Any]) -> None:
         width = self._config.sampler.tensor_parallel

@@ -14,7 +14,7 @@ from azr.episode import Metrics
 from azr.errors import UserError
 from azr.learner.learner import Learner
 from azr.learner.ranks import Ranks
-from azr.model.hardware import release_cores
+from azr.model.hardware import GpuPeak, release_cores
 from azr.model.policy import Policy
 from azr.rl.lesson import Lesson
 from azr.shortages import LEARNER, explained_shortages
@@ -24,9 +24,12 @@ class Rank:
     def __init__(self, config: Config, route: str, joined: bool, stop: Event | None = None) -> None:
         ranks = Ranks(joined, config.learner.sequence_parallel)
         self._is_first = ranks.own == 0
-        self._learner = Learner(config, Policy.load(config.model), ranks, stop)
+        policy = Policy.load(config.model, with_weights=self._is_first)
+        self._learner = Learner(config, policy, ranks, stop)
         self.policy = self._learner.policy
-        publisher = Publisher(self.policy, route, config.run.path / ".weights", self._is_first)
+        self.gpu_peak = GpuPeak(self.policy.device)
+        publisher = Publisher(self.policy, route, config, self._is_first)
+        self.logprobs = self._learner.logprobs
         self.assess, self.save = self._learner.assess, self._learner.save
         self.connect, self.send = publisher.connect, publisher.send
         self.next_parcel = publisher.next_parcel
@@ -41,9 +44,10 @@ class Rank:
         return self.policy.hardware()
 
     def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
+        self.gpu_peak.reset()
         metrics = self._learner.update(lessons, step)
         if self.policy.device.type == "cuda":
-            metrics["perf/peak_gpu_gib"] = torch.cuda.max_memory_allocated() / 2**30
+            metrics["perf/peak_gpu_gib"] = self.gpu_peak.gib
             torch.cuda.empty_cache()  # an engine on this GPU is about to wake
         return metrics
 

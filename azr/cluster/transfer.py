@@ -6,20 +6,22 @@
 | files | any engine that sees the run folder | a file's path |
 | ipc | vLLM on the learner's GPUs | CUDA IPC handles |
 | nccl | vLLM on other GPUs | names and shapes; `send` broadcasts the tensors |
-| adapter | vLLM with LoRA | a folder's path |
+| adapter | vLLM with LoRA, where it takes an adapter | a folder's path |
 """
 
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from itertools import count, groupby
-from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor
 from torch.multiprocessing.reductions import reduce_tensor
+from transformers.core_model_loading import revert_weight_conversion
 
+from azr.config.schema import Config
 from azr.model.lora import merged_weights, save_adapter
 from azr.model.policy import Policy
 from azr.sampler.engine import Parcel
@@ -30,8 +32,10 @@ _PARCEL_BYTES = 512 << 20
 class Publisher:
     """Every rank has one, and takes each parcel, since gathering a weight needs them all."""
 
-    def __init__(self, policy: Policy, route: str, folder: Path, is_first: bool) -> None:
-        self._policy, self._route, self._folder, self._is_first = policy, route, folder, is_first
+    def __init__(self, policy: Policy, route: str, config: Config, is_first: bool) -> None:
+        self._policy, self._route, self._is_first = policy, route, is_first
+        self._folder = config.run.path / ".weights"
+        self._for_vllm = config.sampler.name == "vllm"
         self._buckets: Iterator[dict[str, Tensor]] | None = None
         self._held: dict[str, Tensor] = {}  # alive until the engines have read them
         self._numbers = count()  # a network file system may serve an old file under a reused name
@@ -67,16 +71,32 @@ class Publisher:
 
     def _gather(self) -> Iterator[dict[str, Tensor]]:
         """Layers stay whole, because vLLM holds on to a layer's tensors until it has them all."""
+        model = self._policy.model
         bucket: dict[str, Tensor] = {}
-        weights = merged_weights(self._policy.model)
-        for _, layer in groupby(weights, lambda named: named[0].split(".")[:3]):
-            bucket |= {name: w.to(self._policy.precision).contiguous() for name, w in layer}
+        for layer in self._layers():
+            # transformers renames and joins some weights as it loads. vLLM wants them as stored.
+            named = revert_weight_conversion(model, layer) if self._for_vllm else layer
+            bucket |= {name: weight.contiguous() for name, weight in named.items()}
             if sum(tensor.nbytes for tensor in bucket.values()) >= _PARCEL_BYTES:
                 yield bucket
                 bucket = {}
         yield bucket
 
+    def _layers(self) -> Iterator[dict[str, Tensor]]:
+        model = self._policy.model
+        for _, layer in groupby(merged_weights(model), lambda named: _layer_of(named[0])):
+            yield {name: weight.to(self._policy.precision) for name, weight in layer}
+        if self._for_vllm:  # such as a router's bias: sleep drops these with the weights
+            stored = model.state_dict().keys()
+            yield {
+                name.replace(".base_layer", ""): buffer
+                for name, buffer in model.named_buffers()
+                if name in stored
+            }
+
     def _describe(self) -> Parcel:
+        if self._policy.device.type == "cuda":
+            torch.cuda.synchronize()  # the engine will read them on a stream of its own
         if self._route == "memory":
             return {"tensors": self._held}
         if self._route == "files":
@@ -85,10 +105,9 @@ class Publisher:
                 self._folder.mkdir(parents=True)
                 save_file(self._held, path)
             return {"path": str(path)}
-        torch.cuda.synchronize()  # another process will read them, on a stream of its own
         parcel: Parcel = {
             "names": list(self._held),
-            "dtype_names": [self._policy.precision_name] * len(self._held),
+            "dtype_names": [str(t.dtype).removeprefix("torch.") for t in self._held.values()],
             "shapes": [list(tensor.shape) for tensor in self._held.values()],
         }
         if self._route == "ipc":
@@ -106,6 +125,11 @@ class Publisher:
         folder = self._folder / f"adapter-{turn}"
         save_adapter(self._policy.model, folder if self._is_first else None)
         return {"adapter": str(folder)}
+
+
+def _layer_of(name: str) -> str:
+    """The name up to its first number, wherever a model nests its layers."""
+    return re.split(r"(?<=\d)\.", name, maxsplit=1)[0]
 
 
 def joined(parcels: Sequence[Parcel]) -> Parcel:

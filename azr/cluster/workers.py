@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from torch import Tensor
+
 from azr.cluster.layout import Layout
 from azr.cluster.transfer import joined
 from azr.config.schema import Config
 from azr.episode import Episode, Metrics
+from azr.hub import read_architecture
+from azr.model.families import takes_adapter
 from azr.rl.lesson import Lesson
 from azr.rl.objective import needs_assessment
 from azr.sampler.fleet import Fleet
@@ -34,6 +38,11 @@ class Workers:
         if not needs_assessment(self._config):
             return [Lesson(episode) for episode in episodes]
         return (await self._learners.call("assess", episodes))[0]
+
+    async def logprobs(self, episodes: Sequence[Episode]) -> Sequence[Tensor]:
+        """The learner's. As in `assess`, the engine sleeps from here until `publish`."""
+        await self.sampler.call("rest")
+        return (await self._learners.call("logprobs", episodes))[0]
 
     async def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
         return (await self._learners.call("update", lessons, step))[0]
@@ -64,10 +73,27 @@ class Workers:
         return own | {"devices": self._config.cluster.devices, "weights_route": self._route}
 
 
+def choose_route(config: Config, on_gpus: bool) -> str:
+    """How the learner's weights reach the engines."""
+    has_vllm = config.sampler.name == "vllm"
+    if has_vllm and config.learner.lora.rank:
+        architecture = read_architecture(config.model.path, config.model.revision)
+        if takes_adapter(architecture):
+            return "adapter"
+    if config.cluster.transfer == "files":
+        return "files"
+    if not config.cluster.uses_ray:
+        has_own_weights = has_vllm or config.algorithm.staleness or config.learner.cpu_offload
+        return "memory" if has_own_weights else "shared"
+    if not (has_vllm and on_gpus):
+        return "files"
+    return "ipc" if Layout.of(config).is_shared else "nccl"  # NCCL refuses two ranks on one GPU
+
+
 def engine_duties(config: Config, route: str) -> Duties:
     takes_turns = Layout.of(config).is_shared and not config.algorithm.staleness
     return Duties(
         transfer=route if route in ("ipc", "nccl") else "azr",
-        lora_rank=config.learner.lora.rank,
+        lora_rank=config.learner.lora.rank if route == "adapter" else 0,
         sleeps=takes_turns and config.sampler.sleep,
     )

@@ -84,6 +84,15 @@ def _check_training(config: Config) -> None:
         if values and len(values) != len(names):
             raise UserError(f"{key} needs one number for each of [{', '.join(names)}].")
     _check_hints(config.hints)
+    for role, budget, limit in (
+        ("proposer", selfplay.cold_start.proposer_budget, selfplay.proposer.max_tokens),
+        ("solver", selfplay.cold_start.solver_budget, selfplay.solver.max_tokens),
+    ):
+        if selfplay.cold_start.enabled and budget and budget >= limit:
+            raise UserError(
+                f"selfplay.cold_start.{role}_budget={budget} leaves no room for an answer within "
+                f"selfplay.{role}.max_tokens={limit}. Lower the first, or raise the second."
+            )
     if selfplay.composite.min_parts > selfplay.composite.max_parts:
         raise UserError("selfplay.composite.min_parts cannot be above max_parts.")
     if algorithm.min_success > algorithm.max_success:

@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+VLLM_PREFILL_TOKENS = 16_384  # in one pass, unless `sampler.vllm.max_num_batched_tokens` is set
+
 
 def option(default: Any, doc: str, **rules: Any) -> Any:
     """A config key. `rules` are `choices`, `at_least`, `above` and `at_most`; see `checks.py`."""
@@ -44,6 +46,9 @@ class PromptConfig:
         "Whether `think` and `direct` use the chat template; null: if the model is a chat model.",
     )
     template: str | None = option(None, "A file with your own frame, holding `{task}` once.")
+    template_args: dict[str, str] = option(
+        {}, "Arguments of the chat template, as in `prompt.template_args.enable_thinking=false`."
+    )
     max_tokens: int = option(6144, "The longest prompt.", at_least=1)
 
 
@@ -148,10 +153,40 @@ class SolverConfig:
 class LabelsConfig:
     weight: float = option(
         0.0,
-        "Plain style: imitate the sandbox's answer to a task that the solver got wrong.",
+        "Imitate the sandbox's answer to a task that the solver got wrong, with this weight.",
         at_least=0,
     )
     variants: int = option(0, "Also its answers for this many other inputs.", at_least=0)
+    warmup_steps: int = option(
+        0, "Think and direct styles: first steps in which solved tasks get labels too.", at_least=0
+    )
+    fade_at: float = option(
+        0.6,
+        "Think and direct styles: the labels' weight falls to zero as the solver's share of right "
+        "answers rises to this, and does not come back.",
+        at_least=0,
+        at_most=1,
+    )
+
+
+@dataclass
+class ColdStartConfig:
+    enabled: bool = option(
+        False, "Think style: write the frame for a reply that breaks it, and let the reply finish."
+    )
+    proposer_budget: int | None = option(
+        None,
+        "Tokens of reasoning after which a proposal's answer is opened for it; null is three "
+        "quarters of `selfplay.proposer.max_tokens`.",
+        at_least=1,
+    )
+    solver_budget: int | None = option(
+        None,
+        "Tokens of reasoning after which the solver's answer is opened for it; null is three "
+        "quarters of `selfplay.solver.max_tokens`.",
+        at_least=1,
+    )
+    penalty: float = option(0.25, "Taken from the reward of a reply that was helped.", at_least=0)
 
 
 @dataclass
@@ -247,6 +282,7 @@ class SelfPlayConfig:
     proposer: ProposerConfig = field(default_factory=ProposerConfig)
     solver: SolverConfig = field(default_factory=SolverConfig)
     labels: LabelsConfig = field(default_factory=LabelsConfig)
+    cold_start: ColdStartConfig = field(default_factory=ColdStartConfig)
     buffer: BufferConfig = field(default_factory=BufferConfig)
     rewards: RewardConfig = field(default_factory=RewardConfig)
     intrinsic: IntrinsicConfig = field(default_factory=IntrinsicConfig)
@@ -617,6 +653,7 @@ class RunConfig:
     )
     resume: bool = option(True, "false refuses a folder that holds a checkpoint.")
     keep_checkpoints: int = option(2, "How many of the newest are kept.", at_least=1)
+    check_disk: bool = option(True, "Refuse a run whose checkpoints will not fit on the disk.")
 
     @property
     def path(self) -> Path:

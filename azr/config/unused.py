@@ -16,7 +16,15 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             for name in ("selfplay", "dataset", "supervised")
         },
         ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
-        ("selfplay.labels.",): ("prompt.style=plain", config.prompt.style in ("plain", "auto")),
+        ("selfplay.labels.warmup_steps", "selfplay.labels.fade_at"): (
+            "selfplay.labels.weight, and prompt.style=think or direct",
+            rules.labels.weight and config.prompt.style != "plain",
+        ),
+        ("selfplay.cold_start.",): ("prompt.style=think", config.prompt.style == "think"),
+        tuple(f"selfplay.cold_start.{key}" for key in ("proposer", "solver", "penalty")): (
+            "selfplay.cold_start.enabled=true",
+            rules.cold_start.enabled,
+        ),
         ("selfplay.proposer.kinds",): (
             "selfplay.share_programs, and each of them in selfplay.kinds",
             rules.share_programs and {*rules.proposer.kinds} <= {*rules.kinds},

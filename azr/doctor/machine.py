@@ -1,8 +1,7 @@
 """Checks that need no weights: the machine, the packages, the sandbox and the memory."""
 
 import platform
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from importlib.metadata import PackageNotFoundError, requires, version
 
@@ -10,12 +9,14 @@ import psutil
 from packaging.requirements import Requirement
 
 from azr.assembly import start_verifier
-from azr.cluster.memory import Shape, local_gpus, on_one_cpu
+from azr.cluster.memory import Shape, on_one_cpu
+from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.schema import Config
 from azr.doctor.finding import Finding
 from azr.errors import UserError
+from azr.gpus import ask_driver, local_gpus
 from azr.hub import read_architecture
-from azr.preflight import check_files, check_gpus, check_model, needed_extras
+from azr.preflight import check_files, check_gpus, check_model, describe_disk, needed_extras
 from azr_sandbox.pool import available_cores, describe_missing
 
 _GIB = 1 << 30
@@ -23,7 +24,10 @@ _SHOWN = ("torch", "transformers", "vllm", "ray", "wandb", "tensorboard", "swanl
 
 
 def examine_machine(config: Config) -> Iterator[Finding]:
-    gpus = ", ".join(f"{gib:.0f} GiB" for gib in local_gpus()) or "none"
+    named = zip(ask_driver("name"), local_gpus(), strict=False)
+    gpus = ", ".join(f"{name} ({gib:.0f} GiB)" for name, gib in named) or "none"
+    if drivers := ask_driver("driver_version"):
+        gpus += f", on driver {drivers[0]}"
     yield Finding.of(
         "machine",
         f"{platform.system()} {platform.machine()}, Python {platform.python_version()}, "
@@ -31,8 +35,17 @@ def examine_machine(config: Config) -> Iterator[Finding]:
         f"GPUs: {gpus}.",
     )
     yield from _packages([*needed_extras(config), *config.track.to])
-    checks = {"files": check_files, "devices": check_gpus, "model": check_model}
-    for topic, check in (checks | {"sandbox": _sandbox, "memory": _memory, "disk": _disk}).items():
+    checks: dict[str, Callable[[Config], str | None]] = {
+        "files": check_files,
+        "devices": check_gpus,
+        "driver": check_torch,
+        "compiler": check_compiler,
+        "model": check_model,
+        "sandbox": _sandbox,
+        "memory": _memory,
+        "disk": describe_disk,
+    }
+    for topic, check in checks.items():
         try:
             if said := check(config):
                 text = said.removeprefix("Warning: ")
@@ -80,19 +93,3 @@ def _memory(config: Config) -> str | None:
             "cluster.check_memory=false."
         )
     return text
-
-
-def _disk(config: Config) -> str | None:
-    shape = Shape.of(read_architecture(config.model.path, config.model.revision))
-    if not shape:
-        return None
-    # A new checkpoint is written before an old one goes.
-    kept = config.run.keep_checkpoints + 1 + bool(config.eval.best)
-    networks = 2 if config.algorithm.estimator == "gae" else 1
-    checkpoint = 12 * networks * shape.trained(config.learner.lora.rank)
-    needed = (kept * checkpoint + 2 * shape.parameters) / _GIB
-    existing = next(path for path in (config.run.path, *config.run.path.parents) if path.exists())
-    free = shutil.disk_usage(existing).free / _GIB
-    text = f"About {needed:.1f} GiB are needed, and {free:.0f} are free."
-    remedy = "Lower run.keep_checkpoints, or choose another run.dir."
-    return f"Warning: {text} {remedy}" if needed > free else text

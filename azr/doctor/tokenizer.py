@@ -17,7 +17,7 @@ _TOPIC = "tokenizer"
 
 def examine_tokenizer(config: Config) -> Iterator[Finding]:
     vocabulary = Vocabulary.load(config.model)
-    encoder = Encoder(vocabulary.tokenizer, vocabulary.end_tokens)
+    encoder = Encoder(vocabulary.tokenizer, vocabulary.end_tokens, config.prompt.template_args)
     style = make_style(config.prompt, encoder)
     traps = list(_traps(config, vocabulary, encoder, style.name, style.settings["chat"]))
     ends = ", ".join(encoder.decode([token]) for token in sorted(vocabulary.end_tokens))

@@ -11,7 +11,8 @@ from threading import Event
 from typing import Any
 
 from azr.assembly import make_setup, run_to_end, start_workers
-from azr.config.schema import Config
+from azr.config.schema import Config, ScheduleConfig
+from azr.doctor.cycle import FULL_LR, LORA_LR, Cycle
 from azr.doctor.finding import Finding
 from azr.envs.mix import Mix
 from azr.episode import Rollout
@@ -22,14 +23,16 @@ from azr.text import duration
 
 _PROPOSALS, _TASKS, _ROWS, _SEEDS = 16, 6, 4, 32  # the most that a trial takes
 _MALFORMED = ("format", "cut_off")
+_PROBE = "def f(text):\n    return"
 
 
-def try_a_step(config: Config) -> Iterator[Finding]:
+def try_a_step(config: Config, cycle: Cycle) -> Iterator[Finding]:
     with explained_shortages(LOADING), ExitStack() as stack:
         beside = next(path for path in config.run.path.parents if path.exists())
         small, scale = _shrunk(config)
         small.run.dir = stack.enter_context(tempfile.TemporaryDirectory(".doctor", ".", beside))
-        rollout, seconds = _step(small, stack.enter_context(Display()), stack)
+        rollout, seconds, verdict = _step(small, cycle, stack.enter_context(Display()), stack)
+    yield verdict
     samples = [sample for sample in rollout.samples if sample.get("reward") is not None]
     for kind in dict.fromkeys(sample["kind"] for sample in samples if "role" in sample):
         for role, judge in (("propose", _proposals), ("solve", _answers)):
@@ -56,6 +59,8 @@ def _shrunk(config: Config) -> tuple[Config, float]:
     rules.solver.tasks, rules.max_seeds = min(rules.solver.tasks, _TASKS), _SEEDS
     rules.model_seeds, rules.patience = min(rules.model_seeds, 2), max(2, rules.patience)
     rules.solver.warmup_steps = small.mix.warmup_steps = 0
+    small.learner.lr = LORA_LR if small.learner.lora.rank else FULL_LR
+    small.learner.schedule, small.critic.warmup_steps = ScheduleConfig(), 0
     small.dataset.prompts = min(small.dataset.prompts, _ROWS)
     small.supervised.prompts = min(small.supervised.prompts, _ROWS)
     return small, _replies(config) / _replies(small)
@@ -73,21 +78,33 @@ def _replies(config: Config) -> int:
     return sum(counts.get(name, 1) for name in config.mix.environments)
 
 
-def _step(config: Config, display: Display, stack: ExitStack) -> tuple[Rollout, float]:
-    verifier, start = start_workers(config, display, stack, Event(), is_restart=False)
-    environment = Mix(make_setup(config, verifier, display, stack))
-    workers, credit = start(), Credit(config.algorithm)
+def _step(
+    config: Config, cycle: Cycle, display: Display, stack: ExitStack
+) -> tuple[Rollout, float, Finding]:
+    with cycle.stage("start"):
+        verifier, start = start_workers(config, display, stack, Event(), is_restart=False)
+        setup = make_setup(config, verifier, display, stack)
+        environment, workers, credit = Mix(setup), start(), Credit(config.algorithm)
 
-    async def step() -> tuple[Rollout, float]:
-        await environment.prepare(workers.sampler)
-        began = time.monotonic()
-        rollout = await environment.rollout(workers.sampler, 1)
+    async def step() -> tuple[Rollout, float, Finding]:
+        cycle.stages["workers"] = ", ".join(
+            f"{k}={v}" for k, v in (await workers.hardware()).items()
+        )
+        # First, because the updates below are large ones and would spoil its replies.
+        with cycle.stage("rollout"):
+            await environment.prepare(workers.sampler)
+            began = time.monotonic()
+            rollout = await environment.rollout(workers.sampler, 1)
+            seconds = time.monotonic() - began
         display.phase("learning")
-        lessons = await workers.assess(credit.select(rollout.episodes))
-        credit.assign(lessons)
-        await workers.update(lessons, 1)
-        await workers.publish(version=1)
-        return rollout, time.monotonic() - began
+        verdict = await cycle.run(workers, config, setup.prompter.style.encoder.text(_PROBE))
+        with cycle.stage("learn from the rollout"):
+            began = time.monotonic()
+            lessons = await workers.assess(credit.select(rollout.episodes))
+            credit.assign(lessons)
+            await workers.update(lessons, 2)
+            await workers.publish(version=2)
+        return rollout, seconds + time.monotonic() - began, verdict
 
     return run_to_end(step(), verifier)
 
@@ -112,9 +129,7 @@ def _answers(kind: str, samples: list[dict[str, Any]], config: Config) -> Findin
     solved = fmean(bool(sample["correct"]) for sample in samples)
     cut_off = fmean(s.get("cause") == "cut_off" or s.get("cut_off", False) for s in samples)
     key, tokens = "selfplay.solver.max_tokens", config.selfplay.solver.max_tokens
-    teacher = (
-        "selfplay.labels.weight=1" if config.prompt.style == "plain" else "a larger model.path"
-    )
+    teacher = "selfplay.labels.weight=1"
     if kind == "dataset":
         key, tokens = "dataset.max_tokens", config.dataset.max_tokens
         teacher = "hints.schedule=adaback or mix.warmup_steps"

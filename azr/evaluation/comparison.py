@@ -7,7 +7,7 @@ from typing import Any, Literal
 from azr.errors import UserError
 from azr.evaluation.intervals import paired_change
 from azr.evaluation.scores import Results, Row, by_kind
-from azr.evaluation.store import Store
+from azr.evaluation.store import Store, is_same_problem
 
 # With fewer changed problems, even all in one direction is not significant by the sign test.
 _LEAST_CHANGED = 6
@@ -25,7 +25,7 @@ def compare(before: Store, after: Store) -> Results:
     for benchmark in sorted({*before.benchmarks()} & {*after.benchmarks()}):
         old, new = ({row["id"]: row for row in _rows(s, benchmark)} for s in (before, after))
         both = [row for id, row in new.items() if id in old]
-        if odd := [row["id"] for row in both if not _same_problem(row, old[row["id"]])]:
+        if odd := [row["id"] for row in both if not is_same_problem(row, old[row["id"]])]:
             raise UserError(f"{benchmark}: the id {odd[0]} is another problem in each evaluation.")
         if both:
             changes[benchmark] = _change(old, both) | {"unpaired": len(old.keys() ^ new.keys())}
@@ -48,10 +48,6 @@ def _rows(store: Store, benchmark: str) -> list[Row]:
     if not all("id" in row and row.get("correct") for row in rows):
         raise UserError(f"{store.file(benchmark)} holds no verdicts. Score it with `azr eval`.")
     return rows
-
-
-def _same_problem(one: Row, other: Row) -> bool:
-    return len({row["digest"] for row in (one, other) if "digest" in row}) < 2
 
 
 def _change(old: dict[str, Row], rows: Sequence[Row]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from azr.episode import Progress, Request, Sampler, derive_seed
 from azr.errors import RunError, UserError
 from azr.evaluation.benchmarks import expand, first_problems, load_problems, takes_tools
 from azr.evaluation.scores import Results, Row, results_of
-from azr.evaluation.store import Store
+from azr.evaluation.store import Store, is_same_problem
 from azr.problems.problem import Graders, Problem
 from azr.tasks.prompter import Prompter
 from azr.tools.toolbox import Toolbox
@@ -63,9 +63,9 @@ class Evaluator:
         self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], store: Store
     ) -> list[Row]:
         problems = self._benchmarks[name]
-        digests = {problem.id: problem.digest for problem in problems}
+        prints = {problem.id: problem.fingerprint for problem in problems}
         rows = {row["id"]: row for row in store.rows(name)}
-        if any(digests.get(id) != row.get("digest") for id, row in rows.items()):
+        if not all(id in prints and is_same_problem(row, prints[id]) for id, row in rows.items()):
             raise UserError(
                 f"{store.file(name)} holds responses to problems that are not among this "
                 "evaluation's: the data has changed, or the limit is lower. Choose another output."
@@ -76,7 +76,7 @@ class Evaluator:
 
         async def score_problem(problem: Problem) -> None:
             row = await self._judge(problem, *await respond(name, problem))
-            rows[problem.id] = row | {"digest": digests[problem.id]}
+            rows[problem.id] = row | prints[problem.id]
             store.add(name, rows[problem.id])
             self._progress.count(name, len(rows), len(problems))
 

@@ -12,6 +12,11 @@ from azr.jsonl import read_json, read_lines, to_line, write_json, write_lines
 EVALUATION_FORMAT = 1
 
 
+def is_same_problem(one: Row, other: Row) -> bool:
+    """As far as both rows tell. The first release kept only a digest of the wording."""
+    return all(one[key] == other[key] for key in {"digest", "task_digest"} & {*one} & {*other})
+
+
 class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -28,6 +33,8 @@ class Store:
                 "Choose another folder."
             )
         if held is not None and not ("responses" in held and "responses" in settings):
+            if held.get("weights") in ("", "None"):  # the first release noted no Hub commit
+                held["weights"] = settings.get("weights")
             for key in held | settings:
                 if held.get(key) != settings.get(key) and self.benchmarks():
                     raise UserError(

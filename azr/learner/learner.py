@@ -76,6 +76,10 @@ class Learner:
             lesson.old_logprobs, lesson.reference_logprobs, lesson.values = readings
         return lessons
 
+    def logprobs(self, episodes: Sequence[Episode]) -> Sequence[Tensor | None]:
+        """The policy's, at each trained token."""
+        return self._read(self._actor, episodes)
+
     def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
         config, self._updates_before = self._config, self._updates
         factor = lr_factor(config.learner.schedule, step, config.run.steps)
@@ -120,7 +124,7 @@ class Learner:
         source = replace(
             own, path=path or own.path, revision=revision or (None if path else own.revision)
         )
-        return self.policy.load_peer(source, key)
+        return self.policy.load_peer(source, key, with_weights=self._ranks.own == 0)
 
     def _train(
         self,

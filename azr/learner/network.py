@@ -106,7 +106,7 @@ class Network:
                     self._optimizer.state[parameter] = state
 
     def _shard(self) -> None:
-        """Layer by layer, so that no device ever holds the whole model."""
+        """Layer by layer, so that no device holds the whole model. Only the first rank reads it."""
         from torch.distributed import fsdp
         from torch.distributed.device_mesh import init_device_mesh
 
@@ -119,7 +119,10 @@ class Network:
         }
         if self._config.cpu_offload:
             options["offload_policy"] = fsdp.CPUOffloadPolicy(policy.device.type == "cuda")
+        self._ranks.share(policy.model.buffers(), policy.device)
         module: nn.Module
         for module in (*self._layers, self._scorer):
             policy.cast(module)
+            unsharded = [p for p in module.parameters() if not hasattr(p, "to_local")]
+            self._ranks.share(unsharded, policy.device)
             fsdp.fully_shard(module, **options)

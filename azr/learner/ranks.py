@@ -1,11 +1,12 @@
 """The processes of one learner. Each is given the whole batch, and takes its own part of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from torch import nn
 
 T = TypeVar("T")
 
@@ -38,6 +39,20 @@ class Ranks:
         gathered: list[Any] = [None] * self.count
         dist.all_gather_object(gathered, own)
         return gathered
+
+    def share(self, tensors: Iterable[torch.Tensor], device: torch.device) -> None:
+        """Give every rank the first one's values, in the same objects, so that ties hold."""
+        for tensor in tensors:
+            values = (
+                tensor.detach().to(device)
+                if self.own == 0
+                else torch.empty_like(tensor, device=device)
+            )
+            dist.broadcast(values, src=0)
+            if self.own:
+                is_parameter = isinstance(tensor, nn.Parameter)
+                received = nn.Parameter(values, tensor.requires_grad) if is_parameter else values
+                torch.utils.swap_tensors(tensor, received)
 
     def norm(self, own: torch.Tensor) -> float:
         """Of a vector whose parts have these norms."""

@@ -46,8 +46,10 @@ class Scorer(nn.Module):
 
         ids = own_part(row.tokens)
         if not self._policy.packs:
-            output = self.model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
-            return Scores(own, self._readout(output.logits[0, sources], targets, temperatures))
+            output = self._policy.logits_at(
+                sources, input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False
+            )
+            return Scores(own, self._readout(output.logits[0], targets, temperatures))
 
         output = self.model.base_model(
             input_ids=ids,

@@ -10,12 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, PreTrainedConfig
+from transformers import AttentionInterface, PreTrainedModel
+
+from azr.model.families import can_pack
 
 PACKED_ATTENTION = "azr_packed"
-
-# Checked against the plain path by the tests. Their logits are the output head's and no more.
-_PACKABLE_MODELS = ("llama", "qwen2", "qwen3")
 
 
 class Layout(Protocol):
@@ -24,8 +23,13 @@ class Layout(Protocol):
         ...
 
 
-def can_pack(config: PreTrainedConfig) -> bool:
-    return config.model_type in _PACKABLE_MODELS and not getattr(config, "sliding_window", None)
+def choose_attention(model: PreTrainedModel) -> None:
+    # cuDNN plans again for every new shape, and our rows have ever new ones.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    if can_pack(model.config.to_dict()):
+        model.set_attn_implementation(PACKED_ATTENTION)
+    elif getattr(model.config.get_text_config(), "attn_logit_softcapping", None):
+        model.set_attn_implementation("eager")  # SDPA would leave the cap out, and vLLM applies it
 
 
 def attend(

@@ -3,6 +3,8 @@
 import ctypes
 import platform
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -58,6 +60,32 @@ def _seconds(dtype: torch.dtype, device: torch.device) -> float:
     except (RuntimeError, TypeError):  # the device lacks this type
         return float("inf")
     return min(timings)
+
+
+class GpuPeak:
+    """The most that the learner has held on its GPU since `reset`."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._on_gpu = device.type == "cuda"
+        self._others = 0
+
+    @contextmanager
+    def leaving_out(self) -> Iterator[None]:
+        """For an engine's start. torch goes on counting its memory, even while it sleeps."""
+        before = self._allocated()
+        yield
+        self._others += self._allocated() - before
+
+    def reset(self) -> None:
+        if self._on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+
+    @property
+    def gib(self) -> float:
+        return (torch.cuda.max_memory_allocated() - self._others) / 2**30
+
+    def _allocated(self) -> int:
+        return torch.cuda.memory_allocated() if self._on_gpu else 0
 
 
 def group_backend(device: torch.device) -> str:

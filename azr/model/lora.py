@@ -18,13 +18,19 @@ def add_adapter(model: Any, config: LoraConfig, seed: int) -> None:
         return
     import peft
 
+    # Such as a vision tower's layers.
+    frozen = [
+        name
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear) and not module.weight.requires_grad
+    ]
     adapter = peft.LoraConfig(
         r=config.rank,
         task_type="CAUSAL_LM",
         base_model_name_or_path=model.name_or_path or None,
         lora_alpha=config.alpha,
         target_modules=config.targets or "all-linear",
-        exclude_modules=["lm_head", "embed_tokens"] if config.targets else None,
+        exclude_modules=[*frozen, "lm_head", "embed_tokens"] if config.targets else frozen or None,
     )
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)  # every rank must draw the same
@@ -32,21 +38,39 @@ def add_adapter(model: Any, config: LoraConfig, seed: int) -> None:
             peft.inject_adapter_in_model(adapter, model)
         except ValueError as error:
             raise UserError(f"learner.lora.targets: {str(error).splitlines()[0]}") from None
+    for name, module in model.named_modules():
+        is_known = isinstance(module, peft.tuners.lora.Linear | peft.tuners.lora.ParamWrapper)
+        if isinstance(module, peft.tuners.lora.LoraLayer) and not is_known:
+            raise UserError(f"learner.lora.targets: {name} is not a linear layer. Leave it out.")
 
 
-def merged_weights(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
+def merged_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
     """Whole weights under the source model's names. Under FSDP, every rank must take them all."""
+    # Experts are one tensor for each matrix, and each gets a wrapper around the last one's.
+    adapters = {
+        id(getattr(layer.get_base_layer(), getattr(layer, "parameter_name", "weight"))): layer
+        for layer in model.modules()
+        if hasattr(layer, "lora_A")
+    }
     for name, parameter in model.named_parameters():
         if ".lora_" in name:
             continue
         weight = whole(parameter)
-        owner, is_adapted, _ = name.partition(".base_layer.weight")
-        if is_adapted:
-            layer: Any = model.get_submodule(owner)
-            down, up = (whole(part["default"].weight) for part in (layer.lora_A, layer.lora_B))
-            change = layer.scaling["default"] * up @ down
-            weight = weight.float() + (change.T if layer.fan_in_fan_out else change)
+        if id(parameter) in adapters:
+            weight = weight.float() + _change(adapters[id(parameter)], weight)
         yield name.replace(".base_layer", ""), weight
+
+
+def _change(layer: Any, weight: Tensor) -> Tensor:
+    """What an adapter adds to its weight. peft's own merge cannot take FSDP's shards."""
+    down, up = (whole(part["default"].weight) for part in (layer.lora_A, layer.lora_B))
+    if weight.ndim == 2:
+        change = layer.scaling["default"] * up @ down
+        return change.T if layer.fan_in_fan_out else change
+    experts = len(weight)
+    down, up = down.unflatten(0, (experts, -1)), up.unflatten(1, (-1, experts)).permute(2, 0, 1)
+    change = layer.scaling["default"] * up @ down
+    return change.mT if getattr(layer.get_base_layer(), "is_transposed", False) else change
 
 
 def save_adapter(model: Any, folder: Path | None) -> None:

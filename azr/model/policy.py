@@ -1,7 +1,11 @@
 """A causal language model, from loading to export."""
 
 import copy
+import inspect
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,10 +13,11 @@ import torch
 from torch import nn
 from transformers import AutoModelForCausalLM, PreTrainedModel
 from transformers.utils import logging
+from transformers.utils.hub import cached_file
 
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
-from azr.model.attention import PACKED_ATTENTION, can_pack
+from azr.model.attention import PACKED_ATTENTION, choose_attention
 from azr.model.cpu_linear import use_cpu_linears
 from azr.model.hardware import choose_device, choose_precision, keep_freed_memory
 from azr.model.lora import merged_weights
@@ -30,9 +35,11 @@ class Policy:
     device: torch.device
     precision: torch.dtype = torch.float32
     source_dtype: torch.dtype = torch.float32
+    revision: str | None = None
 
     @classmethod
-    def load(cls, config: ModelConfig) -> Self:
+    def load(cls, config: ModelConfig, with_weights: bool = True) -> Self:
+        """Without weights it takes no memory, and FSDP's first rank must send them."""
         logging.disable_progress_bar()
         device, vocabulary = choose_device(config.device), Vocabulary.load(config)
         if device.type == "cpu":
@@ -42,23 +49,24 @@ class Policy:
                 config.path,
                 revision=config.revision,
                 dtype="auto",
+                device_map=None if with_weights else "meta",
                 trust_remote_code=config.trust_remote_code,
             )
-        if can_pack(model.config):
-            model.set_attn_implementation(PACKED_ATTENTION)
+        choose_attention(model)
+        _freeze_other_modalities(model)
         precision = choose_precision(config.precision, device)
-        return cls(model.eval(), vocabulary, device, precision, model.dtype)
+        return cls(model.eval(), vocabulary, device, precision, model.dtype, config.revision)
 
-    def load_peer(self, config: ModelConfig, key: str) -> Self:
+    def load_peer(self, config: ModelConfig, key: str, with_weights: bool) -> Self:
         """Another model that reads this one's token ids. `key` is the option that names it."""
         try:
-            peer = self.load(replace(config, precision=self.precision_name))
+            peer = self.load(replace(config, precision=self.precision_name), with_weights)
         except UserError as error:
             raise UserError(str(error).replace("model.path", key)) from None
         ours, theirs = (policy.vocabulary.tokenizer.get_vocab() for policy in (self, peer))
-        if any(theirs.get(token, number) != number for token, number in ours.items()) or (
-            peer.model.config.vocab_size < self.model.config.vocab_size
-        ):
+        our_size, their_size = (p.model.config.get_text_config().vocab_size for p in (self, peer))
+        differs = any(theirs.get(token, number) != number for token, number in ours.items())
+        if differs or their_size < our_size:
             raise UserError(f"{key}={config.path} does not have the tokens of model.path.")
         return peer
 
@@ -88,6 +96,18 @@ class Policy:
     def packs(self) -> bool:
         """Whether the model takes packed rows. Any other runs one sequence at a time."""
         return bool(self.model.config._attn_implementation == PACKED_ATTENTION)
+
+    @cached_property
+    def _keeps_logits(self) -> bool:
+        return "logits_to_keep" in inspect.signature(self._model_class.forward).parameters
+
+    def logits_at(self, places: torch.Tensor, **inputs: Any) -> Any:
+        """The model's own forward pass, with logits only for these places in the row."""
+        if self._keeps_logits:
+            return self.model(**inputs, logits_to_keep=places)
+        output = self.model(**inputs)
+        output.logits = output.logits[:, places]
+        return output
 
     @property
     def precision_name(self) -> str:
@@ -135,3 +155,24 @@ class Policy:
         plain.tie_weights()
         plain.save_pretrained(folder)
         self.vocabulary.tokenizer.save_pretrained(folder)
+        if _is_multimodal(self.model):
+            self._copy_processor(folder)
+
+    def _copy_processor(self, folder: Path) -> None:
+        """Servers refuse a multimodal model that lacks the settings for its images."""
+        for name in ("preprocessor_config.json", "processor_config.json"):
+            with suppress(OSError):  # it may have only one of them
+                if file := cached_file(str(self.model.name_or_path), name, revision=self.revision):
+                    shutil.copyfile(file, folder / name)
+
+
+def _is_multimodal(model: PreTrainedModel) -> bool:
+    return model.config.get_text_config() is not model.config
+
+
+def _freeze_other_modalities(model: PreTrainedModel) -> None:
+    """No text reaches a vision tower, so it needs no float32 copy, optimiser or adapter."""
+    if _is_multimodal(model):
+        model.requires_grad_(False)
+        model.get_decoder().requires_grad_(True)
+        model.get_output_embeddings().requires_grad_(True)

@@ -41,10 +41,11 @@ class Vocabulary:
     def of(cls, tokenizer: PreTrainedTokenizerBase, architecture: Any, *settings: Any) -> Self:
         """Whatever the model, its generation settings or its tokenizer call an end is one."""
         ends: set[int] = set()
-        for source in (architecture, *settings, tokenizer):
+        text = architecture.get_text_config()  # of a multimodal model, or else the same
+        for source in (architecture, text, *settings, tokenizer):
             ids = getattr(source, "eos_token_id", None)
             ends.update([ids] if isinstance(ids, int) else ids or [])
-        context = getattr(architecture, "max_position_embeddings", None) or 1 << 30
+        context = getattr(text, "max_position_embeddings", None) or 1 << 30
         return cls(tokenizer, frozenset(ends), len(tokenizer), context)
 
     def decode(self, tokens: Sequence[int]) -> str:

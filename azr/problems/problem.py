@@ -43,6 +43,14 @@ class Problem:
     # Whether a response that was cut off had got as far as its answer.
     survives_cut: Callable[[str], bool] = lambda response: True
     is_users: bool = False  # its judge is a user's function
+    task: tuple[str, ...] = ()  # what it asks about, where the wording around that is ours
+
+    @property
+    def fingerprint(self) -> dict[str, str]:
+        """What a stored row keeps of it. A task stays the same problem when we reword it."""
+        if self.task:
+            return {"task_digest": f"{derive_seed(self.task):014x}"}
+        return {"digest": self.digest}
 
     @property
     def digest(self) -> str:

@@ -51,7 +51,8 @@ def question_problems(
 def demonstration(record: Record, prompt_field: str | None, response_field: str | None) -> Problem:
     """A question with its worked answer, which may also be the last turn of a conversation."""
     match record.get(prompt_field or "messages"):
-        case [*earlier, {"role": "assistant", "content": str(solution)}] if not response_field:
+        case [*earlier, {"role": "assistant"} as last] if not response_field:
+            solution = _message(record, last)["content"]
             question = _conversation(record, earlier)
         case _:
             solution = worked_answer(record, response_field)
@@ -157,13 +158,7 @@ def _code(record: Record) -> Judge:
 
 def _conversation(record: Record, turns: list[object]) -> Question[str]:
     """Messages are the user's own wording, so nothing is added to them."""
-    messages = []
-    for turn in turns:
-        match turn:
-            case {"role": str(role), "content": str(content)}:
-                messages.append({"role": role, "content": content})
-            case _:
-                raise record.error("each message needs a role and a content, both text")
+    messages = [_message(record, turn) for turn in turns]
     if not messages or messages[-1]["role"] != "user":
         raise record.error("the last message must be the user's")
     question = worded(messages[-1]["content"], None)
@@ -172,6 +167,25 @@ def _conversation(record: Record, turns: list[object]) -> Question[str]:
         replace(question.instruction, earlier=tuple(messages[:-1])),
         replace(question.completion, text=script),
     )
+
+
+def _message(record: Record, turn: object) -> dict[str, str]:
+    """Its content is text or, as in OpenAI's layout, a list of text parts."""
+    match turn:
+        case {"role": str(role), "content": str(content)}:
+            return {"role": role, "content": content}
+        case {"role": str(role), "content": [*parts]}:
+            return {"role": role, "content": "".join(_text_of(record, part) for part in parts)}
+    raise record.error("each message needs a role and a content, both text")
+
+
+def _text_of(record: Record, part: object) -> str:
+    match part:
+        case str(text) | {"text": str(text)}:
+            return text
+        case {"type": str(kind)} if kind != "text":
+            raise record.error(f"a message has a part of the type {kind!r:.40}; only text is read")
+    raise record.error("each part of a message needs a text")
 
 
 GRADERS: dict[str, Callable[[Record], Judge]] = {"math": _math, "exact": _exact, "code": _code}

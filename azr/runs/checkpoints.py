@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any
 
 from azr.errors import UserError
 from azr.runs.atomic import remove_folder, whole_folder
+from azr.runs.checksum import crc32_of
 
 CHECKPOINT_FORMAT = 1
 
 _MANIFEST = "manifest.json"
-_BLOCK_BYTES = 1 << 22
 
 
 class Checkpoints:
@@ -77,8 +76,4 @@ def step_name(step: int) -> str:
 
 
 def _fingerprint(file: Path) -> dict[str, int]:
-    checksum = 0
-    with file.open("rb") as stream:
-        while block := stream.read(_BLOCK_BYTES):
-            checksum = zlib.crc32(block, checksum)
-        return {"bytes": stream.tell(), "crc32": checksum}
+    return {"bytes": file.stat().st_size, "crc32": crc32_of(file)}

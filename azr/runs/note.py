@@ -21,6 +21,7 @@ def read_prompt(note: Path, scratch: Path) -> dict[str, Any]:
     if note.name == NOTE and record.get("format", 0) > NOTE_FORMAT:
         raise UserError(f"{note} was written by a newer azr. Upgrade to use this model.")
     prompt = {key: record.get("prompt", {}).get(key) for key in ("style", "chat", "template")}
+    prompt["template_args"] = record.get("prompt", {}).get("template_args", {})
     if prompt["template"]:
         (scratch / "template.txt").write_text(prompt["template"], encoding="utf-8")
         prompt["template"] = str(scratch / "template.txt")

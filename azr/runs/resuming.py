@@ -1,6 +1,6 @@
 """Where a run folder goes on from, and whether it can under this config. Nothing is changed."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,12 @@ _FIXED_KEYS = (
     *("selfplay.kinds", "selfplay.seeds", "selfplay.max_seeds", "selfplay.model_seeds"),
     *("eval.benchmarks", "eval.limit", "eval.best"),
 )
+# Keys whose default has changed what a run does, each with the value that runs had before.
+_EARLIER_DEFAULTS = {
+    "selfplay.cold_start.enabled": False,
+    "selfplay.labels.fade_at": 0.0,  # there were no labels outside the plain style
+    "selfplay.labels.warmup_steps": 0,
+}
 
 
 @dataclass
@@ -29,6 +35,22 @@ class Start:
     step: int = 0
     notes: list[str] = field(default_factory=list)
     damages: list[str] = field(default_factory=list)
+
+
+def kept_settings(config: Config, given: Collection[str]) -> dict[str, Any]:
+    """The earlier defaults that the run in `run.dir` began with, and so goes on with.
+
+    `given` are the keys that the user set, which win.
+    """
+    run = StoredRun(config.run.path)
+    if not (run.exists and run.checkpoints.steps() and (run.path / "config.yaml").exists()):
+        return {}
+    stored, now = run.settings(), {key: value for key, _, value in options(config)}
+    return {
+        key: earlier
+        for key, earlier in _EARLIER_DEFAULTS.items()
+        if key not in given and _stored_value(stored, key, earlier) == earlier != now[key]
+    }
 
 
 def find_start(run: StoredRun, config: Config, is_restart: bool) -> Start:
@@ -84,13 +106,19 @@ def _newest_whole(run: StoredRun, steps: list[int]) -> Start:
     raise UserError(f"{' '.join(damages)} Restore a checkpoint, or choose another run.dir.")
 
 
+def _stored_value(settings: Any, key: str, default: Any) -> Any:
+    for part in key.split("."):
+        if not (isinstance(settings, dict) and part in settings):
+            return default
+        settings = settings[part]
+    return settings
+
+
 def _changes(run: StoredRun, config: Config) -> Iterator[str]:
     """Raises UserError for one that cannot be honoured."""
     stored, bundled_at = run.settings(), run.record()["bundled_at"]
     for key, _, now in options(config):
-        then: Any = stored
-        for part in key.split("."):
-            then = then.get(part, now) if isinstance(then, dict) else now
+        then = _stored_value(stored, key, now)
         # A bundled file is the same file wherever azr is installed.
         same = then == now or str(then).replace(bundled_at, str(bundled(""))) == str(now)
         if same or key in ("run.dir", "run.resume_step"):

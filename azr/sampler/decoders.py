@@ -133,7 +133,8 @@ class PlainDecoder:
     def _forward(self, tokens: list[list[int]]) -> Tensor:
         ids = torch.tensor(tokens, device=self._policy.device)
         self._length += ids.shape[1]
-        output = self._policy.model(
+        output = self._policy.logits_at(
+            ids.new_tensor([ids.shape[1] - 1]),
             input_ids=ids,
             attention_mask=ids.new_ones(len(ids), self._length),
             past_key_values=self._cache,

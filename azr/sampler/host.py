@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from azr.episode import Reply, Request
+from azr.model.hardware import release_cores
 from azr.sampler.engine import Engine
 from azr.shortages import SAMPLER, as_shortage
 
@@ -20,15 +21,19 @@ Delivery = Callable[[list[Reply] | Exception], None]
 class EngineHost:
     """Calls run between the engine's steps. It takes no step while an update is half done."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, make_engine: Callable[[], Engine]) -> None:
+        """The thread builds the engine too, since vLLM gives each thread its own CUDA stream."""
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._deliveries: dict[int, Delivery] = {}
         self._ids = count()
         self._updating = False
         self._failure: Exception | None = None
-        self._thread = threading.Thread(target=self._serve, name="azr-sampler", daemon=True)
+        built: Future[None] = Future()
+        self._thread = threading.Thread(
+            target=self._build_and_serve, args=(make_engine, built), name="azr-sampler", daemon=True
+        )
         self._thread.start()
+        built.result()
 
     async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:
         """Yield each request's place and replies, as soon as its last sample ends."""
@@ -70,6 +75,16 @@ class EngineHost:
         if self._failure:
             raise self._failure
         self._engine.add(numbered)
+
+    def _build_and_serve(self, make_engine: Callable[[], Engine], built: Future[None]) -> None:
+        try:
+            self._engine = make_engine()
+        except BaseException as error:
+            built.set_exception(error)
+            return
+        release_cores()
+        built.set_result(None)
+        self._serve()
 
     def _serve(self) -> None:
         while True:

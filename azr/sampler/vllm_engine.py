@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 import yaml
 
-from azr.config.schema import ModelConfig, SamplerConfig
+from azr.config.schema import VLLM_PREFILL_TOKENS, ModelConfig, SamplerConfig
 from azr.episode import Reply, Request, derive_seed
 from azr.errors import UserError
 from azr.model.hardware import choose_device, choose_precision
@@ -25,6 +26,8 @@ _DEFAULTS = {
     "VLLM_LOGGING_LEVEL": "WARNING",
     "VLLM_LOGGING_STREAM": "ext://sys.stderr",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+    # It needs nvcc, and serves only unseeded requests: the warm-up's, and none of ours.
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
 }
 
 
@@ -55,7 +58,10 @@ class VllmEngine:
         os.environ.update(_DEFAULTS | dict(os.environ) | _ENVIRONMENT)
         self._vocabulary = Vocabulary.load(model)
         self._temperature, self._duties = config.temperature, duties
+        threads = torch.get_num_threads()
         self._engine = _start(model, config, duties, self._vocabulary)
+        if torch.get_num_threads() != threads:  # vLLM leaves one, and the learner may be here too
+            torch.set_num_threads(threads)
         self._engine.collective_rpc("divide_logits", args=(config.temperature,))
         self._samples: dict[str, _Sample] = {}
         self._version = 0
@@ -137,6 +143,12 @@ class VllmEngine:
             self._start_sample(sample)
 
     def close(self) -> None:
+        if self._asleep:  # CUDA would free its memory a second time, and crash
+            torch.cuda.empty_cache()
+            try:
+                self._engine.wake_up()
+            except RuntimeError:  # no room, after a run that ran out of memory: the exit frees it
+                return
         self._engine.engine_core.shutdown()
 
     def _drain(self) -> None:
@@ -194,11 +206,13 @@ def _start(
         "trust_remote_code": model.trust_remote_code,
         "dtype": str(choose_precision(model.precision, device)).removeprefix("torch."),
         "skip_tokenizer_init": True,
+        "language_model_only": True,
         "generation_config": "vllm",
         "logprobs_mode": "raw_logprobs",
         "enable_prefix_caching": True,
         "max_model_len": longest if longest < 1 << 30 else None,
         "max_num_seqs": config.max_sequences,
+        "max_num_batched_tokens": max(VLLM_PREFILL_TOKENS, config.max_sequences),
         "tensor_parallel_size": config.tensor_parallel,
         "distributed_executor_backend": "mp" if config.tensor_parallel > 1 else "uni",
         "gpu_memory_utilization": config.memory_share,

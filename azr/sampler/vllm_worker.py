@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from safetensors.torch import load_file
 from vllm.distributed.weight_transfer import base
 from vllm.distributed.weight_transfer.factory import WeightTransferEngineFactory
@@ -49,6 +50,8 @@ class _PlainTransfer(base.WeightTransferEngine):  # type: ignore[misc]
 
     def receive_weights(self, parcel: _Parcel) -> None:
         self.model.load_weights((parcel.tensors or load_file(parcel.path or "")).items())
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()  # the learner frees the tensors next, on a stream of its own
 
     def finish_weight_update(self) -> None:
         reload.finalize_layerwise_reload(self.model, self.model_config)

@@ -11,7 +11,7 @@ from azr.selfplay.buffer import Buffer
 from azr.selfplay.intrinsic import Intrinsic
 from azr.selfplay.metrics import describe, measure
 from azr.selfplay.proposing import Proposal, Proposer, explain_barren
-from azr.selfplay.rewards import proposer_reward, solver_reward
+from azr.selfplay.rewards import less_help, proposer_reward, solver_reward
 from azr.selfplay.seeds import fill_buffers
 from azr.selfplay.solving import Posed, Solver
 from azr.selfplay.variants import Varier
@@ -55,12 +55,20 @@ class SelfPlay(Environment):
         self._progress.phase("solving")
         posed = await self._solver.solve(sampler, proposals, step, varier)
 
+        for kind in self._solver.labels.take_starved_kinds():
+            self._progress.warn(
+                f"{kind} gets no labels: the kind gives no right reply for this prompt style, or "
+                "its replies are longer than selfplay.solver.max_tokens."
+            )
+
         rollout = Rollout([])
         self._reward_proposer(rollout, proposals, posed)
         self._reward_solver(rollout, posed)
         rollout.metrics = measure(rollout.samples, proposals, posed, self.buffers)
         hinted = [(one.hint, one.solve_rate or 0) for one in posed if one.hint]
         rollout.metrics |= self._solver.hints.learn(hinted)
+        if self._rules.labels.weight and self._player.prompter.style.reasons:
+            rollout.metrics["solve/label_weight"] = self._solver.labels.weight
         return rollout
 
     def state_dict(self) -> dict[str, Any]:
@@ -69,6 +77,7 @@ class SelfPlay(Environment):
             "shapes": {buffer.kind.name: dict(buffer.history) for buffer in self.buffers},
             "answer_counts": self._intrinsic.counts.state_dict(),
             "hints": self._solver.hints.state_dict(),
+            "labels": self._solver.labels.state_dict(),
             "barren_steps": self._proposer.barren_waves,
         }
 
@@ -78,22 +87,26 @@ class SelfPlay(Environment):
             buffer.history = Counter(state["shapes"][buffer.kind.name])
         self._intrinsic.counts.load_state_dict(state["answer_counts"])
         self._solver.hints.load_state_dict(state["hints"])
+        if "labels" in state:  # the first release's checkpoints have none
+            self._solver.labels.load_state_dict(state["labels"])
         self._proposer.barren_waves = state["barren_steps"]
 
     def _reward_proposer(
         self, rollout: Rollout, proposals: list[Proposal], posed: list[Posed]
     ) -> None:
+        style = self._player.prompter.style
         rates = {(p.buffer, p.task): p.solve_rate for p in posed}
         for proposal in proposals:
             kind, task, attempt = proposal.buffer.kind, proposal.task, proposal.attempt
             rate = rates.get((proposal.buffer, task)) if task else None
             raw = self._intrinsic.measure(kind, task, proposal.examples) if task else {}
             reward = proposer_reward(proposal, rate, self._rules.rewards, self._intrinsic, raw)
+            reward = less_help(reward, attempt, self._rules.cold_start)
             proposal.unstore_unless_wanted(rate, self._rules.buffer.keep)
             if reward is not None and (weight := self._rules.proposer.weight):
                 rollout.episodes.append(_episode(attempt, reward, proposal.group, weight=weight))
             notes = {"refusal": proposal.refusal, "new": proposal.is_new, "solve_rate": rate}
-            sample = describe(proposal.group, attempt, task, reward)
+            sample = describe(proposal.group, attempt, task, reward, style)
             rollout.samples.append(sample | notes | {"intrinsic": raw})
         for proposal in proposals:  # only now, so that the order of proposals changes no reward
             if proposal.task:
@@ -105,6 +118,7 @@ class SelfPlay(Environment):
             rollout.episodes += one.labels
             for attempt in one.trained:
                 reward = solver_reward(attempt, self._rules.rewards)
+                reward = less_help(reward, attempt, self._rules.cold_start)
                 if reward is not None:
                     solved = attempt.credit >= 1
                     rollout.episodes.append(_episode(attempt, reward, one.group, solved=solved))
@@ -114,7 +128,7 @@ class SelfPlay(Environment):
                 }
                 hint = {"hint": one.question.hint} if one.question.hint else {}
                 rollout.samples.append(
-                    describe(one.group, attempt, one.task, reward) | notes | hint
+                    describe(one.group, attempt, one.task, reward, style) | notes | hint
                 )
 
     def _check_for_progress(self, proposals: list[Proposal]) -> None:

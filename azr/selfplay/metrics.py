@@ -11,16 +11,18 @@ from azr.selfplay.proposing import Proposal
 from azr.selfplay.solving import Posed
 from azr.tasks.player import Attempt
 from azr.tasks.source import size_of
+from azr.tasks.styles import Style, ThinkStyle
 from azr.tasks.task import Task
+from azr_sandbox.answers import answer_block
 
 
 def describe(
-    group: str, attempt: Attempt, task: Task | None, reward: float | None
+    group: str, attempt: Attempt, task: Task | None, reward: float | None, style: Style
 ) -> dict[str, Any]:
     """One reply, as `samples/` holds it."""
     role, kind, *_ = group.split("/")
     parts = ("program", "inputs", "outputs", "message", "step")
-    return {
+    sample: dict[str, Any] = {
         "role": role,
         "kind": kind,
         "group": group,
@@ -28,7 +30,14 @@ def describe(
         "reply": attempt.reply.text,
         "tokens": len(attempt.reply.tokens),
         "task": task and {part: getattr(task, part) for part in parts},
-    } | attempt.verdict.to_dict()
+    }
+    if isinstance(style, ThinkStyle):
+        reply = attempt.reply
+        sample["written_for_it"] = [
+            style.encoder.decode(reply.tokens[span.start : span.stop]) for span in reply.given
+        ]
+        sample["unaided"] = not reply.given and answer_block(reply.text) is not None
+    return sample | attempt.verdict.to_dict()
 
 
 def measure(
@@ -67,9 +76,24 @@ def measure(
             metrics[f"propose/{kind}/{term}"] = fmean(raw[term] for raw in measured)
         if composites := sum(task.own_part is not None for task in new):
             metrics[f"propose/{kind}/composite"] = composites
+    metrics |= _signal(samples, posed)
     metrics |= _exploration([p for p in proposals if p.buffer.kind.writes_programs])
     causes = Counter(p.refusal or p.attempt.verdict.cause for p in proposals if not p.is_new)
     return metrics | {f"rejected/{cause}": count for cause, count in causes.items()}
+
+
+def _signal(samples: Sequence[dict[str, Any]], posed: Sequence[Posed]) -> Metrics:
+    """Whether the replies give RL anything to learn from."""
+    answers = [sample for sample in samples if sample["role"] == "solve"]
+    proposals = [sample for sample in samples if sample["role"] == "propose"]
+    metrics: Metrics = {}
+    if answers:
+        metrics["solve/graded"] = fmean(s["verdict"] in ("correct", "wrong") for s in answers)
+        metrics["solve/mixed_groups"] = sum(0 < (one.solve_rate or 0) < 1 for one in posed)
+    for name, replies in (("frame", samples), ("propose", proposals), ("solve", answers)):
+        if replies and "unaided" in replies[0]:
+            metrics[f"{name}/unaided"] = fmean(sample["unaided"] for sample in replies)
+    return metrics
 
 
 def _exploration(proposals: Sequence[Proposal]) -> Metrics:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from azr.config.schema import RewardConfig
+from azr.config.schema import ColdStartConfig, RewardConfig
 from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED
 from azr.selfplay.intrinsic import Intrinsic
 from azr.selfplay.proposing import TRIVIAL, Proposal
@@ -16,6 +16,13 @@ def solver_reward(attempt: Attempt, config: RewardConfig) -> float | None:
     if attempt.credit:
         return attempt.credit
     return {"wrong": config.wrong, "invalid": config.malformed}.get(attempt.verdict.verdict)
+
+
+def less_help(reward: float | None, attempt: Attempt, config: ColdStartConfig) -> float | None:
+    """A reply that keeps the frame by itself earns more, so that it comes to need no help."""
+    if reward is None or not attempt.reply.given:
+        return reward
+    return reward - config.penalty
 
 
 def solve_rate(attempts: Sequence[Attempt]) -> float | None:

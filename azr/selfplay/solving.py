@@ -9,6 +9,7 @@ from azr.config.schema import Config
 from azr.episode import Episode, Sampler, derive_seed
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.choosing import choose_for_solver
+from azr.selfplay.labels import Labels
 from azr.selfplay.proposing import Proposal
 from azr.selfplay.rewards import needs_solve_rate, solve_rate
 from azr.selfplay.variants import Varier
@@ -43,8 +44,7 @@ class Solver:
         self._config, self._rules = config, config.selfplay
         self._player = player
         self._buffers = buffers
-        # The sandbox knows the answer, but not the reasoning that other styles put before it.
-        self._gives_labels = self._rules.labels.weight and not player.prompter.style.reasons
+        self.labels = Labels(config.selfplay, player)
         self.hints = Curriculum(config, memory=config.selfplay.buffer.size)
 
     async def solve(
@@ -53,10 +53,11 @@ class Solver:
         posed = [one for buffer in self._buffers for one in self._pose(buffer, proposals, step)]
         if self.hints:  # a proposal is judged by its solve rate, which a hint would change
             await asyncio.gather(*(self._hint(p, step) for p in posed if not p.is_proposal))
-        await asyncio.gather(*(self._answer(sampler, one, varier) for one in posed))
+        await asyncio.gather(*(self._answer(sampler, one) for one in posed))
         check_for_outage([attempt for p in posed for attempt in (*p.trained, *p.estimates)])
         for one in posed:
             one.buffer.note_solve_rate(one.task, one.solve_rate)
+        await self._label([one for one in posed if one.is_trained], step, varier)
         return posed
 
     def _pose(self, buffer: Buffer, proposals: Sequence[Proposal], step: int) -> list[Posed]:
@@ -92,7 +93,7 @@ class Solver:
             start = "\n".join(revealed(steps, posed.hint.portion))
             posed.question = self._player.prompter.with_hint(posed.question, start)
 
-    async def _answer(self, sampler: Sampler, posed: Posed, varier: Varier) -> None:
+    async def _answer(self, sampler: Sampler, posed: Posed) -> None:
         solver, kind = self._rules.solver, posed.buffer.kind
         trained = solver.samples * posed.is_trained
         estimates = (solver.estimates or solver.samples - trained) * posed.is_proposal
@@ -101,15 +102,13 @@ class Solver:
             sampler, kind, posed.task, posed.question, trained + estimates, seed
         )
         posed.trained, posed.estimates = attempts[:trained], attempts[trained:]
-        if self._gives_labels and posed.is_trained and posed.solve_rate not in (None, 1):
-            posed.labels = await self._labels(posed, varier)
 
-    async def _labels(self, posed: Posed, varier: Varier) -> list[Episode]:
-        """The sandbox's own answers, to the task and to its variants."""
-        kind, labels = posed.buffer.kind, self._rules.labels
-        variants = await varier.variants(kind, posed.task, labels.variants)
-        shown = (self._player.demonstrate(kind.ask_solver(t)) for t in (posed.task, *variants))
-        return [
-            Episode.demonstration(prompt, answer, posed.group, labels.weight)
-            for prompt, answer in filter(None, shown)
-        ]
+    async def _label(self, posed: Sequence[Posed], step: int, varier: Varier) -> None:
+        unhinted = [one.solve_rate for one in posed if not one.question.hint]
+        self.labels.fade([rate for rate in unhinted if rate is not None])
+        due = [one for one in posed if self.labels.are_due(one.solve_rate, step)]
+        labels = await asyncio.gather(
+            *(self.labels.episodes(one.buffer.kind, one.task, one.group, varier) for one in due)
+        )
+        for one, episodes in zip(due, labels, strict=True):
+            one.labels = episodes

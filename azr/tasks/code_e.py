@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from azr.episode import derive_seed
-from azr.tasks.question import Completion, Instruction, Question, fence
+from azr.tasks.question import Completion, Instruction, Question, fence, opening
 from azr.tasks.task import RejectedError, Task
+from azr.tasks.trace import lines_run
 from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
 from azr_sandbox.literals import are_literal_arguments
@@ -81,13 +82,23 @@ class ErrorPrediction(ProgramKind):
         )
         script = f"{_WORKED_EXAMPLES}\n{task.program}\n\nf({task.inputs[0]})  # raises"
         return Question(
-            Instruction(instruction, lambda answer: final_answer(answer, self.builds_on)),
+            Instruction(
+                instruction,
+                lambda answer: final_answer(answer, self.builds_on),
+                openings=(opening("output"),),
+                answer=fence("output", task.outputs[0]),
+            ),
             Completion(script, ("\n",), str.strip, answer=f" {task.outputs[0]}\n"),
         )
 
+    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        lines, error = lines_run(task, verifier), task.outputs[0]
+        ending = "f returns." if error == "NoError" else f"That raises {error}."
+        return lines and [f"Run f({task.inputs[0]}).", *lines, ending]
+
     def rules(self) -> list[str]:
         banned = self.config.proposer.banned_error_statements
-        return super().rules() + [f"- It uses none of these: {', '.join(banned)}."] * bool(banned)
+        return super().rules() + [f"It uses none of these: {', '.join(banned)}."] * bool(banned)
 
 
 def names_an_error(task: Task) -> bool:

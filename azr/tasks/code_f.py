@@ -8,14 +8,19 @@ from statistics import fmean
 
 from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.question import (
+    CALL_OPENING,
     NEXT_STATEMENT,
+    PROGRAM_OPENING,
     Completion,
     Instruction,
     Question,
+    arguments_in,
+    call_block,
     fence,
     leading_arguments,
     malformed,
     names_in,
+    opening,
 )
 from azr.tasks.source import ingredients_hint, top_level_names
 from azr.tasks.task import RejectedError, Task
@@ -36,27 +41,22 @@ half right.
 Choose {count} different inputs on which `f` runs without an error, and which together show all \
 that it does. Write a hint that makes the puzzle hard but fair, and that does not quote the code.
 
-Give each input in an `input` block of its own, as arguments separated by commas with strings in \
-quotes, and then the hint in a `message` block. This input is known to run:
+Give each input as a call of `f`, in an `input` block of its own, and then the hint in a `message` \
+block. This input is known to run:
 
-{known}
-```message
-Your hint goes here.
-```"""
+{known}"""
 
 _SOLVER_INSTRUCTION = """\
-Write the function `f` that turns each of these inputs into its output. It will also be tested on \
-inputs that you cannot see, so find the rule behind them.
+Write the function `f` for which these hold. It will also be tested on inputs that you cannot see, \
+so find the rule behind them.
 
 {pairs}
 
-The author's hint:
-{message}
+The author's hint: {message}
 
-Rules for the program:
 {rules}
 
-Look for the rule step by step. Then give the whole program in a `python` block."""
+Look for the rule, and keep it short. Then give the whole program in a `python` block."""
 
 _CALL = "print(f"
 
@@ -70,11 +70,15 @@ class FunctionInduction(TaskKind):
         (source,) = examples
         program, known, count = source.program, source.inputs[0], self.config.proposer.inputs
         instruction = _PROPOSER_INSTRUCTION.format(
-            program=fence("python", program), count=count, known=fence("input", known)
+            program=fence("python", program), count=count, known=call_block(known)
         )
         script = f"{_worked_example(count)}\n\n{program}\n\n{_CALL}({known}))\n{_CALL}"
         return Question(
-            Instruction(instruction, partial(self._read_fences, program)),
+            Instruction(
+                instruction,
+                partial(self._read_fences, program),
+                openings=(CALL_OPENING,) * count + (opening("message"),),
+            ),
             Completion(script, ("\n\n",), partial(self._read_calls, source)),
         )
 
@@ -99,18 +103,19 @@ class FunctionInduction(TaskKind):
 
     def ask_solver(self, task: Task) -> Question[str]:
         visible = task.pairs[: len(task.inputs) // 2]
-        instruction = _SOLVER_INSTRUCTION.format(
-            pairs="\n\n".join(
-                f"{fence('input', given)}\n{fence('output', output)}" for given, output in visible
-            ),
-            message=fence("message", task.message or ""),
-            rules=PROGRAM_RULES,
-        )
         lines = [f"assert f({given}) == {output}" for given, output in visible]
+        instruction = _SOLVER_INSTRUCTION.format(
+            pairs=fence("python", "\n".join(lines)), message=task.message or "", rules=PROGRAM_RULES
+        )
         is_one_function = re.fullmatch(r"def f\(.*(\n([ \t].*)?)*", task.program)
         hint = "".join(f"# {line}\n" for line in (task.message or "").splitlines())
         return Question(
-            Instruction(instruction, _last_program),
+            Instruction(
+                instruction,
+                _last_program,
+                openings=(PROGRAM_OPENING,),
+                answer=fence("python", task.program),
+            ),
             Completion(
                 "\n".join([*lines, "", f"{hint}def f"]),
                 NEXT_STATEMENT,
@@ -119,6 +124,11 @@ class FunctionInduction(TaskKind):
                 f"{task.program.removeprefix('def f')}\n\nassert" if is_one_function else None,
             ),
         )
+
+    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        """The sandbox cannot know how the rule is found, so this only sets out the evidence."""
+        visible = task.pairs[: len(task.inputs) // 2]
+        return [f"f({given}) must return {output}." for given, output in visible]
 
     def judge(self, task: Task, answer: str, verifier: Verifier) -> tuple[Verdict, float]:
         """Partial credit comes from the hidden pairs alone, since the others can be copied."""
@@ -141,7 +151,8 @@ class FunctionInduction(TaskKind):
             raise malformed(
                 f"the answer needs {self.config.proposer.inputs} input blocks and a message block"
             )
-        return Task(program, tuple(inputs[-self.config.proposer.inputs :]), message=messages[0])
+        chosen = map(arguments_in, inputs[-self.config.proposer.inputs :])
+        return Task(program, tuple(chosen), message=messages[0])
 
     def _read_calls(self, source: Task, continuation: str) -> Task:
         """The known input counts as the first. A small model writes no hint, so we derive one."""

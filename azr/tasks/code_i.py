@@ -1,29 +1,29 @@
 """Abduction: given a program and its output, find an input."""
 
 from azr.tasks.question import (
+    CALL_OPENING,
     Completion,
     Instruction,
     Question,
+    arguments_in,
+    call_block,
     fence,
     leading_arguments,
 )
 from azr.tasks.task import Task
+from azr.tasks.trace import lines_run
 from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
 from azr_sandbox.literals import are_literal_arguments
+from azr_sandbox.rows import Verifier
 
 _INSTRUCTION = """\
-Find arguments for which `f` returns the output below. Any that do will count.
-
 {program}
-{output}
 
-Work backwards from the output, step by step. Then give the arguments in an `input` block, as \
-literals separated by commas, with strings in quotes. For the call `f('ab', 3)` that would be:
+With which arguments does `f` return {output}? Any that do will count.
 
-```input
-'ab', 3
-```"""
+Work backwards from that output, and keep it short. Then give only the call of `f` in an `input` \
+block, with Python literals as its arguments."""
 
 # Without these, a small model answers with the parameter's name.
 _WORKED_EXAMPLES = """\
@@ -52,14 +52,22 @@ class InputPrediction(ProgramKind):
         given = task.inputs[0] if are_literal_arguments(task.inputs[0]) else None
         return ask_for_input(task.program, task.outputs[0], given)
 
+    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        lines = lines_run(task, verifier)
+        ending = f"f returns {task.outputs[0]}, which is the output."
+        return lines and [f"Try f({task.inputs[0]}).", *lines, ending]
+
 
 def ask_for_input(program: str, output: str, given: str | None = None) -> Question[str]:
-    instruction = _INSTRUCTION.format(
-        program=fence("python", program), output=fence("output", output)
-    )
+    instruction = _INSTRUCTION.format(program=fence("python", program), output=output)
     lead = f"assert {output} == f"
     return Question(
-        Instruction(instruction, lambda answer: final_answer(answer, "code_i")),
+        Instruction(
+            instruction,
+            lambda answer: arguments_in(final_answer(answer, "code_i")),
+            openings=(CALL_OPENING,),
+            answer=given and call_block(given),
+        ),
         Completion(
             f"{_WORKED_EXAMPLES}\n{program}\n\n{lead}",
             ("\n",),

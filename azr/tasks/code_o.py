@@ -2,26 +2,21 @@
 
 import ast
 
-from azr.tasks.question import Completion, Instruction, Question, fence
+from azr.tasks.question import Completion, Instruction, Question, fence, opening
 from azr.tasks.task import Task
-from azr.tasks.trace import trace_of
+from azr.tasks.trace import lines_run, trace_of
 from azr.tasks.triple import ProgramKind
 from azr_sandbox.answers import final_answer
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 
 _INSTRUCTION = """\
-Predict what `f` returns when it is called with the arguments below.
-
 {program}
-{input}
 
-Follow the program step by step. Then give the value in an `output` block, as a literal, with \
-strings in quotes and several values as a tuple. For the string ababab that would be:
+What does the call f({input}) return?
 
-```output
-'ababab'
-```"""
+Run the program in your head, line by line, and keep it short. Then give only the returned value \
+in an `output` block, as a Python literal, with strings in quotes."""
 
 
 class OutputPrediction(ProgramKind):
@@ -36,12 +31,21 @@ class OutputPrediction(ProgramKind):
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:
         return trace_of(task, verifier)
 
+    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        lines = lines_run(task, verifier)
+        return lines and [f"Run f({task.inputs[0]}).", *lines, f"f returns {task.outputs[0]}."]
+
 
 def ask_for_output(program: str, given: str, output: str | None = None) -> Question[str]:
-    instruction = _INSTRUCTION.format(program=fence("python", program), input=fence("input", given))
+    instruction = _INSTRUCTION.format(program=fence("python", program), input=given)
     lead = f"assert f({given}) =="
     return Question(
-        Instruction(instruction, lambda answer: final_answer(answer, "code_o")),
+        Instruction(
+            instruction,
+            lambda answer: final_answer(answer, "code_o"),
+            openings=(opening("output"),),
+            answer=output and fence("output", output),
+        ),
         Completion(
             f"{program}\n\n{lead}", ("\n",), _asserted_value, lead, output and f" {output}\n"
         ),

@@ -6,27 +6,33 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from azr.episode import Tokens
+from azr.tasks.chat_template import ChatTemplate, Message
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-_SLOT = "\x00turn\x00"
 THINK_TAGS = ("<think>", "</think>")
 
 
 class Encoder:
     """Gives one BOS where the model uses one, and never reads a task as control tokens."""
 
-    def __init__(self, tokenizer: "PreTrainedTokenizerBase", end_tokens: frozenset[int]) -> None:
+    def __init__(
+        self,
+        tokenizer: "PreTrainedTokenizerBase",
+        end_tokens: frozenset[int],
+        template_args: dict[str, str] | None = None,
+    ) -> None:
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self._bos = tokenizer.bos_token_id
         self._uses_bos = self._bos is not None and tokenizer.encode("a")[0] == self._bos
-        self._literal, self._control_texts = _without_control_tokens(tokenizer)
+        self._literal, control_texts = _without_control_tokens(tokenizer)
+        self._control_text = re.compile("|".join(map(re.escape, ["\0", *control_texts])))
+        self.template = ChatTemplate(tokenizer, template_args or {})
 
     @property
     def has_chat_template(self) -> bool:
@@ -46,9 +52,7 @@ class Encoder:
         """What the chat template writes after the assistant's text."""
         if not self.has_chat_template:
             return []
-        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _SLOT}]
-        closing = self._render(turns, add_generation_prompt=False).rpartition(_SLOT)[2]
-        return self._with_control_tokens(closing)
+        return self._with_control_tokens(self.template.after_reply)
 
     def text(self, text: str) -> Tokens:
         """Think tags are spelled out too: in base models their own tokens are untrained."""
@@ -60,55 +64,48 @@ class Encoder:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
-    def chat(
-        self, system: str | None, user: str, prefill: str, earlier: Sequence[dict[str, str]] = ()
-    ) -> Tokens:
-        """An assistant turn that has begun with `prefill`."""
-        before, after = self._frame(system, earlier).split(_SLOT)
-        if not after.rstrip().endswith(prefill):  # reasoning models' templates write it themselves
-            after += prefill
-        user = _encodable(user)
-        if any(control in user for control in self._control_texts):
-            ids = (
-                self._with_control_tokens(before)
-                + self._as_text(user)
-                + self._with_control_tokens(after)
+    def without_end(self, tokens: Tokens) -> Tokens:
+        return tokens[:-1] if tokens[-1] in self._end_tokens else tokens
+
+    def chat(self, messages: Sequence[Message], system: str | None, thinking: bool) -> Tokens:
+        """The start of the assistant's turn, inside <think> if `thinking`. `system` is our text."""
+        hidden: list[str] = []
+
+        def hide(match: re.Match[str]) -> str:
+            hidden.append(match[0])
+            return f"\0{len(hidden) - 1}\0"
+
+        def as_text(message: Message) -> Message:
+            # Outside the user's turns, think tags are the template's to keep or to strip.
+            kept = () if message["role"] == "user" else THINK_TAGS
+            content = self._control_text.sub(
+                lambda match: match[0] if match[0] in kept else hide(match),
+                _encodable(message["content"]),
             )
-        else:
-            ids = self._with_control_tokens(before + user + after)
+            return message | {"content": content}
+
+        turns = [{"role": "system", "content": system}] if system else []
+        prompt = self.template.prompt([*turns, *map(as_text, messages)], thinking)
+        ids = []
+        for place, part in enumerate(prompt.split("\0")):
+            is_hidden = place % 2
+            ids += (
+                self._as_text(hidden[int(part)]) if is_hidden else self._with_control_tokens(part)
+            )
         return self._with_one_bos(ids)
 
-    def reply(self, text: str, chat: bool) -> Tokens:
-        """A demonstration, with the token that ends it. A chat model keeps its own think tags."""
+    def part_of_reply(self, text: str, chat: bool) -> Tokens:
+        """A chat model keeps its own think tags, where it has tokens for them."""
+        own_tags = [tag for tag in THINK_TAGS if chat and self._control_text.fullmatch(tag)]
         ids = []
-        for part in re.split("(</think>)", text) if chat else [text]:
-            own_token = chat and part in THINK_TAGS
-            ids += self._with_control_tokens(part) if own_token else self._as_text(part)
+        for part in re.split(f"({'|'.join(own_tags)})", text) if own_tags else [text]:
+            ids += self._with_control_tokens(part) if part in own_tags else self._as_text(part)
+        return tuple(ids)
+
+    def reply(self, text: str, chat: bool) -> Tokens:
+        """A demonstration, with the token that ends it."""
         ends = (self._turn_end if chat else None, self._tokenizer.eos_token_id, *self._end_tokens)
-        return (*ids, *[end for end in ends if end is not None][:1])
-
-    def _frame(self, system: str | None, earlier: Sequence[dict[str, str]]) -> str:
-        if system is None:
-            return self._render([*earlier, {"role": "user", "content": _SLOT}])
-        try:
-            frame = self._render(
-                [{"role": "system", "content": system}, {"role": "user", "content": _SLOT}]
-            )
-        except TemplateError:
-            frame = ""
-        # Some templates refuse a system turn, and some drop it.
-        return (
-            frame
-            if system in frame
-            else self._render([{"role": "user", "content": f"{system}\n\n{_SLOT}"}])
-        )
-
-    def _render(self, turns: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
-        return str(
-            self._tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=add_generation_prompt
-            )
-        )
+        return (*self.part_of_reply(text, chat), *[end for end in ends if end is not None][:1])
 
     def _with_control_tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)

@@ -11,10 +11,8 @@ from azr_sandbox import Verdict
 from azr_sandbox.rows import Row, Verifier
 
 PROGRAM_RULES = """\
-- The entry point is a function named `f`. It takes at least one parameter and returns plain data: \
-numbers, strings, lists, tuples, sets or dicts.
-- The same arguments always give the same result: no randomness, clock, files, network or printing.
-- Imports go at the top, and come from the standard library or numpy. It runs within a second."""
+The program defines a function `f`, which takes at least one parameter and returns plain data. It \
+is quick and deterministic, and needs nothing from outside but Python's standard library."""
 
 
 class TaskKind(ABC):
@@ -54,6 +52,10 @@ class TaskKind(ABC):
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:
         """The steps to the answer, of which a hint reveals the first."""
         return []
+
+    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        """The lines that come before the answer in a label. The middle ones may be left out."""
+        return self.rationale(task, verifier)
 
     def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
         return verifier.grade(Row(self.builds_on, task.program, task.inputs, task.outputs, answer))

@@ -10,9 +10,11 @@ from typing import NamedTuple, TypeVar
 
 from azr.config.schema import Config
 from azr.episode import Reply, Request, Sampler, Tokens
+from azr.tasks.cold_start import ColdStart
 from azr.tasks.kind import TaskKind
 from azr.tasks.prompter import Prompter
 from azr.tasks.question import Question
+from azr.tasks.styles import ThinkStyle
 from azr.tasks.task import RejectedError, Task
 from azr_sandbox import SandboxError, Verdict
 from azr_sandbox.rows import Verifier
@@ -55,17 +57,12 @@ class Player:
         self._style = prompter.style
         self.verifier = verifier
         self.max_prompt_tokens = prompter.longest_prompt(config.prompt.max_tokens)
+        self._cold_start = None
+        if config.selfplay.cold_start.enabled and isinstance(self._style, ThinkStyle):
+            self._cold_start = ColdStart(self._style)
 
     def fits(self, question: Question[T]) -> bool:
         return len(self._style.encode(question)) <= self.max_prompt_tokens
-
-    def demonstrate(self, question: Question[T]) -> tuple[Tokens, Tokens] | None:
-        """In the plain style: the prompt and its right reply."""
-        if not question.completion.answer or not self.fits(question):
-            return None
-        answer = self._style.encoder.continuation(question.completion.answer)
-        fits = len(answer) <= 2 * self._config.selfplay.solver.max_tokens
-        return (self._style.encode(question), answer) if fits else None
 
     async def propose(
         self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
@@ -75,7 +72,11 @@ class Player:
 
         proposer = self._config.selfplay.proposer
         request = self._request(question, proposer.samples, proposer.max_tokens, seed)
-        return await self._play(sampler, question, request, judge)
+        share = _thinking_share(
+            self._config.selfplay.cold_start.proposer_budget, proposer.max_tokens
+        )
+        replies = await self._sample(sampler, question, request, share)
+        return await self._judge(question, request, replies, judge)
 
     async def solve(
         self,
@@ -90,8 +91,11 @@ class Player:
             verdict, credit = kind.judge(task, answer, self.verifier)
             return Judgement(verdict, credit=credit)
 
-        request = self._request(question, samples, self._config.selfplay.solver.max_tokens, seed)
-        return await self._play(sampler, question, request, judge)
+        rules = self._config.selfplay
+        request = self._request(question, samples, rules.solver.max_tokens, seed)
+        share = _thinking_share(rules.cold_start.solver_budget, rules.solver.max_tokens)
+        replies = await self._sample(sampler, question, request, share)
+        return await self._judge(question, request, replies, judge)
 
     def _request(self, question: Question[T], samples: int, max_tokens: int, seed: int) -> Request:
         sampling = self._config.sampler
@@ -99,11 +103,21 @@ class Player:
             question, samples, max_tokens, seed, sampling.temperature, sampling.top_p
         )
 
-    async def _play(
+    async def _sample(
+        self, sampler: Sampler, question: Question[T], request: Request, thinking_share: float
+    ) -> list[Reply]:
+        if self._cold_start is None:
+            return await sampler.submit(request)
+        budget = max(1, round(thinking_share * request.max_tokens))
+        return await self._cold_start.sample(
+            sampler, request, budget, question.instruction.openings
+        )
+
+    async def _judge(
         self,
-        sampler: Sampler,
         question: Question[T],
         request: Request,
+        replies: Sequence[Reply],
         judge: Callable[[T], Judgement],
     ) -> list[Attempt]:
         def read_and_judge(text: str, truncated: bool) -> Judgement:
@@ -114,7 +128,6 @@ class Player:
             except RejectedError as rejection:
                 return Judgement(rejection.verdict)
 
-        replies = await sampler.submit(request)
         distinct = list(dict.fromkeys((reply.text, reply.truncated) for reply in replies))
         results = await asyncio.gather(
             *(asyncio.to_thread(read_and_judge, *key) for key in distinct)
@@ -124,3 +137,8 @@ class Player:
             Attempt(request.prompt, reply, *judged[reply.text, reply.truncated])
             for reply in replies
         ]
+
+
+def _thinking_share(budget: int | None, max_tokens: int) -> float:
+    """A share, because a long prompt can leave a reply less room than `max_tokens`."""
+    return budget / max_tokens if budget else 0.75

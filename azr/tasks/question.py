@@ -4,6 +4,7 @@ import ast
 import re
 import string
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -14,6 +15,10 @@ T = TypeVar("T")
 
 # Stop strings for the first line that is not indented, which ends a function.
 NEXT_STATEMENT = tuple(f"\n{first}" for first in string.ascii_letters + "_#@`'\"")
+# With the fence alone, a model that wrote its program while reasoning goes on with a trial call.
+PROGRAM_OPENING = "```python\ndef f"
+# Asked for bare arguments, a small model assigns them to names, or gives the wrong number.
+CALL_OPENING = "```input\nf"
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Instruction(Generic[T]):
     text: str
     read: Callable[[str], T]
     earlier: tuple[dict[str, str], ...] = ()  # chat messages that come before this one
+    openings: tuple[str, ...] = ()  # how each fence of the answer starts, for the cold start
+    answer: str | None = None  # a right answer, with its fences, for labels
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,24 @@ class Question(Generic[T]):
 
 def fence(label: str, content: str) -> str:
     return f"```{label}\n{content}\n```"
+
+
+def opening(label: str) -> str:
+    return f"```{label}\n"
+
+
+def call_block(arguments: str) -> str:
+    return fence("input", f"f({arguments})")
+
+
+def arguments_in(block: str) -> str:
+    """An `input` block holds one call of `f`, or only its arguments."""
+    with suppress(RejectedError):
+        if block.startswith("f(") and block.endswith(")"):
+            arguments = leading_arguments(block[1:])
+            if arguments == block[2:-1].strip():
+                return arguments
+    return block
 
 
 def leading_arguments(text: str) -> str:

@@ -1,5 +1,6 @@
 """The prompt styles: how a question is framed, where a reply stops, and how it is read."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from azr.config.schema import PromptConfig
 from azr.episode import Tokens
 from azr.errors import UserError
 from azr.jsonl import read_text
+from azr.tasks.chat_template import ChatTemplate, Message
 from azr.tasks.encoding import Encoder
 from azr.tasks.question import Question, malformed
 from azr_sandbox.answers import answer_block
@@ -32,6 +34,8 @@ class Style(ABC):
         self._template = template
         self._chat = chat
         self.settings: dict[str, Any] = {"style": self.name, "chat": chat, "template": template}
+        if encoder.template.arguments:
+            self.settings["template_args"] = encoder.template.arguments
 
     def encode(self, question: Question[T]) -> Tokens:
         hint = self.encoder.continuation(self.joined(question.hint)) if question.hint else ()
@@ -55,12 +59,24 @@ class Style(ABC):
         """A worked answer, as the model should have written it."""
         return self.encoder.reply(self.joined(solution), self._chat)
 
+    def encode_part(self, text: str) -> Tokens:
+        """Text that we write into a reply."""
+        return self.encoder.part_of_reply(text, self._chat)
+
+    def worked_answer(self, reasoning: str, answer: str) -> str:
+        """Reasoning and its answer, as one text for `encode_reply`."""
+        return f"{reasoning}\n\n{answer}"
+
     def joined(self, reply: str) -> str:
         """With the space that must part it from its prompt."""
         return reply if self._chat or reply[:1].isspace() else f" {reply}"
 
     def _framed(self, task: str, frame: str = _TASK) -> str:
         return (self._template or frame).replace(_TASK, task)
+
+    def _messages(self, question: Question[T]) -> list[Message]:
+        instruction = question.instruction
+        return [*instruction.earlier, {"role": "user", "content": self._framed(instruction.text)}]
 
     def _without_stop(self, question: Question[T], reply: str) -> str:
         return reply.removesuffix(next(filter(reply.endswith, self.stop(question)), ""))
@@ -99,12 +115,11 @@ class ThinkStyle(Style):
     name, opening = "think", "<think>"
 
     def _encode(self, question: Question[T]) -> Tokens:
-        task, earlier = question.instruction.text, question.instruction.earlier
         if not self._chat:
             frame = f"{_PREAMBLE}\nUser: {_TASK}\nAssistant: <think>"
             return self.encoder.text(self._framed(_as_one_text(question), frame))
-        system = None if self._template or earlier else _PREAMBLE
-        return self.encoder.chat(system, self._framed(task), "<think>", earlier)
+        system = None if self._template or question.instruction.earlier else _PREAMBLE
+        return self.encoder.chat(self._messages(question), system, thinking=True)
 
     def stop(self, question: Question[T]) -> tuple[str, ...]:
         return ("</answer>",)
@@ -114,14 +129,26 @@ class ThinkStyle(Style):
             raise malformed("the reply is not a think block followed by an answer block")
         return question.instruction.read(answer)
 
+    def answer_opening(self, reasoning: str) -> str:
+        """The tags that lead from this reasoning to the answer, on a line of their own."""
+        return "</think> <answer>\n" if reasoning.endswith("\n") else "\n</think> <answer>\n"
+
+    def worked_answer(self, reasoning: str, answer: str) -> str:
+        return f"\n{reasoning}{self.answer_opening(reasoning)}{answer}\n</answer>"
+
     def encode_reply(self, solution: str) -> Tokens:
         """One without tags is reasoning up to its last line, which is its answer."""
-        solution = solution.strip().removeprefix("<think>")
-        if "</think>" not in solution:
-            reasoning, _, answer = solution.rpartition("\n")
-            reasoning, answer = ("", solution) if answer == "```" else (reasoning, answer)
-            solution = f"{reasoning}</think> <answer>{answer}</answer>"
-        return super().encode_reply(solution)
+        solution = re.sub(r"\A\s*<think>", "", solution.rstrip())
+        reasoning, closed, answer = solution.partition("</think>")
+        if not closed:
+            reasoning, _, answer = solution.lstrip().rpartition("\n")
+            reasoning, answer = ("", solution.lstrip()) if answer == "```" else (reasoning, answer)
+        if not answer.lstrip().startswith("<answer>"):
+            answer = f" <answer>{answer.strip()}</answer>"
+        template = self.encoder.template
+        if self._chat and (template.opens_thinking or template.skips_thinking):
+            reasoning = reasoning.lstrip("\n")  # the template has written that line break
+        return super().encode_reply(f"{reasoning}</think>{answer}")
 
 
 class DirectStyle(Style):
@@ -133,8 +160,16 @@ class DirectStyle(Style):
         if not self._chat:
             frame = f"User: {_TASK}\nAssistant:"
             return self.encoder.text(self._framed(_as_one_text(question), frame))
-        return self.encoder.chat(
-            None, self._framed(question.instruction.text), "", question.instruction.earlier
+        return self.encoder.chat(self._messages(question), None, thinking=False)
+
+    def worked_answer(self, reasoning: str, answer: str) -> str:
+        if self._chat and self.encoder.template.opens_thinking:
+            return f"{reasoning}\n</think>\n\n{answer}"
+        return super().worked_answer(reasoning, answer)
+
+    def encode_reply(self, solution: str) -> Tokens:
+        return super().encode_reply(
+            self.encoder.template.reply(solution) if self._chat else solution
         )
 
     def stop(self, question: Question[T]) -> tuple[str, ...]:
@@ -157,9 +192,23 @@ def make_style(config: PromptConfig, encoder: Encoder) -> Style:
     chat = encoder.is_chat_model if config.chat is None else config.chat
     name = config.style if config.style != "auto" else "direct" if chat else "plain"
     template = read_template(replace(config, style=name))
+    _check_template_args(encoder.template, name, chat)
     if name == "plain":
         return PlainStyle(encoder, template)
     return (ThinkStyle if name == "think" else DirectStyle)(encoder, template, chat)
+
+
+def _check_template_args(template: ChatTemplate, style: str, chat: bool) -> None:
+    if template.arguments and (style == "plain" or not chat):
+        raise UserError(
+            "prompt.template_args has no effect without the chat template. Set prompt.chat=true, "
+            "and prompt.style=think or direct."
+        )
+    if style == "think" and template.arguments and template.skips_thinking:
+        raise UserError(
+            "With these prompt.template_args the chat template closes the think block, which "
+            "prompt.style=think needs open. Set prompt.style=direct, or switch thinking on."
+        )
 
 
 def _as_one_text(question: Question[T]) -> str:

@@ -10,9 +10,13 @@ from azr.tasks import tidying
 from azr.tasks.composite import composed, part_names, parts_source
 from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.question import (
+    CALL_OPENING,
+    PROGRAM_OPENING,
     Completion,
     Instruction,
     Question,
+    arguments_in,
+    call_block,
     fence,
     leading_arguments,
     malformed,
@@ -24,25 +28,16 @@ from azr_sandbox.programs import imported_modules
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 
+# Models copy a finished example and recite a list that comes last, so the layout has no puzzle of
+# its own, and the request follows the rules.
 _INSTRUCTION = """\
-Invent a puzzle: a new Python program, and one input for it. {challenge}
+You write Python puzzles. A puzzle is a program and one input for it. {challenge}
 
-Rules for the program:
-{rules}
+{rules}{examples}
 
-A good puzzle runs without an error, passes its data through several steps that have to be \
-followed with care, and is unlike the earlier ones. Plan it before you write it.
-
-Give the program in a `python` block, and the arguments for one call of `f` in an `input` block: \
-separated by commas, with strings in quotes. The layout, on a puzzle that is far too easy:
-
-```python
-def f(word, times):
-    return word * times
-```
-```input
-'ab', 3
-```{examples}"""
+Now invent one new puzzle, on an idea of your own. It runs without an error, and passes its data \
+through a few steps that have to be followed with care. Say in a sentence what `f` will do. Then \
+give the program in a `python` block, and after it one call of `f` in an `input` block."""
 
 _COMPOSITE = """
 
@@ -71,13 +66,13 @@ class ProgramKind(TaskKind):
         """With `parts`, the new program must build on them."""
         shown = "".join(
             f"\n\nEarlier puzzle {number}:\n{fence('python', task.program)}\n"
-            f"{fence('input', task.inputs[0])}\n{fence('output', task.outputs[0])}"
+            f"{call_block(task.inputs[0])}\nIt returns {task.outputs[0]}."
             for number, task in enumerate(examples, 1)
         )
         script = "".join(
             f"{t.program}\n{_CALL}({t.inputs[0]}))  # {t.outputs[0]}\n\n" for t in examples
         )
-        opening = "def f"
+        ending = "def f"
         if parts:
             names = " and ".join(part_names(parts))
             calls = "\n".join(
@@ -86,15 +81,19 @@ class ProgramKind(TaskKind):
             )
             source = f"{parts_source(parts)}\n\n{calls}"
             shown += _COMPOSITE.format(names=names, parts=fence("python", source))
-            opening = f"{source}\n# f is built from {names}, and calls {names}\ndef f"
+            ending = f"{source}\n# f is built from {names}, and calls {names}\ndef f"
         instruction = _INSTRUCTION.format(
-            challenge=self.challenge, rules="\n".join(self.rules()), examples=shown
+            challenge=self.challenge, rules=" ".join(self.rules()), examples=shown
         )
         return Question(
-            Instruction(instruction, partial(self._read_fences, parts)),
+            Instruction(
+                instruction,
+                partial(self._read_fences, parts),
+                openings=(PROGRAM_OPENING, CALL_OPENING),
+            ),
             # The comment would hold the output, which is for the sandbox to find.
             Completion(
-                f"# {self.heading}\n\n{script}{opening}",
+                f"# {self.heading}\n\n{script}{ending}",
                 (")  #", "\ndef "),
                 partial(self._read_script, parts),
             ),
@@ -113,10 +112,10 @@ class ProgramKind(TaskKind):
         proposer = self.config.proposer
         banned = ", ".join(proposer.banned_imports)
         optional = {
-            "- It defines no function other than `f`.": proposer.single_function,
-            f"- It imports none of these: {banned}.": banned,
-            "- It has no variables outside its functions.": "top_level" in proposer.remove,
-            "- It does not hold its input, or a call that tries it out.": proposer.own_tests
+            "It defines no function other than `f`.": proposer.single_function,
+            f"It imports none of these: {banned}.": banned,
+            "It has no variables outside its functions.": "top_level" in proposer.remove,
+            "It does not hold its input, or a call that tries it out.": proposer.own_tests
             != "allow",
         }
         return [PROGRAM_RULES, *(rule for rule, applies in optional.items() if applies)]
@@ -125,7 +124,7 @@ class ProgramKind(TaskKind):
         programs, inputs = fenced(answer, *PYTHON_LABELS), fenced(answer, "input")
         if not (programs and inputs):
             raise malformed("the answer needs a python block and an input block")
-        return self._checked(programs[0], inputs[0], parts)
+        return self._checked(programs[0], arguments_in(inputs[0]), parts)
 
     def _read_script(self, parts: Sequence[Task], continuation: str) -> Task:
         body, called, call = continuation.partition(_CALL)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 
-from azr.episode import Reply, Request, Sampler, Tokens, Turn, derive_seed
+from azr.episode import Reply, Request, Sampler, Tokens, Turn, derive_seed, with_given, with_sampled
 from azr.tasks.encoding import Encoder
 from azr.tools.toolbox import ANSWER, Toolbox, ToolError
 
@@ -27,7 +27,7 @@ class ToolSampler:
     async def _play(self, request: Request, number: int, said: Reply) -> Reply:
         whole = Reply((), (), (), "", truncated=True)
         for turn in range(self._tools.config.turns + 1):
-            whole = _with_own(whole, said)
+            whole = with_sampled(whole, said)
             tag, content = self._tools.action(said.text)
             room = self._tools.context_tokens - len(request.prompt) - len(whole.tokens) - 1
             if tag == ANSWER or turn == self._tools.config.turns or room < 1:
@@ -35,10 +35,11 @@ class ToolSampler:
             try:
                 seen, tokens = await self._tools.observe(tag, content, room)
             except ToolError as error:
-                return replace(whole, fault=str(error))
+                return replace(whole, text="", truncated=True, fault=str(error))
             if len(tokens) > room:
                 break
-            whole = _with_observation(whole, Turn(said.text, tag, seen), tokens)
+            whole = with_given(whole, tokens, seen)
+            whole = replace(whole, turns=(*whole.turns, Turn(said.text, tag, seen)))
             seed = derive_seed(request.seed, number, turn)
             going_on = replace(request, prompt=request.prompt + whole.tokens, samples=1, seed=seed)
             (said,) = await self._sampler.submit(self._fitted(going_on))
@@ -66,24 +67,3 @@ async def demonstrate(
         tokens += (*own, *seen)
         mask += [True] * len(own) + [False] * len(seen)
     return tuple(tokens), mask
-
-
-def _with_own(whole: Reply, said: Reply) -> Reply:
-    return replace(
-        whole,
-        tokens=whole.tokens + said.tokens,
-        logprobs=whole.logprobs + said.logprobs,
-        versions=whole.versions + said.versions,
-    )
-
-
-def _with_observation(whole: Reply, turn: Turn, tokens: Tokens) -> Reply:
-    start = len(whole.tokens)
-    return replace(
-        whole,
-        tokens=whole.tokens + tokens,
-        logprobs=whole.logprobs + (0.0,) * len(tokens),
-        versions=whole.versions + whole.versions[-1:] * len(tokens),
-        turns=(*whole.turns, turn),
-        given=(*whole.given, range(start, start + len(tokens))),
-    )

@@ -1,6 +1,7 @@
 # @package _global_
 # Ours: a program gives a task of every kind, the solver also imitates the sandbox where it fails,
-# and the proposer earns nothing for a repeat or a trivial task.
+# and the proposer earns nothing for a repeat or a trivial task. In the think style, a reply
+# that breaks the frame is helped to finish.
 selfplay:
   share_programs: true
   proposer:
@@ -13,6 +14,9 @@ selfplay:
   labels:
     weight: 4
     variants: 3
+    warmup_steps: 4
+  cold_start:
+    enabled: true
   buffer:
     max_per_shape: 2
   rewards:

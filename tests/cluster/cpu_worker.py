@@ -4,7 +4,6 @@ The engine, the scheduler, the models and the loaders are vLLM's. Only the kerne
 """
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 from vllm import _custom_ops as ops
 from vllm.v1.worker.block_table import BlockTable
 from vllm.v1.worker.cpu_worker import CPUWorker
@@ -47,7 +46,8 @@ def store(key, value, key_cache, value_cache, slots, *_, **__):
 def attend(
     *, query, key_cache, value_cache, output, query_start_loc, seq_lens, scale, block_table, **rest
 ):
-    assert rest["causal"] and rest["sliding_window"] == -1 and not rest["softcap"]
+    assert rest["causal"]
+    window, softcap = rest["sliding_window"], rest["softcap"]
     starts = query_start_loc.tolist()
     for blocks, length, start, end in zip(
         block_table, seq_lens.tolist(), starts, starts[1:], strict=False
@@ -58,10 +58,16 @@ def attend(
             for c in (key_cache, value_cache)
         )
         mask = torch.ones(end - start, length, dtype=torch.bool).tril(length - (end - start))
+        if window > 0:
+            mask = mask.triu(length - (end - start) - window + 1)
         queries = query[start:end].transpose(0, 1)[None]
-        attended = scaled_dot_product_attention(
-            queries, keys, values, mask, scale=scale, enable_gqa=True
+        keys, values = (
+            x.repeat_interleave(queries.shape[1] // x.shape[1], 1) for x in (keys, values)
         )
+        scores = queries @ keys.mT * scale
+        if softcap:
+            scores = softcap * (scores / softcap).tanh()
+        attended = scores.masked_fill(~mask, -torch.inf).softmax(-1) @ values
         output[start:end] = attended[0].transpose(0, 1)
 
 

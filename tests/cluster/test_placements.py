@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from azr import UserError, train
 from azr.config.schema import RunConfig
+from tests.cluster.settings import VLLM_ON_CPU
 from tests.helpers import azr, read_rows, script
 
 pytestmark = [
@@ -26,14 +27,6 @@ SMALL = [
     *("experiment=smoke", "eval.limit=2", "run.steps=4", "learner.lr=2e-4"),
     *("selfplay.kinds=[code_i,code_o]", "selfplay.solver.tasks=3", "selfplay.max_seeds=8"),
     *("selfplay.proposer.prompts=1", "selfplay.proposer.samples=4", "selfplay.labels.variants=1"),
-]
-VLLM_ON_CPU = [
-    *("sampler=vllm", "model.device=cpu", "sampler.vllm.enforce_eager=true"),
-    *("sampler.vllm.worker_cls=tests.cluster.cpu_worker.Worker", "sampler.vllm.block_size=32"),
-    *(
-        "sampler.vllm.kv_cache_memory_bytes=67108864",
-        "sampler.vllm.compilation_config={custom_ops: [none]}",
-    ),
 ]
 WITH_TOOLS = [
     *("mix.environments=[selfplay,dataset]", "dataset.path=facts", "dataset.limit=8"),

@@ -153,7 +153,7 @@ def test_a_fleet_answers_in_order_and_a_failure_reaches_the_caller():
         return [[reply.tokens for reply in replies] for replies in results]
 
     one, two, alone = (sampler_for(tiny_policy()[0]) for _ in range(3))
-    with closing(EngineHost(one)) as first, closing(EngineHost(two)) as second:
+    with closing(EngineHost(lambda: one)) as first, closing(EngineHost(lambda: two)) as second:
         fleet = Fleet([first, second])
         assert tokens(asyncio.run(submit_all(fleet, REQUESTS))) == tokens(sample(alone, REQUESTS))
         with pytest.raises(IndexError):

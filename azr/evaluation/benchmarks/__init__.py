@@ -1,7 +1,7 @@
 """The benchmarks by name. Each module turns one family's rows into problems."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from azr.config.checks import nearest
@@ -18,6 +18,7 @@ from azr.tasks.reserved import RESERVED_SETS
 class Benchmark:
     source: HubSet
     problem: Callable[[Record], Problem]
+    ids_may_repeat: bool = False  # as where a set joins two papers that each count from 0
 
 
 _CRUXEVAL = HubSet("cruxeval-org/cruxeval")
@@ -34,14 +35,14 @@ BENCHMARKS = {
         livecodebench.generation_problem,
     ),
     "livecodebench_execution": Benchmark(
-        HubSet("livecodebench/execution-v2"), livecodebench.execution_problem
+        HubSet("livecodebench/execution-v2"), livecodebench.execution_problem, ids_may_repeat=True
     ),
     "gsm8k": Benchmark(
         HubSet("openai/gsm8k", subset="main"), partial(math.problem, field="question")
     ),
     "math500": Benchmark(HubSet("HuggingFaceH4/MATH-500"), math.problem),
     "aime24": Benchmark(HubSet("HuggingFaceH4/aime_2024", "train"), math.problem),
-    "aime25": Benchmark(HubSet("yentinglin/aime_2025", "train"), math.problem),
+    "aime25": Benchmark(HubSet("yentinglin/aime_2025", "train"), math.problem, ids_may_repeat=True),
     "amc23": Benchmark(HubSet("zwhe99/amc23"), math.problem),
     "minerva": Benchmark(HubSet("zwhe99/simplerl-minerva-math"), math.minerva_problem),
     "olympiadbench": Benchmark(HubSet("zwhe99/simplerl-OlympiadBench"), math.olympiad_problem),
@@ -76,6 +77,8 @@ def load_problems(name: str, file: str | None, prefix: str, grader: str = "math"
         remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
         records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
         read = list(map(BENCHMARKS[name].problem, records))
+        if BENCHMARKS[name].ids_may_repeat and len({problem.id for problem in read}) < len(read):
+            read = [replace(problem, id=str(number)) for number, problem in enumerate(read)]
     elif file:
         records = read_file(file)
         if reference.is_reference(records[0]):

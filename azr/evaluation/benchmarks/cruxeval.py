@@ -27,8 +27,8 @@ def input_problem(record: Record) -> Problem:
         call = read_call(response)
         return None if call is None else assertion_holds(program, output, call, graders)
 
-    question = ask_for_input(program, output)
-    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS)
+    question, task = ask_for_input(program, output), (program, output)
+    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS, task=task)
 
 
 def output_problem(record: Record) -> Problem:
@@ -39,8 +39,8 @@ def output_problem(record: Record) -> Problem:
             return None
         return f"f({given})" not in answer and assertion_holds(program, output, answer, graders)
 
-    question = ask_for_output(program, given)
-    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS)
+    question, task = ask_for_output(program, given), (program, given)
+    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS, task=task)
 
 
 def assertion_holds(program: str, output: str, answer: str, graders: Graders) -> bool:

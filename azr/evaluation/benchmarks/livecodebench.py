@@ -88,8 +88,8 @@ def execution_problem(record: Record) -> Problem:
             return None
         return call not in answer and assertion_holds(_PRELUDE + program, output, answer, graders)
 
-    question = ask_for_output(renamed, arguments)
-    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS)
+    question, task = ask_for_output(renamed, arguments), (program, call)
+    return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS, task=task)
 
 
 def _tests(record: Record) -> list[tuple[str, str]]:

@@ -14,9 +14,11 @@ def problem(record: Record, field: str = "problem") -> Problem:
 
 
 def minerva_problem(record: Record) -> Problem:
+    if record.get("solution") is None:
+        return problem(record)
     if (gold := last_boxes(record.text("solution"))) is None:
         raise record.error("its solution has no boxed answer")
-    return _problem(record, record.text("problem"), gold)
+    return _problem(record, record.text("problem", "question"), gold)
 
 
 def olympiad_problem(record: Record) -> Problem:

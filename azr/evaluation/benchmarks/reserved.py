@@ -47,4 +47,5 @@ def task_problem(id: str, place: str, kind: TaskKind, task: Task) -> Problem:
         kind.name,
         plain_tokens=_PLAIN_TOKENS,
         survives_cut=lambda _: False,
+        task=(task.program, *task.inputs),
     )

@@ -1,0 +1,81 @@
+"""Whether the driver, the installed torch and the C compiler can run a config on this machine."""
+
+import os
+import shutil
+import sysconfig
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from packaging.version import Version
+
+from azr.config.schema import Config
+from azr.errors import UserError
+from azr.gpus import local_gpus, shortfall, torch_build
+
+
+def check_torch(config: Config) -> str | None:
+    """Without `model.device=cuda` the run can fall back to the CPU, so it is only warned."""
+    if not _uses_local_gpus(config):
+        return None
+    installed, wanted = _installed_build(), torch_build()
+    if wanted is None:
+        problem = f"torch {shortfall('cu126')}. Upgrade the driver, or set model.device=cpu."
+    elif installed == "cpu" and wanted != "cpu":
+        problem = f"This machine has a GPU, but torch is the CPU build. {_remedy(wanted)}"
+    elif installed.startswith("cu13") and wanted == "cu126":
+        problem = (
+            f"torch is built for CUDA 13, which {shortfall('cu130')}. {_remedy(wanted)} "
+            "That build works with sampler=torch. With NVIDIA's forward-compatibility package, "
+            "set AZR_TORCH=cu130 instead."
+        )
+    else:
+        return None
+    if config.model.device == "cuda" or config.sampler.name == "vllm":
+        raise UserError(problem)
+    return f"Warning: {problem}"
+
+
+def check_driver_for_vllm(config: Config) -> None:
+    """For the set-up script. Whoever installs vLLM themselves may have another build of it."""
+    if config.sampler.name == "vllm" and _uses_local_gpus(config) and torch_build() == "cu126":
+        raise UserError(
+            f"vLLM is built for CUDA 13, which {shortfall('cu130')}. Add sampler=torch, which "
+            "runs on CUDA 12, or upgrade the driver."
+        )
+
+
+def check_compiler(config: Config) -> None:
+    """vLLM's Triton kernels build a small C module as they start."""
+    if config.sampler.name != "vllm" or not _uses_local_gpus(config):
+        return
+    compilers = [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]
+    if not any(map(shutil.which, compilers)):
+        raise UserError(
+            f"vLLM needs a C compiler, and {' or '.join(compilers)} is not on PATH. Install gcc, "
+            "set CC to a compiler's path, or use sampler=torch."
+        )
+    if not (header := Path(sysconfig.get_path("include"), "Python.h")).exists():
+        raise UserError(
+            f"vLLM needs Python's headers, and there is no {header}. Install them (python3-dev on "
+            "Debian and Ubuntu, python3-devel on Red Hat), or use sampler=torch."
+        )
+
+
+def _uses_local_gpus(config: Config) -> bool:
+    is_local = config.model.device in ("auto", "cuda") and not config.cluster.address
+    return is_local and bool(local_gpus())
+
+
+def _installed_build() -> str:
+    try:
+        return Version(version("torch")).local or "cu130"  # PyPI's has no suffix
+    except PackageNotFoundError:
+        return ""
+
+
+def _remedy(build: str) -> str:
+    torch = f"torch=={Version(version('torch')).public}"
+    return (
+        f"Run scripts/selfplay.sh, which replaces it, or `uv pip install --reinstall "
+        f"--torch-backend {build} {torch}`."
+    )

@@ -1,0 +1,62 @@
+"""What azr can do with a model, judged from its `config.json` before any weight is downloaded."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from azr.errors import UserError
+
+Architecture = Mapping[str, Any]
+
+# Checked against the plain path by the tests. Their logits are the output head's and no more.
+_PACKED = ("llama", "qwen2", "qwen3")
+# vLLM has their layers under the same names. It would ignore an adapter with other names.
+_TAKE_ADAPTERS = (*_PACKED, "mistral", "gemma2", "gemma3_text", "phi3")
+_WITHOUT_KV_CACHE = ("mamba", "mamba2", "falcon_mamba", "recurrent_gemma", "rwkv", "xlstm")
+
+
+def can_pack(architecture: Architecture) -> bool:
+    """Whether the model takes packed rows. Any other runs one sequence at a time."""
+    kind = architecture.get("model_type")
+    # Qwen's files name a window that they do not use.
+    uses_window = architecture.get("use_sliding_window", kind == "llama")
+    return kind in _PACKED and not (uses_window and architecture.get("sliding_window"))
+
+
+def takes_adapter(architecture: Architecture) -> bool:
+    """Whether vLLM can be sent a LoRA adapter. If not, it is sent the merged weights."""
+    return architecture.get("model_type") in _TAKE_ADAPTERS
+
+
+def language_part(architecture: Architecture) -> Architecture:
+    """The language model's settings. Files leave out those that are their family's defaults."""
+    if architecture.get("model_type") in _PACKED:  # importing transformers takes seconds
+        return architecture
+    from transformers import CONFIG_MAPPING
+
+    if architecture.get("model_type") not in CONFIG_MAPPING:
+        return architecture.get("text_config", architecture)
+    config = CONFIG_MAPPING[architecture["model_type"]].from_dict(dict(architecture))
+    return config.get_text_config().to_dict()
+
+
+def refuse_untrainable(path: str, architecture: Architecture, sampler: str) -> None:
+    if reason := _why_untrainable(architecture, sampler):
+        raise UserError(f"model.path={path} ({architecture.get('model_type')}) {reason}")
+
+
+def _why_untrainable(architecture: Architecture, sampler: str) -> str | None:
+    kind, classes = architecture.get("model_type"), architecture.get("architectures") or []
+    if quantization := architecture.get("quantization_config"):
+        method = quantization.get("quant_method", "bitsandbytes")
+        return f"is quantized with {method}, and cannot be trained. Choose the unquantized model."
+    if architecture.get("is_encoder_decoder") or any("MaskedLM" in name for name in classes):
+        return "is not a causal language model. Choose a decoder-only one."
+    if kind in _WITHOUT_KV_CACHE and sampler == "torch":
+        return "keeps no KV cache, which sampler=torch needs. Choose a transformer."
+    if not kind or "auto_map" in architecture or any("ForCausalLM" in name for name in classes):
+        return None
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    if kind not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        return "does not load with AutoModelForCausalLM. Choose a text-only version of the model."
+    return None

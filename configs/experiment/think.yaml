@@ -1,0 +1,40 @@
+# @package _global_
+# Self-play in the think style, sized for a CPU with 24 GB.
+model:
+  path: HuggingFaceTB/SmolLM2-1.7B-Instruct
+prompt:
+  style: think
+  max_tokens: 1024
+sampler:
+  temperature: 0.8
+  cache_tokens: 16384
+selfplay:
+  proposer:
+    kinds: [code_o]
+    prompts: 2
+    samples: 4
+    examples: 2
+    inputs: 4
+    max_tokens: 208
+  solver:
+    tasks: 3
+    max_tokens: 192
+  labels:
+    variants: 1
+  cold_start:
+    proposer_budget: 64
+    solver_budget: 128
+learner:
+  lr: 5.0e-4
+  micro_batch_tokens: 640
+  lora:
+    rank: 16
+sandbox:
+  cpu_seconds: 0.5
+eval:
+  benchmarks: [validation]
+  limit: 4
+  max_tokens: ${selfplay.solver.max_tokens}
+run:
+  steps: 3
+  checkpoint_every: 1

@@ -1,0 +1,82 @@
+"""The doctor's cycle on real vLLM, for several models in one process, as importing it is slow.
+
+It prints what it found for each. Its arguments are a folder, and cases such as `mixtral:lora`.
+"""
+
+import asyncio
+import json
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+
+from azr.cluster.local import start_local
+from azr.config.compose import compose
+from azr.config.schema import Config
+from azr.doctor.cycle import Cycle
+from azr.sampler import vllm_engine
+from tests.cluster.settings import VLLM_ON_CPU
+from tests.tiny import tiny_folder
+
+
+def cycle(folder, family, rank):
+    model = tiny_folder(folder / family, family, head_dim=32, hidden_size=64)
+    settings = [f"model.path={model}", f"learner.lora.rank={rank}", "learner.lr=3e-3"]
+    settings += ["sampler.context_tokens=256", f"run.dir={folder / 'run'}"]
+    config = compose(Config, ["experiment=smoke", *VLLM_ON_CPU, *settings])
+    with ExitStack() as stack:
+        workers = start_local(config, stack)
+
+        async def run():
+            finding = await Cycle({}).run(workers, config, tuple(range(40, 60)))
+            route = (await workers.hardware())["weights_route"]
+            await workers.sampler.call("rest")  # a run ends asleep
+            return {"level": finding.level, "text": finding.text, "route": route}
+
+        return asyncio.run(run())
+
+
+def watch_the_engines(facts):
+    start = vllm_engine._start
+
+    def start_and_watch(*arguments):
+        engine = start(*arguments)
+        from vllm import envs
+
+        step, shutdown, builder = engine.step, engine.engine_core.shutdown, threading.get_ident()
+
+        def watched_step():
+            facts["steps_where_built"] = threading.get_ident() == builder
+            facts["torch_threads"] = torch.get_num_threads()
+            return step()
+
+        def watched_shutdown():
+            facts["closed_asleep"] = engine.is_sleeping()
+            shutdown()
+
+        engine.step, engine.engine_core.shutdown = watched_step, watched_shutdown
+        facts["prefill_tokens"] = engine.vllm_config.scheduler_config.max_num_batched_tokens
+        facts["flashinfer_sampler"] = envs.VLLM_USE_FLASHINFER_SAMPLER
+        torch.set_num_threads = set_threads  # the CPU worker takes this function away
+        set_threads(1)  # as the GPU worker does
+        return engine
+
+    set_threads = torch.set_num_threads
+    vllm_engine._start = start_and_watch
+
+
+def main(folder, cases):
+    facts, found = {}, {}
+    watch_the_engines(facts)
+    for case in cases:
+        family, _, lora = case.partition(":")
+        torch.set_num_threads(1 if found else 2)
+        found[case] = cycle(Path(folder), family, 4 if lora else 0) | facts
+        print(case, found[case], file=sys.stderr)
+    print(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:])
