@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import azr
 from azr.cli import main
+from azr.launch import named_config
 from tests.helpers import ROOT, read_rows
 
 RELEASES = sorted(path.name for path in (ROOT / "tests/releases").iterdir())
@@ -31,6 +32,22 @@ def test_its_run_resumes_with_all_of_its_state(run):
     old, new = (load_file(run / POLICY.format(step)) for step in (2, 3))
     assert all(torch.equal(old[name], new[name]) for name in old if name.startswith("weights/"))
     assert {int(new[name]) for name in old if name.startswith("step/")} == {3}
+
+
+def test_a_run_in_the_think_style_goes_on_without_the_help_and_labels_that_came_later(run):
+    stored = run / "config.yaml"
+    stored.write_text(stored.read_text().replace("style: plain", "style: think"))
+    overrides = [
+        *(run / "overrides.txt").read_text().split(),
+        "prompt.style=think",
+        f"run.dir={run}",
+    ]
+    for _ in range(2):  # a resume writes the config anew
+        config = named_config(overrides, None, None)
+        assert not config.selfplay.cold_start.enabled and config.selfplay.labels.fade_at == 0
+        stored.write_text(config.to_yaml())
+    asked = named_config([*overrides, "selfplay.cold_start.enabled=true"], None, None)
+    assert asked.selfplay.cold_start.enabled
 
 
 def test_the_other_commands_read_it(run, tmp_path, capsys):

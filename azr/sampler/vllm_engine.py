@@ -31,6 +31,11 @@ _DEFAULTS = {
 }
 
 
+def environment() -> dict[str, str]:
+    """The variables that vLLM must see as it is imported."""
+    return _DEFAULTS | dict(os.environ) | _ENVIRONMENT
+
+
 @dataclass
 class _Sample:
     id: int
@@ -55,7 +60,7 @@ class VllmEngine:
     """Its log-probs are at `config.temperature`, whatever a request samples at."""
 
     def __init__(self, model: ModelConfig, config: SamplerConfig, duties: Duties) -> None:
-        os.environ.update(_DEFAULTS | dict(os.environ) | _ENVIRONMENT)
+        os.environ.update(environment())
         self._vocabulary = Vocabulary.load(model)
         self._temperature, self._duties = config.temperature, duties
         threads = torch.get_num_threads()

@@ -24,6 +24,17 @@ def test_a_sound_setup_passes_and_leaves_nothing(tmp_path, monkeypatch, capsys):
     assert all(
         word in said for word in ("sandbox", "GiB are needed", "% valid", "% right", "a step")
     )
+    assert "ok   cycle" in said
+
+
+def test_weights_that_do_not_reach_the_sampler_fail_the_cycle(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("azr.sampler.torch_engine.TorchEngine.receive", lambda *_: None)
+    monkeypatch.setattr("azr.cli.doctor.local_gpus", lambda: [24.0])
+    small = ["selfplay.kinds=[code_o]", "selfplay.proposer.prompts=1", f"run.dir={tmp_path}/run"]
+    status, said = doctor(capsys, "cluster.transfer=files", *small)
+    report = said.split("```")[1]
+    assert status == 2 and "did not arrive" in report
+    assert all(f"{stage}: ok" in report for stage in ("sample", "sleep", "publish and wake"))
 
 
 @pytest.mark.parametrize(

@@ -71,10 +71,21 @@ def attend(
         output[start:end] = attended[0].transpose(0, 1)
 
 
+def mix_experts(out, states, gate_up, down, bias, other_bias, shares, chosen, unweighted, act, _):
+    assert act == "silu" and bias is None and other_bias is None and not unweighted
+    gate, up = torch.einsum("th,tkih->tki", states, gate_up[chosen.long()]).chunk(2, -1)
+    outputs = torch.einsum(
+        "tki,tkhi->tkh", torch.nn.functional.silu(gate) * up, down[chosen.long()]
+    )
+    out.copy_((outputs * shares[..., None]).sum(1))
+
+
 BlockTable.compute_slot_mapping = map_slots
 torch.ops._C.init_cpu_memory_env = lambda nodes: None
 torch.ops._C.greedy_argmax = lambda logits: logits.argmax(-1)
 torch.ops._C.fused_gumbel_argmax = draw
+torch.ops._C.cpu_fused_moe = mix_experts
+torch.ops._C.prepack_moe_weight = lambda weight, packed, isa: packed.copy_(weight)
 ops.cpu_attn_get_scheduler_metadata = lambda **_: None
 ops.cpu_attn_reshape_and_cache = store
 ops.cpu_attention_with_kv_cache = attend

@@ -5,10 +5,14 @@ It prints what it found for each. Its arguments are a folder, and cases such as 
 
 import asyncio
 import json
+import os
 import sys
 import threading
 from contextlib import ExitStack
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
@@ -19,6 +23,16 @@ from azr.doctor.cycle import Cycle
 from azr.sampler import vllm_engine
 from tests.cluster.settings import VLLM_ON_CPU
 from tests.tiny import tiny_folder
+
+MODELS = {
+    "mistral": "MistralForCausalLM",
+    "gemma2": "Gemma2ForCausalLM",
+    "gemma3": "Gemma3ForCausalLM",
+    "gemma3_mm": "Gemma3ForConditionalGeneration",
+    "phi3": "Phi3ForCausalLM",
+    "mixtral": "MixtralForCausalLM",
+    "qwen3_moe": "Qwen3MoeForCausalLM",
+}
 
 
 def cycle(folder, family, rank):
@@ -67,7 +81,22 @@ def watch_the_engines(facts):
     vllm_engine._start = start_and_watch
 
 
+def register_models():
+    """vLLM would import each in a process of its own, and only to read its properties."""
+    if not find_spec("torchvision"):  # its Gemma 3 imports the image processor, and never calls it
+        module = "transformers.models.gemma3.image_processing_gemma3"
+        sys.modules[module] = ModuleType(module)
+        sys.modules[module].Gemma3ImageProcessor = None
+    from vllm import ModelRegistry
+
+    for module, name in MODELS.items():
+        model = getattr(import_module(f"vllm.model_executor.models.{module}"), name)
+        ModelRegistry.register_model(name, model)
+
+
 def main(folder, cases):
+    os.environ |= vllm_engine.environment()
+    register_models()
     facts, found = {}, {}
     watch_the_engines(facts)
     for case in cases:

@@ -7,11 +7,12 @@ import torch
 import torch.distributed as dist
 from torch.multiprocessing import spawn
 
-from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig
+from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig, ModelConfig
 from azr.learner.learner import Learner
 from azr.learner.ranks import Ranks
 from azr.model.hardware import group_backend
 from azr.model.lora import merged_weights
+from azr.model.policy import Policy
 from tests.learner.batches import config_for, gradient_of_update, plain_gradient, uneven_batch
 from tests.tiny import tiny_folder, tiny_policy
 
@@ -57,6 +58,11 @@ def with_peers(folder, device, sequence_parallel=1):
     )
 
 
+def with_adapter(policy, ranks=None):
+    policy.precision = torch.float32
+    return Learner(config_for(lr=0.01, lora=LoraConfig(rank=4)), policy, ranks)
+
+
 def step_and_weights(learner):
     episodes, advantages = uneven_batch()
     lessons = learner.assess(episodes)
@@ -88,6 +94,11 @@ def rank_main(rank, folder, device):
         ranks = Ranks(True, settings.get("sequence_parallel", 1))
         learner = Learner(config_for(**settings), policy_for(architecture, device)[0], ranks)
         results[name] = gradient_of_update(learner, *batch_of(count)).cpu()
+    policy = Policy.load(
+        ModelConfig(str(folder / "experts"), device=device), with_weights=rank == 0
+    )
+    assert all(parameter.is_meta == (rank > 0) for parameter in policy.model.parameters())
+    results["experts"] = step_and_weights(with_adapter(policy, Ranks(True)))
     results["mixed precision"] = mixed_precision_gradients(device)
     for width in (2, 1):
         learner = with_peers(folder, device, width)
@@ -110,6 +121,7 @@ TWO_GPUS = [
 def two_ranks(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     tiny_folder(folder / "peer", vocabulary=801, initializer_range=0.1)
+    tiny_folder(folder / "experts", "mixtral", tie_word_embeddings=True)
     alone = with_peers(folder, "cpu")
     step_and_weights(alone)
     for name in ("from one", "from two"):
@@ -143,6 +155,12 @@ def assert_same_step(ours, theirs):
 def test_a_checkpoint_of_one_rank_resumes_on_two(two_ranks, width):
     _, results, expected = two_ranks
     assert_same_step(results[f"resumed at width {width}"], expected)
+
+
+def test_only_the_first_rank_reads_the_weights_and_sharded_experts_merge(two_ranks):
+    folder, results, _ = two_ranks
+    alone = with_adapter(Policy.load(ModelConfig(str(folder / "experts"), device="cpu")))
+    assert_same_step(results["experts"], step_and_weights(alone))
 
 
 def test_a_checkpoint_of_two_ranks_resumes_on_one(two_ranks):

@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM
 
 from azr import UserError, train
 from azr.config.schema import RunConfig
+from azr.errors import LostWorkerError
 from tests.cluster.settings import VLLM_ON_CPU
 from tests.helpers import azr, read_rows, script
 
@@ -32,6 +33,11 @@ WITH_TOOLS = [
     *("mix.environments=[selfplay,dataset]", "dataset.path=facts", "dataset.limit=8"),
     *("dataset.prompts=1", "dataset.samples=2", "dataset.max_tokens=6", "tools.use=python"),
     *("hints.schedule=uniform", "algorithm.entropy_bonus=0.001"),  # which gives them a gradient
+]
+THINKING = [
+    *("prompt.style=think", "prompt.max_tokens=1000", "algorithm.entropy_bonus=0.001"),
+    *("selfplay.proposer.max_tokens=60", "selfplay.cold_start.proposer_budget=4"),
+    *("selfplay.solver.max_tokens=48", "selfplay.cold_start.solver_budget=4", "eval.max_tokens=4"),
 ]
 
 
@@ -76,11 +82,17 @@ def test_two_nodes_with_staleness(two_nodes, tmp_path):
 
 @needs_vllm
 @pytest.mark.parametrize(
-    "more", [WITH_TOOLS, ["learner.lora.rank=4", "learner.lr=2e-3"]], ids=["full", "lora"]
+    "more",
+    [WITH_TOOLS, [*THINKING, "learner.lora.rank=4", "learner.lr=2e-3"]],
+    ids=["full", "lora"],
 )
 def test_one_device_needs_no_ray(tmp_path, more):
     steps = checked_run(tmp_path, *VLLM_ON_CPU, "run.steps=2", *more)
     assert all(row["learner/logprob_gap"] < 1e-4 for row in steps)
+    if "prompt.style=think" in more:  # the gap would show a token of ours that was taken as sampled
+        assert all(
+            reply["written_for_it"] for reply in read_rows(tmp_path / "samples/step-000001.jsonl")
+        )
 
 
 def test_a_ray_of_our_own_with_separate_devices_a_critic_and_lora(tmp_path):
@@ -121,6 +133,21 @@ def test_a_run_folder_that_a_node_cannot_see_fails_at_once(two_nodes, tmp_path, 
     monkeypatch.setattr(RunConfig, "path", Path("/proc/self/cwd/run"))  # each process has its own
     with pytest.raises(UserError, match=r"cannot see run\.dir"):
         train([*SMALL, f"cluster.address={two_nodes}", "cluster.nodes=2", "run.dir=run"])
+
+
+def test_a_bug_in_a_worker_shows_its_traceback_and_is_no_lost_worker(two_nodes):
+    import ray
+
+    from azr.cluster.handles import plain_errors
+
+    def fail(error):
+        raise error
+
+    with ray.init(two_nodes):
+        with pytest.raises(KeyError, match="in fail"), plain_errors("A learner rank"):
+            ray.get(ray.remote(fail).remote(KeyError("name")))
+        with pytest.raises(LostWorkerError), plain_errors("A learner rank"):
+            ray.get(ray.remote(fail).remote(RuntimeError("Connection closed by peer")))
 
 
 def test_a_run_recovers_from_the_death_of_a_rank():

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import torch
@@ -26,7 +27,8 @@ SIZES = {
 
 
 def architecture(path):
-    return dict(zip(FIELDS.split(), SIZES[path.rpartition("-")[2]], strict=True))
+    sizes = zip(FIELDS.split(), SIZES[path.rpartition("-")[2]], strict=True)
+    return {"model_type": "qwen2", **dict(sizes)}
 
 
 def estimated(gib, *overrides):
@@ -36,9 +38,7 @@ def estimated(gib, *overrides):
 
 def test_parameters_are_counted_as_transformers_builds_them():
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(
-            AutoConfig.for_model("qwen2", **architecture("3B"))
-        )
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**architecture("3B")))
     assert Shape.of(architecture("3B")).parameters == pytest.approx(
         model.num_parameters(), rel=1e-3
     )
@@ -67,6 +67,16 @@ def test_the_optimiser_and_the_engines_waking_count():
     assert "vLLM needs" in estimated(24, "experiment=gpu24", "sampler.memory_share=0.2").problem
 
 
+def test_logits_count_where_a_model_does_not_pack():
+    # As Gemma 3's own file, which leaves out the vocabulary and the heads.
+    text = {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34}
+    shape = Shape.of({"model_type": "gemma3", "text_config": text})
+    assert shape.parameters == pytest.approx(3.88e9, rel=0.01)
+    config = compose(Config, ["experiment=gpu80"])
+    plain, packed = (estimate(config, s, 80).needs for s in (shape, replace(shape, packs=True)))
+    assert plain["while learning"] > packed["while learning"] + 10
+
+
 def test_a_run_that_cannot_fit_is_refused_before_loading(tmp_path, monkeypatch):
     monkeypatch.setattr("azr.preflight.local_gpus", lambda: [79.6] * 4)
     (tmp_path / "config.json").write_text(json.dumps(architecture("14B")))
@@ -83,6 +93,7 @@ def test_a_run_that_cannot_fit_is_refused_before_loading(tmp_path, monkeypatch):
 )
 def test_the_preset_fits_the_machine(monkeypatch, gpus, preset):
     monkeypatch.setattr("azr.launch.local_gpus", lambda: gpus)
+    monkeypatch.setenv("AZR_TORCH", "cu130")
     assert resolve([])[0].experiment == preset
 
 

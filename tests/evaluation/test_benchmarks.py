@@ -166,3 +166,11 @@ def test_a_hub_layout_is_read_by_datasets(tmp_path, monkeypatch, graders):
 def test_a_bad_file_is_explained(tmp_path, name, rows, message):
     with pytest.raises(UserError, match=message):
         load_problems(name, str(write_rows(tmp_path / "data.jsonl", rows)), "")
+
+
+def test_other_layouts_of_the_math_sets_load(tmp_path, graders):
+    rows = [{"id": 0, "problem": f"{n} + 1?", "answer": str(n + 1)} for n in (1, 2)]
+    problems = load_problems("aime25", str(write_rows(tmp_path / "aime.jsonl", rows)), "")
+    assert [problem.id for problem in problems] == ["0", "1"]
+    file = write_rows(tmp_path / "minerva.jsonl", [{"question": "1 + 1?", "answer": "2"}])
+    assert load_problems("minerva", str(file), "")[0].score("\\boxed{2}", graders)

@@ -1,3 +1,6 @@
+import re
+from contextlib import ExitStack
+
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
@@ -8,6 +11,7 @@ from azr.model import hardware
 from azr.model.policy import Policy
 from azr.model.rounding import round_without_bias
 from azr.model.vocabulary import Vocabulary
+from azr.trained import find_model
 from tests.helpers import SMOKE_MODEL
 
 
@@ -40,6 +44,12 @@ def test_bfloat16_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds
         hardware, "_seconds", lambda dtype, _: seconds if dtype == torch.bfloat16 else 1
     )
     assert hardware.choose_precision.__wrapped__("auto", torch.device("cpu")) == chosen
+
+
+@pytest.mark.slow
+def test_a_hub_model_is_known_by_its_commit(real_model):
+    with ExitStack() as stack:
+        assert re.fullmatch("[0-9a-f]{40}", find_model(ModelConfig(real_model), stack).identity)
 
 
 @pytest.mark.slow
