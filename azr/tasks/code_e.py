@@ -94,7 +94,7 @@ class ErrorPrediction(ProgramKind):
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
         lines, error = lines_run(task, verifier), task.outputs[0]
         ending = "f returns." if error == "NoError" else f"That raises {error}."
-        return lines and [f"Run f({task.inputs[0]}).", *lines, ending]
+        return [f"Run f({task.inputs[0]}).", *lines, ending]
 
     def rules(self) -> list[str]:
         banned = self.config.proposer.banned_error_statements

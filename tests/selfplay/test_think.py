@@ -6,6 +6,7 @@ from itertools import cycle
 
 import pytest
 
+from azr.bundled import bundled
 from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.errors import UserError
@@ -13,11 +14,10 @@ from azr.launch import named_config
 from azr.selfplay.environment import SelfPlay
 from azr.tasks.encoding import Encoder
 from azr.tasks.prompter import Prompter
-from azr.tasks.reserved import reserved_tasks
 from azr.tasks.styles import make_style
 from azr.tasks.task import Task
 from azr.tasks.trace import lines_run
-from tests.helpers import Notes, kinds
+from tests.helpers import Notes, kinds, read_rows
 from tests.scripted import END, Speaker
 from tests.tiny import TOKENIZER
 
@@ -90,11 +90,9 @@ def test_a_label_is_the_trace_and_then_the_answer(sandbox):
 @pytest.mark.parametrize("style", ["think", "direct"])
 @pytest.mark.parametrize("kind", ["code_i", "code_o", "code_f", "code_e"])
 def test_every_label_is_graded_as_right(sandbox, kind, style):
-    tasks = reserved_tasks("validation")["code_f" if kind == "code_f" else "code_o"][:3]
-    if kind == "code_e":
-        tasks = [Task(PROGRAM, ("[1, 'a']",), ("TypeError",))]
+    rows = read_rows(bundled(f"seeds/generator/{kind}.jsonl"))[:3]
     (rules,) = kinds([kind])
-    for task in tasks:
+    for task in map(Task.from_row, rows):
         environment = game(sandbox, f"selfplay.kinds=[{kind}]", f"prompt.style={style}", task=task)
         (label,) = labels(step(environment, [f"?</think><answer>?</answer>{END}"]))
         reader = make_style(
@@ -127,9 +125,9 @@ def test_a_task_that_was_solved_once_gets_a_label_only_in_the_warm_up(sandbox):
 
 def test_labels_fade_with_success_and_stay_faded_after_a_resume(sandbox):
     environment = game(sandbox)
-    assert step(environment, [WRONG]).episodes[-1].weight == 4
+    assert step(environment, [WRONG]).episodes[0].weight == 4
     step(environment, [RIGHT])
-    assert step(environment, [WRONG]).episodes[-1].weight == pytest.approx(4 * (1 - 0.2 / 0.6))
+    assert step(environment, [WRONG]).episodes[0].weight == pytest.approx(4 * (1 - 0.2 / 0.6))
     for _ in range(4):
         step(environment, [RIGHT])
     resumed = game(sandbox)
