@@ -2,13 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from azr.tasks.encoding import Encoder
 from azr.tasks.styles import PlainStyle, ThinkStyle
 from azr.tasks.task import RejectedError, Task
 from azr_sandbox.syntax import parse_program
 from tests.helpers import kinds
+from tests.tiny import TOKENIZER
 
 CODE_I, CODE_O, CODE_F = kinds(inputs=4)
-PLAIN, THINK = PlainStyle(None, None), ThinkStyle(None, None, chat=False)
+ENCODER = Encoder(TOKENIZER, frozenset())
+PLAIN, THINK = PlainStyle(ENCODER, None), ThinkStyle(ENCODER, None, chat=False)
 SQUARE = "def f(x):\n    return x * x"
 TRIPLE = Task(SQUARE, ("7",), ("49",))
 PAIRS = Task(SQUARE, ("11", "12", "13", "14"), ("121", "144", "169", "196"), "Think of areas")
