@@ -50,6 +50,7 @@ class Reply:
     turns: tuple[Turn, ...] = ()  # with tools
     given: tuple[range, ...] = ()  # the places of tokens that a tool or the cold start wrote
     fault: str | None = None  # why a tool failed. Such a reply must not be scored
+    temperature: float | None = None  # the request's
 
 
 def with_sampled(reply: Reply, more: Reply) -> Reply:
@@ -61,6 +62,7 @@ def with_sampled(reply: Reply, more: Reply) -> Reply:
         versions=reply.versions + more.versions,
         text=reply.text + more.text,
         truncated=more.truncated,
+        temperature=more.temperature,
     )
 
 
@@ -100,6 +102,7 @@ class Episode:
     imitated: bool = False  # a demonstration: its tokens are learned whatever the reward
     source: str = ""  # set by the mix: its environment, and that one's share of the loss
     share: float = 1.0
+    temperature: float | None = None  # at which it was sampled; None is the run's
 
     @classmethod
     def from_reply(
@@ -116,12 +119,19 @@ class Episode:
         given = {place for span in reply.given for place in span}
         mask = tuple(place not in given for place in range(len(reply.tokens)))
         sampled = (reply.tokens, mask, reply.logprobs, reply.versions)
-        return cls(prompt, *sampled, reward, group, baseline, reply.truncated, weight, solved)
+        scored = (reward, group, baseline, reply.truncated, weight, solved)
+        return cls(prompt, *sampled, *scored, temperature=reply.temperature)
 
     @classmethod
     def demonstration(cls, prompt: Tokens, tokens: Tokens, group: str, weight: float = 1.0) -> Self:
         mask, logprobs = (True,) * len(tokens), (0.0,) * len(tokens)
         return cls(prompt, tokens, mask, logprobs, (), 0.0, group, weight=weight, imitated=True)
+
+    def scoring_temperature(self, usual: float) -> float:
+        """That of the distribution in which its tokens are learned. For greedy ones it is 1."""
+        if self.imitated or self.temperature == 0:
+            return 1.0
+        return self.temperature or usual
 
     @cached_property
     def trained_tokens(self) -> int:

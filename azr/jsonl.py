@@ -18,6 +18,18 @@ MAX_UNZIPPED_BYTES = 1 << 32
 MAX_LINE_CHARACTERS = 1 << 29  # some benchmarks' rows hold a hundred megabytes of tests
 MAX_DEPTH = 100
 
+FORMATS = "Rows are read from JSON Lines, a JSON array, parquet, or a .csv or .tsv file."
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive, as Excel's .xlsx is too",
+    b"\xd0\xcf\x11\xe0": "an Excel file",
+    b"ARROW1": "an Arrow file",
+    b"\xff\xff\xff\xff": "an Arrow file",
+    b"PAR1": "parquet, which cannot be read from a pipe or inside gzip, or as text",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"\xfd7zXZ": "compressed with xz",
+    b"BZh9": "compressed with bzip2",
+    b"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
+}
 _BLOCK_BYTES = 1 << 24
 _SPACE = re.compile(r"\s*")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
@@ -35,6 +47,9 @@ def read_text(path: str | Path) -> str:
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).expanduser().read_bytes()
         data = _unzipped(data, path) if data.startswith(b"\x1f\x8b") else data
+        for start, what in _OTHER_FORMATS.items():
+            if data.startswith(start):
+                raise UserError(f"{path} is {what}. {FORMATS}")
         text = data.decode(json.detect_encoding(data))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} is a damaged gzip file: {error}.") from None
@@ -55,7 +70,11 @@ def read_lines(path: str | Path) -> Iterator[Line]:
         yield from _items(text, path)
         return
     # Not splitlines(): JSON strings may hold the other characters that it splits on.
-    for number, line in enumerate(text.split("\n"), 1):
+    yield from parse_lines(text.split("\n"))
+
+
+def parse_lines(lines: Iterable[str]) -> Iterator[Line]:
+    for number, line in enumerate(lines, 1):
         if (line := line.lstrip("\ufeff")).strip():  # joined files each bring their BOM
             yield _parse(number, line)
 
@@ -76,14 +95,14 @@ def to_line(row: Mapping[str, Any]) -> str:
 
 
 def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    write_whole(path, "".join(map(to_line, rows)))
+    write_whole(path, map(to_line, rows))
 
 
 def append_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     _write_to_disk(path, "a", "".join(map(to_line, rows)))
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | Iterable[str]) -> None:
     """Replace a file in one step, so that a reader never sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
@@ -94,9 +113,9 @@ def write_whole(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _write_to_disk(path: Path, mode: str, text: str) -> None:
+def _write_to_disk(path: Path, mode: str, text: str | Iterable[str]) -> None:
     with path.open(mode, encoding="utf-8") as file:
-        file.write(text)
+        file.writelines([text] if isinstance(text, str) else text)
         file.flush()
         os.fsync(file.fileno())
 

@@ -8,7 +8,7 @@ from azr.config.schema import Config
 from azr.config.verl.translate import Translation, translate
 from azr.errors import UserError
 from azr.gpus import local_gpus, shortfall, torch_build
-from azr.preflight import CHECKS, check_names
+from azr.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
 from azr.problems.records import read_file
 from azr.runs.resuming import kept_settings
 from azr.text import printable
@@ -21,7 +21,7 @@ def resolve(
     overrides: Sequence[str], config_dir: str | None = None, from_file: str | None = None
 ) -> tuple[Config, Translation]:
     launch = translate(overrides, from_file, _count_rows)
-    if not launch.is_foreign and "experiment" not in launch.own:
+    if not launch.is_from_verl and "experiment" not in launch.own:
         build = "cpu" if "model.device=cpu" in overrides else torch_build()
         gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
         preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
@@ -32,8 +32,7 @@ def resolve(
             launch.notes.append(f"Using sampler=torch, since vLLM {shortfall('cu130')}.")
     config = compose(Config, launch.overrides, config_dir)
     if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
-        if config.prompt.style != "plain":  # there they make no difference
-            launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
+        launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
         config = compose(Config, [*launch.overrides, *kept], config_dir)
     return config, launch
 
@@ -41,9 +40,7 @@ def resolve(
 def named_config(overrides: Sequence[str], config_dir: str | None, from_file: str | None) -> Config:
     """With all checks that do not depend on the machine."""
     config, launch = resolve(overrides, config_dir, from_file)
-    for note in launch.notes:
-        _say(note)
-    check_names(config, launch.own)
+    _check_names(config, launch)
     return config
 
 
@@ -51,9 +48,12 @@ def checked_config(
     overrides: Sequence[str], config_dir: str | None, from_file: str | None, dry_run: bool = False
 ) -> Config:
     """In a dry run, what depends on the machine is a warning: another one may do the training."""
-    config = named_config(overrides, config_dir, from_file)
+    config, launch = resolve(overrides, config_dir, from_file)
+    _check_names(config, launch)
+    if not launch.is_from_verl:  # a launch from another tool names that tool's files
+        check_files(config)
     said = set()  # several checks read the model's config, and fail alike
-    for check in CHECKS:
+    for check in CHECKS if launch.is_from_verl else MACHINE_CHECKS:
         try:
             if remark := check(config):
                 _say(remark)
@@ -64,6 +64,12 @@ def checked_config(
                 _say(f"Warning: {error}")
             said.add(str(error))
     return config
+
+
+def _check_names(config: Config, launch: Translation) -> None:
+    for note in launch.notes:
+        _say(note)
+    check_names(config, launch.own)
 
 
 def _count_rows(file: str) -> int | None:

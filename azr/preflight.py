@@ -128,8 +128,7 @@ def check_disk(config: Config) -> None:
 
 
 # Each returns what the user should know, and raises UserError if this machine cannot do the run.
-CHECKS: list[Callable[[Config], str | None]] = [
-    check_files,
+MACHINE_CHECKS: list[Callable[[Config], str | None]] = [
     check_gpus,
     check_torch,
     check_compiler,
@@ -137,6 +136,7 @@ CHECKS: list[Callable[[Config], str | None]] = [
     check_model,
     check_disk,
 ]
+CHECKS = [check_files, *MACHINE_CHECKS]
 
 
 def needed_extras(config: Config) -> list[str]:

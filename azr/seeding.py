@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 from azr.assembly import make_prompter, run_to_end, start_sampler, start_verifier
-from azr.config.schema import BufferConfig, SeedConfig
+from azr.config.schema import SeedConfig
 from azr.episode import Progress, derive_seed
 from azr.errors import UserError
 from azr.jsonl import write_lines
@@ -14,6 +15,7 @@ from azr.runs.display import Display
 from azr.selfplay.bootstrap import bootstrap
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.generator import generate_tasks
+from azr.selfplay.variants import Varier
 from azr.tasks.player import Player
 from azr.tasks.registry import make_kinds
 from azr_sandbox.rows import Verifier
@@ -23,12 +25,15 @@ _TRIES_PER_ROW = 200
 
 def run_seeding(config: SeedConfig) -> list[Path]:
     """Write a file for each kind. If seeding stops early, the files hold what it had made."""
-    unbounded = BufferConfig(1 << 62, config.selfplay.buffer.max_per_shape)
-    buffers = [Buffer(kind, unbounded) for kind in make_kinds(config.selfplay)]
-    files = {_free_path(config.output, buffer.kind.name): buffer for buffer in buffers}
+    rules, kinds = config.selfplay.buffer, make_kinds(config.selfplay)
+    # The grammar has few operations, so its programs often do the same.
+    by_behaviour = rules.by_behaviour and config.source == "model"
+    unbounded = replace(rules, size=1 << 62, by_behaviour=by_behaviour)
+    paths = [_free_path(config.output, kind.name) for kind in kinds]
     with ExitStack() as stack:
         display = stack.enter_context(Display())
         verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
+        buffers = [Buffer(kind, unbounded, verifier) for kind in kinds]
         try:
             if config.source == "generator":
                 _from_generator(config, buffers, verifier, display)
@@ -41,12 +46,11 @@ def run_seeding(config: SeedConfig) -> list[Path]:
                     bootstrap(config, player, sampler, buffers, config.count, display), verifier
                 )
         finally:
-            for path, buffer in files.items():
+            for path, buffer in zip(paths, buffers, strict=True):
                 if len(buffer) >= min(2, config.count):
-                    write_lines(
-                        path, (row | {"step": 0} for row in buffer.state_dict()[: config.count])
-                    )
-    return list(files)
+                    tasks = [replace(task, step=0) for task in buffer][: config.count]
+                    write_lines(path, (task.to_row(buffer.kind.name) for task in tasks))
+    return paths
 
 
 def _free_path(output: str, kind: str) -> Path:
@@ -63,6 +67,7 @@ def _free_path(output: str, kind: str) -> Path:
 def _from_generator(
     config: SeedConfig, buffers: Sequence[Buffer], verifier: Verifier, progress: Progress
 ) -> None:
+    varier = Varier([], verifier, seed=0)  # as when the seeds are loaded
     for buffer in buffers:
         progress.phase(f"generating {buffer.kind.name}")
         random = Random(derive_seed(config.run.seed, buffer.kind.name))
@@ -75,7 +80,10 @@ def _from_generator(
                     f"The generator ran out of new {buffer.kind.name} tasks after {len(buffer)}. "
                     "Raise difficulty=, or lower count= or selfplay.proposer.inputs."
                 )
-            refused = refused + 1 if buffer.refusal(task) else 0
-            if not refused:
+            # The first check is quick, and the second runs the program.
+            if buffer.refusal(task) or buffer.refusal(task, varier.examine(task).behaviour):
+                refused += 1
+            else:
+                refused = 0
                 buffer.add(task)
         progress.say(f"{buffer.kind.name}: {len(buffer)} tasks of {buffer.distinct_shapes} shapes")

@@ -50,5 +50,7 @@ def _write_buffers(run: StoredRun, step: int, folder: Path) -> None:
         for kind, buffer in selfplay["buffers"].items()
         for row in buffer
     ]
+    for row in rows:  # a model can write half of a surrogate pair, which parquet cannot hold
+        row["message"] = row["message"] and row["message"].encode(errors="replace").decode()
     table = pyarrow.Table.from_pylist(rows, pyarrow.schema(_COLUMNS))
     pyarrow.parquet.write_table(table, folder / "train.parquet")

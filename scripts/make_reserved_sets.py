@@ -1,6 +1,7 @@
 """Write the `heldout` and `validation` sets: python scripts/make_reserved_sets.py FOLDER
 
-The shipped sets are frozen. This shows how they were made; results compare only on those files.
+The shipped sets are frozen. This shows how they were made, though it gives other tasks, because
+shapes ignore more than they did. Results compare only on the shipped files.
 It takes about five minutes.
 """
 
@@ -14,7 +15,7 @@ from azr.jsonl import write_lines
 from azr.selfplay.generator import generate_tasks
 from azr.tasks.kind import TaskKind
 from azr.tasks.registry import make_kinds
-from azr.tasks.source import shape_of
+from azr.tasks.shape import shape_of
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
 

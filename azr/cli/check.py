@@ -17,6 +17,15 @@ from azr.text import printable
 
 if TYPE_CHECKING:
     from azr.selfplay.seeds import Seed
+    from azr.tasks.kind import TaskKind
+    from azr_sandbox.rows import Verifier
+
+_REMARKS = {
+    "constant_output_lines": "give one output for all their inputs",
+    "repeated_lines": "repeat an earlier row's program",
+    "trivial_lines": "are trivial",
+    "reserved_lines": "have a held-out program, and will be left out of training",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,20 +40,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from azr.assembly import start_verifier
     from azr.config.schema import SelfPlayConfig
-    from azr.jsonl import write_lines
     from azr.selfplay.seeds import read_seeds, rerun
     from azr.tasks.registry import KINDS, make_kinds
 
     if options.output and options.output.exists():
         raise UserError(f"{options.output} exists already. Name a new file for --output.")
-    config = sandbox_config(options, "azr check")
+    config, kinds = sandbox_config(options, "azr check"), make_kinds(SelfPlayConfig(list(KINDS)))
     seeds = read_seeds(options.file)
     with closing(start_verifier(config)) as verifier:
-        rerun(seeds, make_kinds(SelfPlayConfig(list(KINDS))), verifier)
+        rerun(seeds, kinds, verifier)
+        report = _report(seeds) | _unwanted_lines(seeds, kinds, verifier)
     if options.output:
-        write_lines(options.output, (seed.to_row() for seed in seeds if seed.tasks))
+        _write(options.output, seeds)
 
-    report = _report(seeds)
     if options.json:
         print(json.dumps(report))
         return
@@ -55,8 +63,46 @@ def run(options: Namespace) -> None:
     print(
         "{rows} rows: {kept} kept, of which {repaired} repaired; {dropped} dropped".format(**report)
     )
-    if constant := report["constant_output_lines"]:
-        print(f"{len(constant)} kept rows give one output for all their inputs; --json lists them")
+    for key, what in _REMARKS.items():
+        if report[key]:
+            print(f"{len(report[key])} kept rows {what}; --json lists them")
+
+
+def _write(path: Path, seeds: "list[Seed]") -> None:
+    from azr.jsonl import write_lines
+
+    if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".gz"):
+        raise UserError(f"--output writes JSON Lines, so {path} should end in .jsonl.")
+    try:
+        write_lines(path, (seed.to_row() for seed in seeds if seed.tasks))
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _unwanted_lines(
+    seeds: "list[Seed]", kinds: "list[TaskKind]", verifier: "Verifier"
+) -> dict[str, list[int]]:
+    """The rows that `recipe=default` would refuse, if they were proposed in this order."""
+    from azr.config.compose import compose
+    from azr.config.schema import Config
+    from azr.selfplay.novelty import Novelty
+    from azr.selfplay.variants import is_trivial
+
+    novelty, programs = Novelty(compose(Config, []).selfplay.buffer, verifier), set()
+    lines: dict[str, list[int]] = {"repeated_lines": [], "trivial_lines": [], "reserved_lines": []}
+    for seed in (seed for seed in seeds if seed.tasks):
+        kind = next(kind for kind in kinds if kind.name in seed.tasks)
+        task = seed.tasks[kind.name]
+        if task.program in programs or novelty.repeat(task, seed.behaviour):
+            lines["repeated_lines"].append(seed.line)
+        else:
+            novelty.add(task, seed.behaviour)
+            programs.add(task.program)
+        if is_trivial(kind, task, seed.trials):
+            lines["trivial_lines"].append(seed.line)
+        if seed.is_reserved:
+            lines["reserved_lines"].append(seed.line)
+    return lines
 
 
 def _report(seeds: "list[Seed]") -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Give the training verifier's verdict on each row of a JSON Lines file.
+"""Give the training verifier's verdict on each row of a file.
 
 A row is {kind, program, input, output, answer}. kind is run, code_i, code_o, code_e or code_f.
 
@@ -12,13 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from azr.cli.arguments import add_sandbox_overrides, sandbox_config
-from azr.errors import UserError
-from azr.jsonl import Line, read_lines
+from azr.problems.records import Record, read_records
 from azr_sandbox.rows import Row
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="JSON Lines; - is standard input")
+    parser.add_argument(
+        "file", metavar="FILE", help="JSON Lines, CSV, TSV or parquet; - is standard input"
+    )
     add_sandbox_overrides(parser)
 
 
@@ -26,7 +27,7 @@ def run(options: Namespace) -> None:
     from azr.assembly import start_verifier
 
     config = sandbox_config(options, "azr grade")
-    rows = [_row(line, options.file) for line in read_lines(options.file)]
+    rows = [_row(record) for record in read_records(options.file)]
     with (
         closing(start_verifier(config)) as verifier,
         ThreadPoolExecutor(verifier.workers) as threads,
@@ -35,11 +36,11 @@ def run(options: Namespace) -> None:
             print(json.dumps(verdict.to_dict()), flush=True)
 
 
-def _row(line: Line, file: str) -> Row:
+def _row(record: Record) -> Row:
     try:
-        if line.problem:
-            raise ValueError(line.problem)
-        return Row.from_mapping(line.fields)
+        if record.problem:
+            raise ValueError(record.problem)
+        texts = ("kind", "program", "snippet", "input", "output", "answer")
+        return Row.from_mapping(record.select(texts, lists=("inputs", "outputs")))
     except ValueError as error:
-        source = "standard input" if file == "-" else file
-        raise UserError(f"{source}, line {line.number}: {error}. Nothing was graded.") from None
+        raise record.error(f"{error}. Nothing was graded") from None

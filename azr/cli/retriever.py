@@ -1,7 +1,7 @@
 """Serve BM25 search over a corpus, on Search-R1's protocol: POST /retrieve.
 
-The corpus is JSON Lines or parquet. A row has `contents`, whose first line is its title, or else
-`text` and `title`.
+The corpus is JSON Lines, CSV, TSV or parquet. A row has `contents`, whose first line is its title,
+or else `text` and `title`.
 
 examples:
   azr retriever corpus.jsonl

@@ -19,13 +19,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from azr.bundled import bundled
 from azr.config.checks import check, nearest, options
+from azr.config.presets import GROUPS, Presets
 from azr.config.schema import Config, EvalCommandConfig
 from azr.errors import UserError
-from azr.jsonl import read_text, write_whole
 
 C = TypeVar("C", bound=Config | EvalCommandConfig)
 
-GROUPS = ("experiment", "recipe", "ablation", "sampler")
 _QUOTES = ("'", '"')
 
 OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative)), replace=True)
@@ -35,9 +34,12 @@ def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = 
     """Later wins: the schema's defaults, the recipe, the experiment, the overrides."""
     types = {key: field.type for key, field, _ in options(schema())}
     root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
-    with _clean_copy(config_dir) as theirs, _explained(types), _own_hydra():
-        folders = [bundled("configs"), theirs]
-        arguments = [_for_hydra(override, types, groups, folders) for override in overrides]
+    presets = Presets(config_dir)
+    arguments = [_for_hydra(override, types, groups, presets) for override in overrides]
+    with tempfile.TemporaryDirectory(prefix="azr-") as theirs, _explained(types), _own_hydra():
+        for argument in arguments:
+            if key_of(argument) in groups:
+                presets.copy(argument.replace("=", "/", 1), Path(theirs))
         arguments.append(f"hydra.searchpath=[{_quoted(f'file://{theirs}')}]")
         ConfigStore.instance().store(name="azr_schema", node=schema)
         composed = hydra_compose(root, arguments, return_hydra_config=True)
@@ -83,20 +85,8 @@ def _inert(value: Any) -> Any:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
-@contextmanager
-def _clean_copy(config_dir: str | None) -> Iterator[Path]:
-    """The user's config files in UTF-8, which is all that Hydra reads."""
-    folder = Path(config_dir or "").expanduser()
-    if not folder.is_dir():
-        raise UserError(f"--config-dir: there is no folder {config_dir}.")
-    with tempfile.TemporaryDirectory(prefix="azr-configs-") as copy:
-        for file in (*folder.glob("*.yaml"), *folder.glob("*/*.yaml")) if config_dir else ():
-            write_whole(copy / file.relative_to(folder), read_text(file))
-        yield Path(copy)
-
-
 def _for_hydra(
-    override: str, types: dict[str, object], groups: Sequence[str], folders: list[Path]
+    override: str, types: dict[str, object], groups: Sequence[str], presets: Presets
 ) -> str:
     """Check an override's key, and quote a value that Hydra's grammar would split or refuse."""
     key, (_, equals, value) = key_of(override), override.partition("=")
@@ -105,7 +95,7 @@ def _for_hydra(
     if types.get(key.rpartition(".")[0]) == dict[str, str]:
         return f"++{key}={value if value.startswith(_QUOTES) else _quoted(value)}"
     if key in groups:
-        choices = sorted(file.stem for folder in folders for file in (folder / key).glob("*.yaml"))
+        choices = presets.choices(key)
         if value not in choices:
             raise UserError(f"There is no {key} {value!r}. {nearest(value, choices)}")
     elif key not in types:

@@ -198,6 +198,11 @@ class BufferConfig:
         "does.",
         at_least=1,
     )
+    by_behaviour: bool = option(
+        False,
+        "Also refuse a program that does what one in the buffer does, and count shapes without "
+        "the parts of a program that change no output.",
+    )
     keep: str = option(
         "all",
         "Which valid proposals stay, by their solve rate.",
@@ -251,6 +256,9 @@ class RewardConfig:
         None,
         "A task that a trivial rule solves, which is then refused; null treats it like any other.",
     )
+    against_chance: bool = option(
+        False, "A task that a blind guess solves as often as the solver counts as `unlearnable`."
+    )
     learnability: str = option(
         "one_minus",
         "`inverse` gives a task that is never solved 1 rather than `unlearnable`.",
@@ -298,8 +306,8 @@ class SelfPlayConfig:
 class RowsConfig:
     path: list[str] = option(
         [],
-        "Parquet or JSON Lines files, Hub ids, or our generated `arithmetic`, `large_arithmetic` "
-        "and `facts`.",
+        "Parquet, JSON Lines, CSV or TSV files, Hub ids, or our generated `arithmetic`, "
+        "`large_arithmetic` and `facts`.",
     )
     split: str = option("train", "Of a set on the Hub.")
     subset: str | None = option(None, "Of a set on the Hub.")
@@ -313,7 +321,7 @@ class RowsConfig:
 @dataclass
 class DatasetConfig(RowsConfig):
     grader: str = option(
-        "math", "`math`, `exact`, `code`, or the import path of your own function."
+        "math", "`math`, `exact`, `squad`, `code`, or the import path of your own function."
     )
     samples: int = option(8, "Responses per row.", at_least=1)
     max_tokens: int = option(1024, "The longest response.", at_least=1)
@@ -488,7 +496,11 @@ class CriticConfig:
     revision: str | None = option(None, "Its revision on the Hub.")
     lr: float = option(1e-5, "Its learning rate. Its other settings are the learner's.", at_least=0)
     clip: float = option(0.5, "How far a value may move in one step's updates.", above=0)
-    warmup_steps: int = option(0, "First steps in which the policy gets no RL update.", at_least=0)
+    warmup_steps: int = option(
+        0,
+        "First steps, after `mix.warmup_steps`, in which only the critic learns by RL.",
+        at_least=0,
+    )
 
 
 @dataclass
@@ -582,7 +594,7 @@ class EvalConfig:
         {}, "By benchmark: a file in place of the Hub, or your own questions."
     )
     grader: str = option(
-        "math", "For your own questions: `math`, `exact`, `code`, or an import path."
+        "math", "For your own questions: `math`, `exact`, `squad`, `code`, or an import path."
     )
     limit: int | None = option(
         None, "Score only the first problems; of our own sets, of each kind.", at_least=1

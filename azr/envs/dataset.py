@@ -46,6 +46,7 @@ class DatasetRL(Environment):
         problems = list(map(setup.tools.introduce, problems))
         problems = within_length(problems, self._excess, config, "dataset", setup.progress)
         self._batches = Batches(problems, config, setup.config.run.seed)
+        self._checked_rows: set[str] = set()
 
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
         self._setup.progress.phase("answering")
@@ -92,12 +93,24 @@ class DatasetRL(Environment):
             problem = replace(problem, question=prompter.with_hint(problem.question, start))
         request = self._setup.request(problem.question, config.samples, config.max_tokens, group)
         replies = await sampler.submit(request)
+        await self._check_gold(problem)
         responses = [prompter.style.response(problem.question, reply.text) for reply in replies]
         scores = await problem.score_all(
             responses, [reply.truncated for reply in replies], self._setup.graders
         )
         parts = zip(replies, responses, scores, strict=True)
         return [_Answer(problem, group, request.prompt, *part) for part in parts]
+
+    async def _check_gold(self, problem: Problem) -> None:
+        """When a row is first used, since parsing a large set would delay the start."""
+        if problem.place in self._checked_rows:
+            return
+        self._checked_rows.add(problem.place)
+        if await problem.has_unparsed_gold(self._setup.graders):
+            self._setup.progress.warn(
+                f"{problem.place}: the gold answer {problem.math_golds[0]!r:.80} cannot be parsed, "
+                "so only the same spelling earns a reward."
+            )
 
     def _start_of(self, solution: str, portion: float) -> str:
         encoder, unit = self._setup.prompter.style.encoder, self._setup.config.hints.cut_at

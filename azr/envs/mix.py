@@ -33,7 +33,7 @@ def find_environment(name: str) -> Callable[[Setup], Environment]:
 
 class Mix(Environment):
     def __init__(self, setup: Setup) -> None:
-        self._config = setup.config.mix
+        self._config, self._sampling = setup.config.mix, setup.config.sampler
         self._parts = {name: find_environment(name)(setup) for name in self._config.in_use}
 
     async def prepare(self, sampler: Sampler) -> None:
@@ -45,10 +45,19 @@ class Mix(Environment):
         parts = await asyncio.gather(*(self._parts[name].rollout(sampler, step) for name in shares))
         mixed = Rollout([])
         for (name, share), part in zip(shares.items(), parts, strict=True):
-            mixed.episodes += (_labelled(episode, name, share) for episode in part.episodes)
+            mixed.episodes += (self._checked(_labelled(e, name, share)) for e in part.episodes)
             mixed.samples += ({"environment": name} | sample for sample in part.samples)
             mixed.metrics |= part.metrics
         return mixed
+
+    def _checked(self, episode: Episode) -> Episode:
+        """vLLM gives log-probs only at the run's temperature, so at another they are unknown."""
+        usual = self._sampling.temperature
+        if self._sampling.name == "torch" or episode.imitated:
+            return episode
+        if episode.scoring_temperature(usual) == usual:
+            return episode
+        return replace(episode, logprobs=(math.nan,) * len(episode.tokens))
 
     def state_dict(self) -> dict[str, Any]:
         """Later steps must not change it. Ours see to that, and far faster than a copy would."""

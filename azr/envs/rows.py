@@ -11,18 +11,16 @@ from azr.episode import Progress, derive_seed
 from azr.errors import UserError
 from azr.problems import generated
 from azr.problems.problem import Problem
-from azr.problems.records import HubSet, Record, read_file, read_hub
+from azr.problems.records import ENDINGS, HubSet, Record, read_file, read_hub
 
 T = TypeVar("T")
-
-_SUFFIXES = (".parquet", ".jsonl", ".json", ".gz")
 
 
 def is_on_hub(source: str, section: str) -> bool:
     """Raises UserError for what looks like a file and is not there."""
     if source in generated.SETS or Path(source).expanduser().is_file():
         return False
-    if Path(source).is_dir() or not (source.endswith(_SUFFIXES) or source.startswith(tuple("/.~"))):
+    if Path(source).is_dir() or not (source.endswith(ENDINGS) or source.startswith(tuple("/.~"))):
         return True
     raise UserError(f"{section}.path: there is no file {source}.")
 
@@ -33,7 +31,7 @@ def read_rows(config: RowsConfig, section: str) -> list[Record]:
     records = []
     for source in config.path:
         if is_on_hub(source, section):
-            remedy = f"{section}.path also takes parquet and JSON Lines files."
+            remedy = f"{section}.path also takes parquet, JSON Lines, CSV and TSV files."
             records += read_hub(HubSet(source, config.split, config.subset), remedy)
         elif source in generated.SETS:
             records += generated.records(source, "train")

@@ -11,6 +11,7 @@ from azr.evaluation.store import Store, is_same_problem
 
 # With fewer changed problems, even all in one direction is not significant by the sign test.
 _LEAST_CHANGED = 6
+_TELLING_SETTINGS = ("prompt.", "temperature", "top_p", "max_tokens")
 
 
 def compare(before: Store, after: Store) -> Results:
@@ -36,11 +37,27 @@ def compare(before: Store, after: Store) -> Results:
     return changes
 
 
+def differences(before: Store, after: Store) -> list[str]:
+    """The settings that would move the scores even with the same weights."""
+    old, new = _settings(before), _settings(after)
+    return [
+        f"{key} is {old[key]!r:.60} in one and {new[key]!r:.60} in the other"
+        for key in sorted(old.keys() & new.keys())
+        if old[key] != new[key] and key.startswith(_TELLING_SETTINGS)
+    ]
+
+
 def verdict_on(change: dict[str, Any]) -> Literal["gain", "loss", "noise"]:
     low, high = change["interval"]
     if low * high <= 0 or change["gained"] + change["lost"] < _LEAST_CHANGED:
         return "noise"
     return "gain" if low > 0 else "loss"
+
+
+def _settings(store: Store) -> dict[str, Any]:
+    """A run's evaluations have them only in their results."""
+    recorded = (result["settings"] for result in store.results().values() if "settings" in result)
+    return store.settings() or next(recorded, {})
 
 
 def _rows(store: Store, benchmark: str) -> list[Row]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.metadata import version
+from itertools import compress
 from typing import Any
 
 from azr.config.schema import EvalConfig, ToolsConfig
@@ -47,6 +48,7 @@ class Evaluator:
         self._benchmarks = benchmarks
         self._graders = graders
         self._progress = progress
+        self._unparsed: dict[str, list[str]] = {}
         packages = ("azr", "math-verify", "torch", "transformers")
         self._record = {"settings": dict(settings), "versions": {p: version(p) for p in packages}}
 
@@ -56,8 +58,24 @@ class Evaluator:
         """Problems that the store already holds are not asked again."""
         rows = {name: await self._score_one(name, respond, store) for name in self._benchmarks}
         results = {name: result | self._record for name, result in results_of(rows).items()}
+        for name in self._benchmarks:
+            if ids := await self._unparsed_golds(name):
+                results[name]["unparsed_golds"] = ids
         store.write_results(results)
         return results
+
+    async def _unparsed_golds(self, name: str) -> list[str]:
+        if name not in self._unparsed:
+            problems = self._benchmarks[name]
+            marks = await asyncio.gather(*(p.has_unparsed_gold(self._graders) for p in problems))
+            ids = self._unparsed[name] = [problem.id for problem in compress(problems, marks)]
+            if ids:
+                self._progress.warn(
+                    f"{name}: {len(ids)} gold answer(s) cannot be parsed, so only the same "
+                    f"spelling is right. `unparsed_golds` in results.json has them all: "
+                    f"{', '.join(ids[:10])}"
+                )
+        return self._unparsed[name]
 
     async def _score_one(
         self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], store: Store

@@ -45,7 +45,9 @@ class SavedResponses:
 
 
 def _responses(record: Record) -> Responses:
-    responses, cut_off = record.texts("responses"), record.get("cut_off")
+    is_single = record.get("responses") is None and record.get("response") is not None
+    responses = [record.text("response")] if is_single else record.texts("responses")
+    cut_off = record.select((), lists=("cut_off",)).get("cut_off")
     if not responses:
         raise record.error("the list of responses is empty")
     known = isinstance(cut_off, list) and len(cut_off) == len(responses)

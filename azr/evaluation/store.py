@@ -23,7 +23,7 @@ class Store:
 
     def claim(self, settings: Mapping[str, Any]) -> None:
         """Make the folder this evaluation's, unless it holds responses that another one made."""
-        held = self._settings()
+        held = self.settings()
         settings = json.loads(json.dumps(settings))
         if held is None and (
             taken := [*self.path.glob("*.jsonl"), *self.path.glob("results.json")]
@@ -74,7 +74,7 @@ class Store:
     def file(self, benchmark: str) -> Path:
         return self.path / f"{benchmark}.jsonl"
 
-    def _settings(self) -> dict[str, Any] | None:
+    def settings(self) -> dict[str, Any] | None:
         if not (self.path / "settings.json").exists():
             return None
         settings = read_json(self.path / "settings.json")

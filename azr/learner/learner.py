@@ -93,7 +93,8 @@ class Learner:
                 lambda lesson: True,
                 factor * config.critic.lr,
             )
-        if step <= config.critic.warmup_steps:  # only a demonstration needs no critic
+        # The critic has nothing to learn from before RL begins, and a demonstration needs none.
+        if 0 < step - config.mix.warmup_steps <= config.critic.warmup_steps:
             lessons = [lesson for lesson in lessons if lesson.episode.imitated]
         return metrics | self._train(
             "learner",
@@ -188,7 +189,7 @@ class Learner:
             if self._stop and self._stop.is_set() and self._updates == self._updates_before:
                 raise StoppedError
             temperatures = [
-                1.0 if episode.imitated else self._config.sampler.temperature
+                episode.scoring_temperature(self._config.sampler.temperature)
                 for episode in (episodes[index] for index in row.episodes)
                 for _ in range(episode.trained_tokens)
             ]

@@ -50,6 +50,7 @@ class Ranks:
             )
             dist.broadcast(values, src=0)
             if self.own:
+                values = values.detach()  # the broadcast may still hold the first object
                 is_parameter = isinstance(tensor, nn.Parameter)
                 received = nn.Parameter(values, tensor.requires_grad) if is_parameter else values
                 torch.utils.swap_tensors(tensor, received)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from azr.problems.math_notation import Answer, read_notation, without_letter_unit
 from azr_sandbox import SandboxError
 from azr_sandbox.pool import available_cores
 
@@ -17,6 +19,8 @@ _CPU_SECONDS = 5.0
 _WALL_SECONDS = 300.0  # for a worker that is stuck rather than busy
 _MAX_WORKERS = 8
 _ATTEMPTS = 3
+_MAX_CHARACTERS = 4000
+_CLOCK = re.compile(r"\d{1,2}:[0-5]\d")
 _VERDICTS = {"correct": True, "wrong": False, "unparsed": None}
 
 
@@ -30,6 +34,44 @@ class MathGrader:
         """None if the answer cannot be parsed. One that runs out of time is wrong."""
         if gold.strip() == answer.strip():
             return True
+        if len(answer) > _MAX_CHARACTERS:
+            return None
+        expected, given = read_notation(gold), read_notation(answer)
+        if expected.choice and given.choice:
+            return expected.choice == given.choice
+        if expected.words or given.words:
+            return self._same_words(expected, given)
+        if expected.is_number or expected.unit:
+            given = without_letter_unit(given)
+        if given.unit:
+            expected = without_letter_unit(expected)
+        if expected.unit and given.unit and expected.unit != given.unit:
+            return False
+        if _squeezed(expected.value) == _squeezed(given.value):
+            return True
+        are_times = _CLOCK.fullmatch(expected.value) and _CLOCK.fullmatch(given.value)
+        if are_times or expected.is_only_text or given.is_only_text:
+            return False
+        verdicts = [self._same_value(*pair, tolerance) for pair in _readings(expected, given)]
+        return any(verdicts) or verdicts[0]
+
+    def can_parse(self, gold: str) -> bool:
+        """If not, only an answer in the same spelling is right."""
+        expected = read_notation(gold)
+        if expected.choice or expected.words or re.fullmatch(r"-?\d*\.?\d+", expected.value):
+            return True
+        value = expected.value.replace("%", "")
+        return not expected.is_only_text and bool(self._same_value(value, value, 0))
+
+    def _same_words(self, expected: Answer, given: Answer) -> bool | None:
+        """`abc` may be a product after all, if the other answer spells one out."""
+        if re.search(r"\\cdot|\\times|\*", expected.value + given.value):
+            return self._same_value(expected.value, given.value, 0)
+        if not (expected.words or expected.choice or expected.value.isalpha()):
+            return None  # prose, where math was asked for
+        return (expected.words or expected.value.lower()) == (given.words or given.value.lower())
+
+    def _same_value(self, gold: str, answer: str, tolerance: float) -> bool | None:
         job = json.dumps([gold, answer, tolerance, self._cpu_seconds])
         with self._slots:
             for _ in range(_ATTEMPTS):
@@ -62,6 +104,21 @@ class MathGrader:
             _end(worker)
             raise SandboxError("the math grader does not start; is math-verify installed?")
         return worker
+
+
+def _squeezed(value: str) -> str:
+    """Without what cannot change the meaning: most spaces, and the zero of `09:30`."""
+    return re.sub(r"(?<!\d) | (?!\d)|^0(?=\d:)", "", value)
+
+
+def _readings(expected: Answer, given: Answer) -> list[tuple[str, str]]:
+    """A percentage stands for its number and for its fraction, unless both answers are one."""
+    values = (expected.value, given.value)
+    gold, answer = (value.replace("%", "") for value in values)
+    if ("%" in expected.value) == ("%" in given.value):
+        return [(gold, answer)]
+    gold_share, answer_share = (value.replace("%", r" \cdot \frac{1}{100}") for value in values)
+    return [(gold, answer), (gold_share, answer_share)]
 
 
 def _ask(worker: subprocess.Popen[str], job: str) -> str:

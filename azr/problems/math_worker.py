@@ -1,4 +1,4 @@
-"""The process in which math-verify reads a model's text. It dies at its limit of CPU time."""
+"""The process in which LaTeX is parsed and compared. It dies at its limit of CPU time."""
 
 import json
 import logging
@@ -8,29 +8,23 @@ import resource
 import signal
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import sympy
-from math_verify import parse, verify
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationConfig, latex2sympy
+from math_verify import verify
+from math_verify.grader import is_equation, should_treat_as_complex
 
 _MEMORY_BYTES = 4 << 30
-_NOT_WORDS = re.compile(
-    r"\\(?:text\w*|math\w+|mbox|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+"
-)
-_DELIMITERS = re.compile(r"(?<!\\)\$|(?<!\\)\\[()\[\]]")
-_NUMBER_OF_THINGS = re.compile(r"\$?-?[\d,.]+ [a-z]{4,}")
-_SCIENTIFIC = re.compile(
-    r"(?<![\w.])(\d+)\.?(\d*)(?:e([-+]?\d+)|\s*\\(?:times|cdot)\s*10\^\{([-+]?\d+)\})(?!\w)"
-)
+_NORMALIZATION = NormalizationConfig(malformed_operators=True, nits=True, boxed="none")
 
 
 def main() -> None:
     logging.disable()
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
-    judge(
-        r"\frac{x^2}{2}", r"\sqrt{3} \cdot (x + 1)", 0
-    )  # the first call builds the parser's tables
+    judge(r"\frac{x^2}{2}", r"\sqrt{3} \cdot (x + 1)", 0)  # builds the parser's tables
     print("ready", flush=True)
     for line in sys.stdin:
         gold, answer, tolerance, seconds = json.loads(line)
@@ -41,41 +35,45 @@ def main() -> None:
 
 
 def judge(gold: str, answer: str, tolerance: float) -> str:
-    expected, given = _read_latex(gold), _read(answer)
-    if not given:
+    expected, given = _parse(gold), _parse(answer)
+    if given is None:
         return "unparsed"
+    if expected is None or _is_false_equation(given):
+        return "wrong"
+    return "correct" if _equal(expected, given) or _within(expected, given, tolerance) else "wrong"
+
+
+@lru_cache(256)
+def _parse(latex: str) -> Any:
+    try:
+        return latex2sympy(
+            latex,
+            is_real=not should_treat_as_complex(latex),
+            normalization_config=_NORMALIZATION,
+            conversion_config=ConversionConfig(lowercase_symbols=False),
+        )
+    except Exception:  # it raises nothing more exact
+        # Often only a name is beyond the parser, as in `m_{\max} = 3`.
+        name, equals, value = latex.partition("=")
+        is_name = re.fullmatch(r"\w_\{[^{}]*\}\s*|[A-Za-z ]+|\\text\{[^{}]*\}\s*", name)
+        return _parse(value) if equals and is_name else None
+
+
+def _equal(expected: Any, given: Any) -> bool:
     # math-verify rounds to six decimals, at which all tiny values are equal.
-    sizes = [size for value in (*expected[:1], *given[:1]) for size in _sizes(value)]
-    digits = max(0, -3 - math.floor(min(sizes, default=0)))
-    right = verify(expected, given, 6 + digits, 15 + digits, timeout_seconds=None)
-    return "correct" if right or _within(expected, given, tolerance) else "wrong"
+    digits = max(0, -3 - math.floor(min([*_sizes(expected), *_sizes(given)], default=0)))
+    return verify(
+        expected, given, 6 + digits, 15 + digits, allow_set_relation_comp=True, timeout_seconds=None
+    )
 
 
-def _read(text: str) -> list[Any]:
-    """Left to itself, math-verify takes bare LaTeX for prose, and picks one number out of it."""
-    words = re.findall(r"[a-zA-Z]{2,}(?=[\s.,:!?]|$)", _NOT_WORDS.sub("", text))
-    is_prose = sum(word not in ("and", "or") for word in words) > 1 and max(map(len, words)) > 2
-    if is_prose or _NUMBER_OF_THINGS.fullmatch(text):
-        return parse(text, parsing_timeout=0)
-    return _read_latex(text)
-
-
-def _read_latex(text: str) -> list[Any]:
-    """The value, if math-verify finds one, and then the text."""
-    text = " ".join(_DELIMITERS.sub("", text).split()).replace("**", "^")
-    text = re.sub(r"(?<!\\)(\\[,;!]\s*)+$", "", text)
-    text = re.sub(r"(?<=\d)\.(?=/)", "", text.replace("np.", "\\"))  # Minerva writes some in Python
-    readings = parse(rf"$\boxed{{{_SCIENTIFIC.sub(_exact, text)}}}$", parsing_timeout=0)
-    name, equals, value = text.partition("=")
-    if len(readings) < 2 and equals and re.fullmatch(r"\w_\{[^{}]*\}\s*", name):
-        return _read_latex(value)  # only the name, such as m_{\max}, was beyond the parser
-    return readings
-
-
-def _exact(number: re.Match[str]) -> str:
-    """`4.5e33` as a product of integers, because floats that large differ in their last digits."""
-    whole, decimals, exponent = number[1], number[2], int(number[3] or number[4])
-    return rf"({int(whole + decimals)} \cdot 10^{{{exponent - len(decimals)}}})"
+def _is_false_equation(given: Any) -> bool:
+    """math-verify takes the right side of any equation, even of `35 = 36`."""
+    if not is_equation(given):
+        return False
+    links = [given] if isinstance(given, sympy.Eq) else given.args
+    numeric = [link for link in links if link.lhs.is_number and link.rhs.is_number]
+    return not all(_equal(link.lhs, link.rhs) for link in numeric)
 
 
 def _sizes(value: Any) -> Iterator[float]:
@@ -92,10 +90,10 @@ def _sizes(value: Any) -> Iterator[float]:
             yield from _sizes(part)
 
 
-def _within(expected: list[Any], given: list[Any], tolerance: float) -> bool:
+def _within(expected: Any, given: Any, tolerance: float) -> bool:
     try:
-        return tolerance > 0 and abs(float(expected[0]) - float(given[0])) <= tolerance
-    except (TypeError, ValueError, IndexError, OverflowError):
+        return tolerance > 0 and abs(float(expected) - float(given)) <= tolerance
+    except (TypeError, ValueError, OverflowError):
         return False
 
 

@@ -13,12 +13,13 @@ def own_judge(function: Callable[..., Any], name: str, record: Record) -> Judge:
     """A function that fails stops the run: a zero in its place would be learned from."""
 
     def judge(response: str, graders: Graders) -> float:
+        extra_info = record.select((), lists=("extra_info",)).get("extra_info")
         try:
             result = function(
                 data_source=record.get("data_source"),
                 solution_str=response,
                 ground_truth=record.get("reward_model.ground_truth", "answer"),
-                extra_info=record.get("extra_info") or dict(record.fields),
+                extra_info=extra_info or dict(record.fields),
             )
         except Exception as error:
             raised = f"{type(error).__name__}: {error}"

@@ -38,6 +38,7 @@ class Problem:
     alias: str | None = None  # its id in other tools
     solution: str | None = None  # a worked answer, to be imitated
     answers: tuple[str, ...] = ()  # where they are text
+    math_golds: tuple[str, ...] = ()
     plain_tokens: int = 512  # room for a reply in the plain style
     reasoning_tokens: int = 8096  # and in the others
     # Whether a response that was cut off had got as far as its answer.
@@ -56,6 +57,11 @@ class Problem:
     def digest(self) -> str:
         """Tells one question from another, whatever their ids and places."""
         return f"{derive_seed(self.question.instruction.text):014x}"
+
+    async def has_unparsed_gold(self, graders: Graders) -> bool:
+        """Then only a response in the gold's own spelling is right."""
+        checks = (asyncio.to_thread(graders.math.can_parse, gold) for gold in self.math_golds)
+        return not all(await asyncio.gather(*checks))
 
     def score(self, response: str, graders: Graders) -> float | None:
         try:

@@ -1,20 +1,22 @@
 """A user's own questions: plain rows, or verl's. `docs/datasets.md` gives the fields."""
 
 import re
-import string
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from azr.config.checks import nearest
 from azr.errors import UserError
 from azr.plugins import is_import_path, load_plugin
 from azr.problems.code import Tests
+from azr.problems.exact import exact_key, squad_key
 from azr.problems.math_answers import has_box, last_boxes, read_math
 from azr.problems.own_reward import own_judge
 from azr.problems.problem import Graders, Judge, Problem
 from azr.problems.records import Record
-from azr.problems.responses import conclusion, read_function
 from azr.tasks.question import Completion, Instruction, Question
+from azr_sandbox.replies.layout import conclusion
+from azr_sandbox.replies.programs import read_function
 
 _PROMPT_FIELDS = ("question", "problem", "prompt", "messages")
 _ANSWER_FIELDS = ("answer", "reward_model.ground_truth.target", "reward_model.ground_truth")
@@ -40,17 +42,19 @@ def question_problems(
             record.require(*_ANSWER_FIELDS)
         question = _question(record, prompt_field, name)
         judge = own_judge(own, grader, record) if own else GRADERS[name or grader](record)
-        kind = record.get("data_source")
+        kind = None if record.get("data_source") is None else record.text("data_source")
         problem = Problem(record.id, record.place, question, judge, kind, is_users=bool(own))
-        if name == "exact":
+        if name in ("exact", "squad"):
             problem = replace(problem, answers=tuple(answers_of(record)))
-        problems.append(replace(problem, survives_cut=has_box) if name == "math" else problem)
+        if name == "math":
+            problem = replace(problem, survives_cut=has_box, math_golds=_math_golds(record))
+        problems.append(problem)
     return problems
 
 
 def demonstration(record: Record, prompt_field: str | None, response_field: str | None) -> Problem:
     """A question with its worked answer, which may also be the last turn of a conversation."""
-    match record.get(prompt_field or "messages"):
+    match record.messages(prompt_field or "messages"):
         case [*earlier, {"role": "assistant"} as last] if not response_field:
             solution = _message(record, last)["content"]
             question = _conversation(record, earlier)
@@ -84,8 +88,12 @@ def _grader_name(record: Record, usual: str) -> str:
 
 def _question(record: Record, field: str | None, grader: str | None) -> Question[str]:
     fields = [field] if field else _PROMPT_FIELDS
-    turns = next((value for value in map(record.get, fields) if isinstance(value, list)), None)
-    return worded(record.text(*fields), grader) if turns is None else _conversation(record, turns)
+    turns = next((value for value in map(record.messages, fields) if isinstance(value, list)), None)
+    if turns is not None:
+        return _conversation(record, turns)
+    if not record.text(*fields).strip():
+        raise record.error("its question is empty")
+    return worded(record.text(*fields), grader)
 
 
 def worded(text: str, grader: str | None) -> Question[str]:
@@ -95,7 +103,7 @@ def worded(text: str, grader: str | None) -> Question[str]:
     )
 
 
-def math_judge(golds: list[str], tolerance: float = 0.0) -> Judge:
+def math_judge(golds: Sequence[str], tolerance: float = 0.0) -> Judge:
     def judge(response: str, graders: Graders) -> bool | None:
         if (answer := read_math(response)) is None:
             return None
@@ -120,12 +128,6 @@ def final_math(answer: str) -> str:
     return last_boxes(answer) or answer
 
 
-def normalised(text: str) -> str:
-    """As open-domain QA compares answers: no case, punctuation, articles or extra spaces."""
-    text = text.lower().translate(str.maketrans("", "", string.punctuation))
-    return " ".join(re.sub(r"\b(a|an|the)\b", " ", text).split())
-
-
 def answers_of(record: Record) -> list[str]:
     record.require(*_ANSWER_FIELDS)
     answers = record.texts(next(name for name in _ANSWER_FIELDS if record.get(name) is not None))
@@ -135,16 +137,20 @@ def answers_of(record: Record) -> list[str]:
 
 
 def _math(record: Record) -> Judge:
-    return math_judge([final_math(answer) for answer in answers_of(record)])
+    return math_judge(_math_golds(record))
 
 
-def _exact(record: Record) -> Judge:
-    # Some answers are nothing but what `normalised` removes, such as the choice "A".
-    def key(text: str) -> str:
-        return normalised(text) or text.strip().lower()
+def _math_golds(record: Record) -> tuple[str, ...]:
+    return tuple(map(final_math, answers_of(record)))
 
-    golds = set(map(key, answers_of(record)))
-    return lambda response, _: key(last_boxes(text := conclusion(response)) or text) in golds
+
+def _matching(key: Callable[[str], str], record: Record) -> Judge:
+    def key_of(text: str) -> str:
+        """Some answers are nothing but what a key removes, such as the choice "A"."""
+        return key(text) or text.strip().lower()
+
+    golds = set(map(key_of, answers_of(record)))
+    return lambda response, _: key_of(last_boxes(text := conclusion(response)) or text) in golds
 
 
 def _code(record: Record) -> Judge:
@@ -161,6 +167,8 @@ def _conversation(record: Record, turns: list[object]) -> Question[str]:
     messages = [_message(record, turn) for turn in turns]
     if not messages or messages[-1]["role"] != "user":
         raise record.error("the last message must be the user's")
+    if not messages[-1]["content"].strip():
+        raise record.error("its question is empty")
     question = worded(messages[-1]["content"], None)
     script = "\n".join(message["content"] for message in messages)
     return Question(
@@ -188,4 +196,9 @@ def _text_of(record: Record, part: object) -> str:
     raise record.error("each part of a message needs a text")
 
 
-GRADERS: dict[str, Callable[[Record], Judge]] = {"math": _math, "exact": _exact, "code": _code}
+GRADERS: dict[str, Callable[[Record], Judge]] = {
+    "math": _math,
+    "exact": partial(_matching, exact_key),
+    "squad": partial(_matching, squad_key),
+    "code": _code,
+}

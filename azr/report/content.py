@@ -19,7 +19,7 @@ def describe(run: StoredRun) -> dict[str, Any]:
             series[name][0].append(row["step"])
             series[name][1].append(float(f"{value:.4g}"))
     scored = [int(row["step"]) for row in rows if any(name.startswith("eval/") for name in row)]
-    tasks, hardware = run.log("tasks.jsonl"), record["hardware"]
+    all_tasks, hardware = run.count_rows("tasks.jsonl"), record["hardware"]
     return {
         "name": run.path.resolve().name,
         "facts": [
@@ -32,8 +32,8 @@ def describe(run: StoredRun) -> dict[str, Any]:
         "warnings": findings_of(rows),
         "benchmarks": _curves(run, scored),
         "series": series,
-        "tasks": tasks[:: 1 + len(tasks) // _MAX_TASKS],
-        "all_tasks": len(tasks),
+        "tasks": list(run.log("tasks.jsonl", stride=1 + all_tasks // _MAX_TASKS)),
+        "all_tasks": all_tasks,
     }
 
 

@@ -21,13 +21,14 @@ class Credit:
         self._kl_coef = config.kl.reward_coef
 
     def select(self, episodes: Sequence[Episode]) -> list[Episode]:
-        """Leave out the groups whose success rate is out of bounds."""
+        """Leave out the groups whose success rate is out of bounds, but not their labels."""
         kept = []
         for members in indices_by([episode.group for episode in episodes]):
             group = [episodes[index] for index in members]
             marks = [episode.solved for episode in group if episode.solved is not None]
-            if not marks or self._config.min_success <= fmean(marks) <= self._config.max_success:
-                kept += [episode for episode in group if episode.trained_tokens]
+            low, high = self._config.min_success, self._config.max_success
+            is_wanted = not marks or low <= fmean(marks) <= high
+            kept += [e for e in group if e.trained_tokens and (is_wanted or e.imitated)]
         return kept
 
     def assign(self, lessons: Sequence[Lesson]) -> Metrics:

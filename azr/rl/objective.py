@@ -51,13 +51,18 @@ class Targets:
             sampled,
             old,
             joined(lambda x: x.reference_logprobs),
-            torch.zeros(len(lessons)).index_add(0, owners, old - sampled)[owners],
+            torch.zeros(len(lessons)).index_add(0, owners, _gaps(old, sampled))[owners],
             joined(lambda x: x.values),
             joined(lambda x: x.returns),
         )
 
     def part(self, tokens: Tensor, device: torch.device) -> Self:
         return type(self)(*(getattr(self, f.name)[tokens].to(device) for f in fields(self)))
+
+
+def _gaps(old: Tensor, sampled: Tensor) -> Tensor:
+    """Where the sampler's log-prob is unknown, the learner's own stands for it."""
+    return torch.where(sampled.isnan(), 0.0, old - sampled)
 
 
 def loss_weights(lessons: Sequence[Lesson], config: Config) -> list[float]:
@@ -107,7 +112,7 @@ def policy_loss(
         algorithm.clip_high or algorithm.clip,
         algorithm.dual_clip,
     )
-    gaps = old - targets.sampler_logprobs
+    gaps = _gaps(old, targets.sampler_logprobs)
     terms = {
         "entropy": entropies,
         "clipped_share": clipped,

@@ -64,7 +64,8 @@ class Display:
 
     def count(self, what: str, done: int, total: int) -> None:
         self._count = printable(f"{what} {done}/{total}")
-        if not self._live.is_started and time.monotonic() - self._counted_at > _COUNT_SECONDS:
+        is_only_sign = not self._live.is_started and not self._steps  # a run has a line a step
+        if is_only_sign and time.monotonic() - self._counted_at > _COUNT_SECONDS:
             self._counted_at = time.monotonic()
             self.say(self._count)
 

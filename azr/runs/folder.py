@@ -117,9 +117,8 @@ class RunFolder(StoredRun):
 
     def _forget_after(self, step: int) -> None:
         for name in ("tasks.jsonl", "metrics.jsonl"):
-            rows = [row for row in self.log(name) if row["step"] <= step]
-            write_lines(self.path / name, rows)
-        for row in rows:
+            write_lines(self.path / name, (row for row in self.log(name) if row["step"] <= step))
+        for row in self.metrics():
             self._note(row)
         for part, last in (("samples", step), ("eval", self.last_logged)):
             for path in self.path.glob(f"{part}/step-*"):

@@ -24,6 +24,8 @@ _FIXED_KEYS = (
 )
 # Keys whose default has changed what a run does, each with the value that runs had before.
 _EARLIER_DEFAULTS = {
+    "selfplay.buffer.by_behaviour": False,
+    "selfplay.rewards.against_chance": False,
     "selfplay.cold_start.enabled": False,
     "selfplay.labels.fade_at": 0.0,  # there were no labels outside the plain style
     "selfplay.labels.warmup_steps": 0,

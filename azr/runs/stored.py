@@ -1,14 +1,16 @@
 """Reading a run folder. `docs/runs.md` describes what is in it."""
 
+import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import yaml
 
 from azr.episode import Metrics
 from azr.errors import UserError
-from azr.jsonl import read_json, read_lines, read_text
+from azr.jsonl import parse_lines, read_json, read_text
 from azr.runs.checkpoints import Checkpoints, step_name
 
 RUN_FORMAT = 1
@@ -61,18 +63,32 @@ class StoredRun:
         return settings
 
     def metrics(self) -> list[Metrics]:
-        return self.log("metrics.jsonl")
+        return list(self.log("metrics.jsonl"))
 
-    def log(self, name: str) -> list[dict[str, Any]]:
-        """The rows of a file that grows by steps. Only its last line may be half written."""
+    def log(self, name: str, stride: int = 1) -> Iterator[dict[str, Any]]:
+        """The rows of a file that grows by steps, a line at a time, or only each `stride`th.
+
+        Its last line may be half written, and is then left out.
+        """
+        with self._open(name) as file:
+            wanted = (text if number % stride == 0 else "" for number, text in enumerate(file))
+            for line in parse_lines(wanted):
+                if isinstance(line.fields.get("step"), int):
+                    yield line.fields
+                elif not line.problem or any(map(str.strip, file)):
+                    problem = line.problem or "it has no step"
+                    raise UserError(
+                        f"{self.path / name}, line {line.number}: {problem}. "
+                        "Mend or remove the line."
+                    )
+
+    def count_rows(self, name: str) -> int:
+        with self._open(name) as file:
+            return sum(1 for text in file if text.strip())
+
+    def _open(self, name: str) -> TextIO:
         path = self.path / name
-        lines = list(read_lines(path)) if path.exists() else []
-        lines = lines[:-1] if lines and lines[-1].problem else lines
-        for line in lines:
-            if not isinstance(line.fields.get("step"), int):
-                problem = line.problem or "it has no step"
-                raise UserError(f"{path}, line {line.number}: {problem}. Mend or remove the line.")
-        return [line.fields for line in lines]
+        return path.open(encoding="utf-8", errors="replace") if path.exists() else io.StringIO()
 
     def evaluation(self, step: int) -> Path:
         return self.path / "eval" / step_name(step)

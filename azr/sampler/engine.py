@@ -56,4 +56,5 @@ def make_reply(
     text = vocabulary.decode(tokens)
     end = min((text.index(s) + len(s) for s in request.stop if s in text), default=len(text))
     truncated = not has_ended(tokens, request, vocabulary)
-    return Reply(tuple(tokens), tuple(logprobs), tuple(versions), text[:end], truncated)
+    sampled = (tuple(tokens), tuple(logprobs), tuple(versions))
+    return Reply(*sampled, text[:end], truncated, temperature=request.temperature)

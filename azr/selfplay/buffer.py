@@ -5,25 +5,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from azr.config.schema import BufferConfig
+from azr.selfplay.novelty import Novelty
+from azr.tasks.behaviour import Behaviour
 from azr.tasks.kind import TaskKind
-from azr.tasks.reserved import reserved_shapes
+from azr.tasks.reserved import is_reserved
 from azr.tasks.task import Task
+from azr_sandbox.rows import Verifier
 
-RESERVED, DUPLICATE, REPEATED_SHAPE = "reserved_shape", "duplicate", "repeated_shape"
+RESERVED, DUPLICATE = "reserved_shape", "duplicate"
 
 _Identity = tuple[str, tuple[str, ...]]
 
 
 class Buffer:
-    def __init__(self, kind: TaskKind, config: BufferConfig) -> None:
+    def __init__(self, kind: TaskKind, config: BufferConfig, verifier: Verifier) -> None:
         self.kind = kind
-        self._size = config.size
-        # A kind that is handed its program cannot be blamed for that program's shape.
-        self._max_per_shape = config.max_per_shape if kind.writes_programs else None
-        self._tasks: dict[_Identity, Task] = {}
-        self._shapes: Counter[str] = Counter()
-        self._rows: dict[_Identity, dict[str, Any]] = {}  # ready made, so that a snapshot is quick
-        self.history: Counter[str] = Counter()  # every shape that it has ever held
+        self._config, self._verifier = config, verifier
+        self._clear()
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -35,33 +33,40 @@ class Buffer:
     def distinct_shapes(self) -> int:
         return len(self._shapes)
 
-    def refusal(self, task: Task) -> str | None:
-        """Why a proposal is not new, if it is not."""
-        if task.shape in reserved_shapes():
+    def refusal(self, task: Task, behaviour: Behaviour | None = None) -> str | None:
+        """Why a proposal is not new, if it is not. With a `behaviour`, this may run programs."""
+        if is_reserved(task, behaviour, self._verifier):
             return RESERVED
         if _identity(task) in self._tasks:
             return DUPLICATE
-        if self._max_per_shape and self.history[task.shape] >= self._max_per_shape:
-            return REPEATED_SHAPE
-        return None
+        # A kind that is handed its program cannot be blamed for repeating it.
+        return self.novelty.repeat(task, behaviour) if self.kind.writes_programs else None
 
-    def add(self, task: Task) -> None:
-        """Store a task, unless it is here or has a held-out shape. Seeds may share shapes."""
-        if self.refusal(task) in (RESERVED, DUPLICATE):
+    def add(self, task: Task, behaviour: Behaviour | None = None) -> None:
+        """Store a task, unless it is here. The caller decides whether a refusal matters."""
+        if _identity(task) in self._tasks:
             return
         self._tasks[_identity(task)] = task
-        self._rows[_identity(task)] = task.to_row(self.kind.name)
+        self._rows[_identity(task)] = task.to_row(self.kind.name) | (
+            {"behaviour": behaviour.to_text()} if behaviour else {}
+        )
         self._shapes[task.shape] += 1
-        self.history[task.shape] += 1
-        if len(self._tasks) > self._size:
+        self.novelty.add(task, behaviour)
+        if len(self._tasks) > self._config.size:
             self.remove(next(iter(self)))
 
-    def remove(self, task: Task) -> None:
-        if self._tasks.pop(_identity(task), None):
-            del self._rows[_identity(task)]
+    def remove(self, task: Task, forget_shape: bool = False) -> None:
+        if stored := self._tasks.pop(_identity(task), None):
+            behaviour = Behaviour.from_text(self._rows.pop(_identity(task)).get("behaviour"))
+            self.novelty.remove(stored, behaviour, forget_shape)
             self._shapes[task.shape] -= 1
             if not self._shapes[task.shape]:
                 del self._shapes[task.shape]
+
+    def forget_from(self, step: int) -> None:
+        """As if this step and the later ones had proposed nothing."""
+        for task in [task for task in self if task.step >= step]:
+            self.remove(task, forget_shape=True)
 
     def note_solve_rate(self, task: Task, rate: float | None) -> None:
         if rate is not None and _identity(task) in self._tasks:
@@ -78,13 +83,16 @@ class Buffer:
         return list(self._rows.values())
 
     def load_state_dict(self, rows: list[dict[str, Any]]) -> None:
-        self._tasks.clear()
-        self._shapes.clear()
-        self._rows.clear()
-        self.history.clear()
+        self._clear()
         for row in rows:
-            self.add(task := Task.from_row(row))
+            self.add(task := Task.from_row(row), Behaviour.from_text(row.get("behaviour")))
             self.note_solve_rate(task, row.get("solve_rate"))
+
+    def _clear(self) -> None:
+        self._tasks: dict[_Identity, Task] = {}
+        self._shapes: Counter[str] = Counter()
+        self._rows: dict[_Identity, dict[str, Any]] = {}  # ready made, so that a snapshot is quick
+        self.novelty = Novelty(self._config, self._verifier)
 
 
 def _identity(task: Task) -> _Identity:

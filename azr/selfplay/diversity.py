@@ -1,6 +1,7 @@
 """How often each answer has been seen, and so how surprising it is."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +14,10 @@ from azr_sandbox.syntax import ParseError
 class AnswerCounts:
     """For each pool (`inputs`, `outputs` or `errors`): counts by type, then by exact text."""
 
-    def __init__(self) -> None:
+    def __init__(self, staleness: int = 0) -> None:
+        """With `staleness`, it can forget what the last steps added."""
+        self._staleness = staleness
+        self._recent: list[tuple[int, str, str, str]] = []  # step, pool, type and answer
         self._counts: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         self._totals: dict[str, Counter[str]] = defaultdict(Counter)
 
@@ -21,6 +25,20 @@ class AnswerCounts:
         for of_type, answer in _answers(pool, task):
             self._counts[pool][of_type][answer] += 1
             self._totals[pool][of_type] += 1
+            if self._staleness and task.step:
+                self._recent.append((task.step, pool, of_type, answer))
+
+    def recent(self) -> list[tuple[int, str, str, str]]:
+        latest = max((step for step, *_ in self._recent), default=0)
+        self._recent = [entry for entry in self._recent if entry[0] >= latest - self._staleness]
+        return list(self._recent)
+
+    def forget_from(self, step: int) -> None:
+        for added_at, pool, of_type, answer in self._recent:
+            if added_at >= step:
+                self._counts[pool][of_type][answer] -= 1
+                self._totals[pool][of_type] -= 1
+        self._recent = []
 
     def surprise(self, pool: str, task: Task, hierarchical: bool) -> float:
         """The mean over the task's answers. What was never seen counts 1."""
@@ -41,7 +59,8 @@ class AnswerCounts:
             if types
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any], recent: Sequence[Any] = ()) -> None:
+        self._recent = [tuple(entry) for entry in recent]
         self._counts.clear()
         self._totals.clear()
         for pool, types in state.items():

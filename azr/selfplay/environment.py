@@ -29,10 +29,12 @@ class SelfPlay(Environment):
         self._rules = config.selfplay
         self._progress = progress
         self._player = Player(config, prompter, verifier)
-        self.buffers = [Buffer(kind, self._rules.buffer) for kind in make_kinds(self._rules)]
+        kinds = make_kinds(self._rules)
+        self.buffers = [Buffer(kind, self._rules.buffer, verifier) for kind in kinds]
         self._proposer = Proposer(config, self._player, self.buffers)
         self._solver = Solver(config, self._player, self.buffers)
-        self._intrinsic = Intrinsic(self._rules.intrinsic)
+        self._intrinsic = Intrinsic(self._rules.intrinsic, config.algorithm.staleness)
+        self._is_resuming = False
 
     async def prepare(self, sampler: Sampler) -> None:
         self._progress.phase("seeding")
@@ -44,6 +46,8 @@ class SelfPlay(Environment):
                 self._intrinsic.note(buffer.kind, task)
 
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
+        if self._is_resuming:
+            self._forget_from(step)
         seed = derive_seed(self._config.run.seed, "variants", step)
         varier, proposals = Varier(self.buffers, self._player.verifier, seed), []
         if step > self._rules.solver.warmup_steps:
@@ -74,8 +78,9 @@ class SelfPlay(Environment):
     def state_dict(self) -> dict[str, Any]:
         return {
             "buffers": {buffer.kind.name: buffer.state_dict() for buffer in self.buffers},
-            "shapes": {buffer.kind.name: dict(buffer.history) for buffer in self.buffers},
+            "shapes": {buffer.kind.name: dict(buffer.novelty.shapes) for buffer in self.buffers},
             "answer_counts": self._intrinsic.counts.state_dict(),
+            "recent_answers": self._intrinsic.counts.recent(),
             "hints": self._solver.hints.state_dict(),
             "labels": self._solver.labels.state_dict(),
             "barren_steps": self._proposer.barren_waves,
@@ -84,12 +89,23 @@ class SelfPlay(Environment):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for buffer in self.buffers:
             buffer.load_state_dict(state["buffers"][buffer.kind.name])
-            buffer.history = Counter(state["shapes"][buffer.kind.name])
-        self._intrinsic.counts.load_state_dict(state["answer_counts"])
+            # The first release's shapes ignored less, so those of its tasks are counted anew.
+            buffer.novelty.shapes |= Counter(state["shapes"][buffer.kind.name])
+        self._intrinsic.counts.load_state_dict(
+            state["answer_counts"], state.get("recent_answers", [])
+        )
         self._solver.hints.load_state_dict(state["hints"])
         if "labels" in state:  # the first release's checkpoints have none
             self._solver.labels.load_state_dict(state["labels"])
         self._proposer.barren_waves = state["barren_steps"]
+        self._is_resuming = True
+
+    def _forget_from(self, step: int) -> None:
+        """A checkpoint holds what the rollouts that ran ahead had proposed. They are made again."""
+        self._is_resuming = False
+        self._intrinsic.counts.forget_from(step)
+        for buffer in self.buffers:
+            buffer.forget_from(step)
 
     def _reward_proposer(
         self, rollout: Rollout, proposals: list[Proposal], posed: list[Posed]
@@ -102,10 +118,11 @@ class SelfPlay(Environment):
             raw = self._intrinsic.measure(kind, task, proposal.examples) if task else {}
             reward = proposer_reward(proposal, rate, self._rules.rewards, self._intrinsic, raw)
             reward = less_help(reward, attempt, self._rules.cold_start)
-            proposal.unstore_unless_wanted(rate, self._rules.buffer.keep)
+            proposal.unstore_unless_wanted(rates, self._rules.buffer.keep)
             if reward is not None and (weight := self._rules.proposer.weight):
                 rollout.episodes.append(_episode(attempt, reward, proposal.group, weight=weight))
             notes = {"refusal": proposal.refusal, "new": proposal.is_new, "solve_rate": rate}
+            notes |= {"guess_rate": proposal.guess_rate, "guessable": proposal.is_guessable(rate)}
             sample = describe(proposal.group, attempt, task, reward, style)
             rollout.samples.append(sample | notes | {"intrinsic": raw})
         for proposal in proposals:  # only now, so that the order of proposals changes no reward

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from random import Random
 
 from azr.selfplay import grammar
+from azr.selfplay.variants import raise_if_ours
 from azr.tasks.kind import TaskKind, run_valid
 from azr.tasks.task import RejectedError, Task
-from azr_sandbox import SandboxError
 from azr_sandbox.rows import Verifier
 
 _START_WEIGHTS = {
@@ -49,8 +49,7 @@ def generate_tasks(
                 failures = 0
                 yield task
         except RejectedError as rejection:
-            if rejection.verdict.verdict == "error":
-                raise SandboxError(rejection.verdict.reason) from None
+            raise_if_ours(rejection)
 
 
 def generate_program(random: Random, operations: int) -> Generated:

@@ -21,9 +21,9 @@ _USUAL_CAP = 0.5
 
 
 class Intrinsic:
-    def __init__(self, config: IntrinsicConfig) -> None:
+    def __init__(self, config: IntrinsicConfig, staleness: int = 0) -> None:
         self._config = config
-        self.counts = AnswerCounts()
+        self.counts = AnswerCounts(staleness)
         self._own: dict[str, Callable[[Task, Sequence[Task]], float]] = {}
         for term in config.terms:
             if is_import_path(term):

@@ -12,7 +12,6 @@ from typing import Any
 
 from azr.config.schema import SelfPlayConfig
 from azr.episode import Episode, Tokens
-from azr.selfplay.variants import Varier
 from azr.tasks.kind import TaskKind
 from azr.tasks.player import Player
 from azr.tasks.question import Question
@@ -57,13 +56,10 @@ class Labels:
             return solve_rate < 1
         return solve_rate == 0 or step <= self._config.warmup_steps
 
-    async def episodes(
-        self, kind: TaskKind, task: Task, group: str, varier: Varier
-    ) -> list[Episode]:
-        """For the task, and for its variants."""
-        variants = await varier.variants(kind, task, self._config.variants)
+    async def episodes(self, kind: TaskKind, tasks: Sequence[Task], group: str) -> list[Episode]:
+        """For a task and its variants."""
         episodes = []
-        for one in (task, *variants):
+        for one in tasks:
             question = kind.ask_solver(one)
             if self._player.fits(question) and (reply := await self._reply(kind, one, question)):
                 prompt = self._style.encode(question)

@@ -10,10 +10,10 @@ from azr.selfplay.buffer import Buffer
 from azr.selfplay.proposing import Proposal
 from azr.selfplay.solving import Posed
 from azr.tasks.player import Attempt
-from azr.tasks.source import size_of
+from azr.tasks.shape import size_of
 from azr.tasks.styles import Style, ThinkStyle
 from azr.tasks.task import Task
-from azr_sandbox.answers import answer_block
+from azr_sandbox.replies.layout import answer_block
 
 
 def describe(
@@ -48,7 +48,8 @@ def measure(
 ) -> Metrics:
     metrics: Metrics = {
         "sandbox/faults": sum(s["verdict"] == "error" for s in samples)
-        + sum(a.verdict.verdict == "error" for one in posed for a in one.estimates),
+        + sum(a.verdict.verdict == "error" for one in posed for a in one.estimates)
+        + sum(one.lost_variants for one in posed),
         "solve/labels": sum(len(one.labels) for one in posed),
     }
     for buffer in buffers:
@@ -76,6 +77,8 @@ def measure(
             metrics[f"propose/{kind}/{term}"] = fmean(raw[term] for raw in measured)
         if composites := sum(task.own_part is not None for task in new):
             metrics[f"propose/{kind}/composite"] = composites
+    if judged := [s["guessable"] for s in samples if s.get("solve_rate") is not None]:
+        metrics["propose/guessable"] = fmean(judged)
     metrics |= _signal(samples, posed)
     metrics |= _exploration([p for p in proposals if p.buffer.kind.writes_programs])
     causes = Counter(p.refusal or p.attempt.verdict.cause for p in proposals if not p.is_new)

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
@@ -12,17 +11,20 @@ from azr.episode import Sampler, derive_seed
 from azr.errors import UserError
 from azr.selfplay.buffer import Buffer
 from azr.selfplay.choosing import count_parts, draw, settled
-from azr.selfplay.variants import Varier, is_trivial
+from azr.selfplay.variants import Varier, guess_rate, is_trivial, raise_if_ours
+from azr.tasks.behaviour import Behaviour
 from azr.tasks.kind import TaskKind
 from azr.tasks.player import Attempt, Player, check_for_outage
 from azr.tasks.question import Question
 from azr.tasks.task import RejectedError, Task
 from azr.tasks.triple import ProgramKind
+from azr_sandbox import SandboxError, Verdict
 
 TOO_LONG, TRIVIAL = "too_long", "trivial"
-_PROBES = 4  # variants that tell whether a task is trivial
 _REDRAWS = 3  # of each number of examples, before a prompt makes do with fewer
 _PROGRAM_DRAWS = 50
+
+SolveRates = Mapping[tuple[Buffer, Task], float | None]
 
 
 @dataclass
@@ -34,18 +36,31 @@ class Proposal:
     refusal: str | None  # why a valid one was not stored
     examples: Sequence[Task]
     is_trivial: bool = False
+    behaviour: Behaviour | None = None
+    guess_rate: float = 0.0  # how often a blind guess would solve it
     shared: dict[Buffer, Task] = field(default_factory=dict)  # its program as other kinds' tasks
 
     @property
     def is_new(self) -> bool:
         return self.task is not None and self.refusal is None
 
-    def unstore_unless_wanted(self, solve_rate: float | None, keep: str) -> None:
+    def is_guessable(self, solve_rate: float | None) -> bool:
+        return solve_rate is not None and 0 < solve_rate <= self.guess_rate + 1e-9
+
+    def leave_out(self, fault: SandboxError) -> None:
+        """It could not be judged, through no fault of the model's, so it gets no reward."""
+        self.attempt = replace(self.attempt, verdict=Verdict("error", str(fault), "sandbox"))
+        self.task, self.shared = None, {}
+
+    def unstore_unless_wanted(self, rates: SolveRates, keep: str) -> None:
         """A task is stored at once, so that repeats within a step are seen, and judged later."""
         unwanted = {"all": (), "not_always_solved": (1,), "sometimes_solved": (0, 1)}[keep]
-        if self.task and self.is_new and solve_rate in unwanted:
+        if self.task and self.is_new and (rate := rates.get((self.buffer, self.task))) in unwanted:
             self.buffer.remove(self.task)
-            self.refusal = "always_solved" if solve_rate else "never_solved"
+            self.refusal = "always_solved" if rate else "never_solved"
+        for buffer, task in list(self.shared.items()):
+            if self.refusal or rates.get((buffer, task)) in unwanted:
+                buffer.remove(self.shared.pop(buffer))
 
 
 class Proposer:
@@ -59,60 +74,101 @@ class Proposer:
         self, sampler: Sampler, buffers: Sequence[Buffer], step: int, wave: str, varier: Varier
     ) -> list[Proposal]:
         """Proposals for these buffers. They are stored in a fixed order, whichever came first."""
-        prompts, asking = [], []
+        asking = []
         for buffer in buffers:
             pool = self._pool(buffer, step)
             for number in range(self._config.selfplay.proposer.prompts):
                 group = f"propose/{buffer.kind.name}/{wave}/{number}"
-                seed = derive_seed(self._config.run.seed, group)
-                examples, question = self._question(buffer.kind, pool, step, Random(seed))
-                prompts.append((buffer, group, examples))
-                asking.append((buffer.kind, question, seed))
-        results = await asyncio.gather(*(self._player.propose(sampler, *one) for one in asking))
-        check_for_outage([attempt for attempts in results for attempt in attempts])
-        proposals = [
-            Proposal(buffer, group, a, a.task and replace(a.task, step=step), None, examples)
-            for (buffer, group, examples), attempts in zip(prompts, results, strict=True)
-            for a in attempts
-        ]
-        await asyncio.gather(*(self._examine(proposal, varier) for proposal in proposals))
+                asking.append(self._ask(sampler, buffer, pool, group, step, varier))
+        proposals = [proposal for group in await asyncio.gather(*asking) for proposal in group]
+        check_for_outage([proposal.attempt for proposal in proposals])
         for proposal in proposals:
-            self._store(proposal)
+            try:
+                self._store(proposal)
+            except SandboxError as fault:
+                proposal.leave_out(fault)
         self.barren_waves = 0 if any(p.task for p in proposals) else self.barren_waves + 1
         return proposals
 
-    async def _examine(self, proposal: Proposal, varier: Varier) -> None:
+    async def _ask(
+        self,
+        sampler: Sampler,
+        buffer: Buffer,
+        pool: list[Task],
+        group: str,
+        step: int,
+        varier: Varier,
+    ) -> list[Proposal]:
+        """One prompt's proposals. They are examined while the other prompts are still sampled."""
+        seed = derive_seed(self._config.run.seed, group)
+        examples, question = self._question(buffer.kind, pool, step, Random(seed))
+        proposals = [
+            Proposal(buffer, group, a, a.task and replace(a.task, step=step), None, examples)
+            for a in await self._player.propose(sampler, buffer.kind, question, seed)
+        ]
+        await asyncio.gather(*(asyncio.to_thread(self._examine, p, varier) for p in proposals))
+        return proposals
+
+    def _examine(self, proposal: Proposal, varier: Varier) -> None:
         """Try the program on other inputs, and make the other kinds' tasks of it."""
         kind, task, rules = proposal.buffer.kind, proposal.task, self._config.selfplay
         if task is None:
             return
-        shares = rules.share_programs and kind.lends_programs
-        variants = await varier.variants(kind, task, max(_PROBES, shares * rules.proposer.inputs))
-        proposal.is_trivial = is_trivial(task, variants)
+        try:
+            trials = varier.examine(task) if kind.writes_programs else None
+            proposal.is_trivial = is_trivial(kind, task, trials)
+            if trials:
+                proposal.behaviour, proposal.guess_rate = trials.behaviour, guess_rate(kind, trials)
+            if rules.share_programs and kind.lends_programs and not self._is_too_easy(proposal):
+                proposal.shared = self._as_other_kinds(proposal.buffer, task, varier)
+        except SandboxError as fault:
+            proposal.leave_out(fault)
+
+    def _as_other_kinds(self, own: Buffer, task: Task, varier: Varier) -> dict[Buffer, Task]:
+        rules, shared = self._config.selfplay, {}
+        others = [buffer for buffer in self._buffers if buffer is not own]
+        variants = varier.variants(own.kind, task, rules.proposer.inputs if others else 0)
         inputs = [one.inputs[0] for one in (task, *variants)]
-        for other in self._buffers if shares else ():
-            if other is not proposal.buffer:
-                with suppress(RejectedError):
-                    draft = replace(other.kind.draft(task.program, inputs), step=task.step)
-                    verifier = self._player.verifier
-                    made = await asyncio.to_thread(other.kind.verify, draft, verifier)
-                    proposal.shared[other] = made
+        for other in others:
+            try:
+                draft = replace(other.kind.draft(task.program, inputs), step=task.step)
+                made = other.kind.verify(draft, self._player.verifier)
+            except RejectedError as rejection:
+                raise_if_ours(rejection)
+                continue
+            if rules.rewards.trivial is None or not is_trivial(other.kind, made, None):
+                shared[other] = made
+        return shared
+
+    def _is_too_easy(self, proposal: Proposal) -> bool:
+        return proposal.is_trivial and self._config.selfplay.rewards.trivial is not None
 
     def _store(self, proposal: Proposal) -> None:
-        if proposal.is_trivial and self._config.selfplay.rewards.trivial is not None:
+        if (task := proposal.task) is None:
+            return
+        if self._is_too_easy(proposal):
             proposal.refusal = TRIVIAL
-        elif proposal.task:
-            proposal.refusal = self._offer(proposal.buffer, proposal.task)
+        else:
+            proposal.refusal = self._refusal(proposal.buffer, task, proposal.behaviour)
         offers = proposal.shared.items() if proposal.is_new else ()
-        proposal.shared = {other: task for other, task in offers if not self._offer(other, task)}
 
-    def _offer(self, buffer: Buffer, task: Task) -> str | None:
-        """Store a task, or say why not."""
-        fits = self._player.fits(buffer.kind.ask_solver(task))
-        refusal = buffer.refusal(task) if fits else TOO_LONG
-        if refusal is None:
-            buffer.add(task)
-        return refusal
+        def behaviour_of(made: Task) -> Behaviour | None:
+            """It was measured around the proposal's own input."""
+            return proposal.behaviour if made.inputs == task.inputs else None
+
+        proposal.shared = {
+            other: made
+            for other, made in offers
+            if not self._refusal(other, made, behaviour_of(made))
+        }
+        if proposal.is_new:
+            for buffer, made in {proposal.buffer: task, **proposal.shared}.items():
+                buffer.add(made, behaviour_of(made))
+
+    def _refusal(self, buffer: Buffer, task: Task, behaviour: Behaviour | None) -> str | None:
+        if not self._player.can_pose(buffer.kind, task):
+            return TOO_LONG
+        return buffer.refusal(task, behaviour)
 
     def _pool(self, buffer: Buffer, step: int) -> list[Task]:
         lenders = [other for other in self._buffers if other.kind.lends_programs]

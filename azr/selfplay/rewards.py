@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from azr.config.schema import ColdStartConfig, RewardConfig
-from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED
+from azr.selfplay.buffer import DUPLICATE, RESERVED
 from azr.selfplay.intrinsic import Intrinsic
+from azr.selfplay.novelty import REPEATED_SHAPE, SAME_BEHAVIOUR
 from azr.selfplay.proposing import TRIVIAL, Proposal
 from azr.tasks.player import Attempt
 
-_REPEATS = (DUPLICATE, REPEATED_SHAPE)
+_REPEATS = (DUPLICATE, REPEATED_SHAPE, SAME_BEHAVIOUR)
 
 
 def solver_reward(attempt: Attempt, config: RewardConfig) -> float | None:
@@ -18,11 +19,11 @@ def solver_reward(attempt: Attempt, config: RewardConfig) -> float | None:
     return {"wrong": config.wrong, "invalid": config.malformed}.get(attempt.verdict.verdict)
 
 
-def less_help(reward: float | None, attempt: Attempt, config: ColdStartConfig) -> float | None:
+def less_help(reward: float | None, attempt: Attempt, cold_start: ColdStartConfig) -> float | None:
     """A reply that keeps the frame by itself earns more, so that it comes to need no help."""
     if reward is None or not attempt.reply.given:
         return reward
-    return reward - config.penalty
+    return reward - cold_start.penalty
 
 
 def solve_rate(attempts: Sequence[Attempt]) -> float | None:
@@ -56,5 +57,7 @@ def proposer_reward(
         return config.unlearnable
     if rate is None:
         return None
+    if config.against_chance and proposal.is_guessable(rate):
+        return config.unlearnable
     worth = learnability(rate, config.learnability)
     return intrinsic.combine(worth, raw_terms) if worth else config.unlearnable

@@ -10,21 +10,21 @@ from typing import Any
 from azr.config.schema import SelfPlayConfig
 from azr.episode import Progress
 from azr.errors import UserError
-from azr.jsonl import Line, read_lines
-from azr.selfplay.buffer import RESERVED, Buffer
-from azr.tasks.code_f import distinct_inputs
+from azr.problems.records import ENDINGS, Record, read_records
+from azr.selfplay.buffer import Buffer
+from azr.selfplay.variants import Varier, raise_if_ours
+from azr.tasks.behaviour import Behaviour, Trials
+from azr.tasks.induction import distinct_inputs
 from azr.tasks.kind import TaskKind
 from azr.tasks.player import Player
 from azr.tasks.registry import KINDS
-from azr.tasks.task import RejectedError, Task
-from azr_sandbox import SandboxError
+from azr.tasks.reserved import is_reserved
+from azr.tasks.task import ROW_LISTS, ROW_TEXTS, RejectedError, Task
 from azr_sandbox.literals import read_value
 from azr_sandbox.programs import import_statements
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 from azr_sandbox.values import same
-
-_ENDINGS = (".jsonl", ".jsonl.gz", ".json", ".json.gz")
 
 
 @dataclass
@@ -37,6 +37,12 @@ class Seed:
     tasks: dict[str, Task] = field(default_factory=dict)  # verified, by kind
     repairs: list[str] = field(default_factory=list)
     problem: str | None = None  # why it is dropped
+    trials: Trials | None = None  # of its program
+    is_reserved: bool = False
+
+    @property
+    def behaviour(self) -> Behaviour | None:
+        return self.trials and self.trials.behaviour
 
     def to_row(self) -> dict[str, Any]:
         (kind, task), *others = self.tasks.items()
@@ -46,7 +52,7 @@ class Seed:
 def seed_files(sources: Iterable[str]) -> list[Path]:
     files = []
     for source in (Path(source).expanduser() for source in sources):
-        inside = (file for end in _ENDINGS for file in source.glob(f"[!.]*{end}"))
+        inside = (file for end in ENDINGS for file in source.glob(f"[!.]*{end}"))
         found = sorted(inside) if source.is_dir() else [source]
         if not found or not source.exists():
             raise UserError(
@@ -57,7 +63,7 @@ def seed_files(sources: Iterable[str]) -> list[Path]:
 
 
 def read_seeds(path: str | Path) -> list[Seed]:
-    return [_read(line) for line in read_lines(path)]
+    return [_read(record) for record in read_records(path)]
 
 
 def read_sound_seeds(path: Path) -> list[Seed]:
@@ -73,9 +79,17 @@ def read_sound_seeds(path: Path) -> list[Seed]:
 
 
 def rerun(seeds: Sequence[Seed], kinds: Sequence[TaskKind], verifier: Verifier) -> None:
-    """Fill in each seed's tasks and repairs, or its problem."""
+    """Fill in each seed's tasks, repairs and behaviour, or its problem."""
+    varier = Varier([], verifier, seed=0)
+
+    def check(seed: Seed) -> None:
+        _rerun(seed, kinds, verifier)
+        if task := next(iter(seed.tasks.values()), None):
+            seed.trials = varier.examine(task)
+            seed.is_reserved = is_reserved(task, seed.behaviour, verifier)
+
     with ThreadPoolExecutor(verifier.workers) as threads:
-        list(threads.map(lambda seed: _rerun(seed, kinds, verifier), seeds))
+        list(threads.map(check, seeds))
 
 
 def fill_buffers(
@@ -94,12 +108,12 @@ def fill_buffers(
         for seed in seeds:
             changes = {"dropped"} if seed.problem else {"repaired"} if seed.repairs else set()
             for kind, task in seed.tasks.items():
-                if not player.fits(by_kind[kind].kind.ask_solver(task)):
-                    changes.add("too long for a prompt")
-                elif by_kind[kind].refusal(task) == RESERVED:
-                    changes.add("left out for a held-out shape")
+                if not player.can_pose(by_kind[kind].kind, task):
+                    changes.add("too long for a prompt or a reply")
+                elif seed.is_reserved:
+                    changes.add("left out for a held-out shape or behaviour")
                 else:
-                    by_kind[kind].add(replace(task, step=0))
+                    by_kind[kind].add(replace(task, step=0), seed.behaviour)
             notes.update(changes)
         if notes:
             counts = ", ".join(f"{count} {note}" for note, count in sorted(notes.items()))
@@ -110,27 +124,29 @@ def fill_buffers(
         if not (buffer or config.model_seeds):
             raise UserError(
                 f"selfplay.seeds holds no usable {kind} task. "
-                "Add a file of them, set selfplay.model_seeds, raise prompt.max_tokens "
-                f"if they are too long, or leave {kind} out of selfplay.kinds."
+                "Add a file of them, set selfplay.model_seeds, raise prompt.max_tokens or "
+                f"selfplay.solver.max_tokens if they are too long, or leave {kind} out of "
+                "selfplay.kinds."
             )
 
 
-def _read(line: Line) -> Seed:
-    if line.problem:
-        return Seed(line.number, problem=line.problem)
+def _read(record: Record) -> Seed:
+    if record.problem:
+        return Seed(record.line, problem=record.problem)
     try:
-        task = Task.from_row(line.fields)
-    except ValueError as error:
-        return Seed(line.number, problem=str(error))
+        row = record.select(ROW_TEXTS, ROW_LISTS)
+        task = Task.from_row(row)
+    except (ValueError, UserError) as error:
+        return Seed(record.line, problem=str(error).removeprefix(f"{record.place}: ").rstrip("."))
     # A row that names no kind serves every kind with its layout.
     fitting = [name for name, kind in KINDS.items() if kind.fits_seed(task)]
     fitting = ["code_e"] if "code_e" in fitting else fitting
-    named = line.fields.get("kind")
-    misnamed = named in list(KINDS) and KINDS[named].writes_programs != (task.message is None)
+    named, has_one_pair = row.get("kind"), task.message is None and len(task.inputs) == 1
+    misnamed = named in list(KINDS) and KINDS[named].writes_programs != has_one_pair
     if misnamed or not isinstance(named, str | None):
-        problem = f"its fields are those of {' or '.join(fitting)}, not {named!r:.40}"
-        return Seed(line.number, problem=problem)
-    return Seed(line.number, _with_listed_imports(task, line.fields), [named] if named else fitting)
+        layout = " or ".join(fitting) if has_one_pair else "code_f"
+        return Seed(record.line, problem=f"its fields are those of {layout}, not {named!r:.40}")
+    return Seed(record.line, _with_listed_imports(task, row), [str(named)] if named else fitting)
 
 
 def _with_listed_imports(task: Task, row: Mapping[str, Any]) -> Task:
@@ -154,14 +170,13 @@ def _rerun(seed: Seed, kinds: Sequence[TaskKind], verifier: Verifier) -> None:
     if (written := seed.written) is None:
         return
     seed.problem = f"there is no kind {seed.kinds[0]!r:.40}"
-    draft = replace(written, inputs=distinct_inputs(written.inputs), outputs=())
+    draft = replace(written, inputs=distinct_inputs(written.program, written.inputs), outputs=())
     for kind in kinds:
         try:
             if kind.name in seed.kinds or kind.builds_on in seed.kinds:
                 seed.tasks[kind.name] = kind.verify(draft, verifier)
         except RejectedError as rejection:
-            if rejection.verdict.verdict == "error":
-                raise SandboxError(rejection.verdict.reason) from None
+            raise_if_ours(rejection)
             seed.problem = rejection.verdict.reason
     if seed.tasks:
         seed.problem = None
@@ -173,7 +188,7 @@ def _repairs(written: Task, draft: Task, verified: Task) -> list[str]:
     if len(draft.inputs) < len(written.inputs):
         repairs.append("repeated inputs were removed")
     if verified.inputs != draft.inputs:
-        repairs.append("an input that used the program was replaced by its value")
+        repairs.append("an input used the program, or a name that others lack, and was rewritten")
     stored = dict(zip(written.inputs, written.outputs, strict=False))
     for given, output in zip(draft.inputs, verified.outputs, strict=True):
         if stored.get(given) == output:

@@ -17,6 +17,7 @@ from azr.tasks.hints import Curriculum, Hint, revealed
 from azr.tasks.player import Attempt, Player, check_for_outage
 from azr.tasks.question import Question
 from azr.tasks.task import Task
+from azr_sandbox import SandboxError
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Posed:
     hint: Hint | None = None
     trained: list[Attempt] = field(default_factory=list)
     estimates: list[Attempt] = field(default_factory=list)
+    variants: list[Task] = field(default_factory=list)  # for labels
+    lost_variants: bool = False  # to a fault of the sandbox
     labels: list[Episode] = field(default_factory=list)
 
     @property
@@ -53,11 +56,11 @@ class Solver:
         posed = [one for buffer in self._buffers for one in self._pose(buffer, proposals, step)]
         if self.hints:  # a proposal is judged by its solve rate, which a hint would change
             await asyncio.gather(*(self._hint(p, step) for p in posed if not p.is_proposal))
-        await asyncio.gather(*(self._answer(sampler, one) for one in posed))
+        await asyncio.gather(*(self._answer(sampler, one, step, varier) for one in posed))
         check_for_outage([attempt for p in posed for attempt in (*p.trained, *p.estimates)])
         for one in posed:
             one.buffer.note_solve_rate(one.task, one.solve_rate)
-        await self._label([one for one in posed if one.is_trained], step, varier)
+        await self._label([one for one in posed if one.is_trained], step)
         return posed
 
     def _pose(self, buffer: Buffer, proposals: Sequence[Proposal], step: int) -> list[Posed]:
@@ -93,7 +96,7 @@ class Solver:
             start = "\n".join(revealed(steps, posed.hint.portion))
             posed.question = self._player.prompter.with_hint(posed.question, start)
 
-    async def _answer(self, sampler: Sampler, posed: Posed) -> None:
+    async def _answer(self, sampler: Sampler, posed: Posed, step: int, varier: Varier) -> None:
         solver, kind = self._rules.solver, posed.buffer.kind
         trained = solver.samples * posed.is_trained
         estimates = (solver.estimates or solver.samples - trained) * posed.is_proposal
@@ -102,13 +105,19 @@ class Solver:
             sampler, kind, posed.task, posed.question, trained + estimates, seed
         )
         posed.trained, posed.estimates = attempts[:trained], attempts[trained:]
+        if posed.is_trained and self.labels.are_due(posed.solve_rate, step):
+            try:  # at once, while other answers are still sampled
+                count = self._rules.labels.variants
+                posed.variants = await asyncio.to_thread(varier.variants, kind, posed.task, count)
+            except SandboxError:
+                posed.lost_variants = True
 
-    async def _label(self, posed: Sequence[Posed], step: int, varier: Varier) -> None:
+    async def _label(self, posed: Sequence[Posed], step: int) -> None:
         unhinted = [one.solve_rate for one in posed if not one.question.hint]
         self.labels.fade([rate for rate in unhinted if rate is not None])
         due = [one for one in posed if self.labels.are_due(one.solve_rate, step)]
         labels = await asyncio.gather(
-            *(self.labels.episodes(one.buffer.kind, one.task, one.group, varier) for one in due)
+            *(self.labels.episodes(p.buffer.kind, [p.task, *p.variants], p.group) for p in due)
         )
         for one, episodes in zip(due, labels, strict=True):
             one.labels = episodes

@@ -1,123 +1,126 @@
-"""A task's program on other inputs, made by changing the constants of its own. No model takes part.
+"""A task's program on other inputs.
 
-They show whether a trivial rule solves the task, and give further labels for the price of a run.
+They show whether a trivial rule or a blind guess solves the task, and give further labels for the
+price of a run.
 """
 
-import ast
-import asyncio
-import copy
-import string
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
 from azr.episode import derive_seed
-from azr.selfplay.buffer import Buffer
+from azr.selfplay.mutation import mutated, texts_in
+from azr.tasks.behaviour import Trials, examine, try_inputs
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import RejectedError, Task
+from azr_sandbox import SandboxError
 from azr_sandbox.literals import read_arguments, read_value
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_argument_list, parse_program
 from azr_sandbox.values import same
 
 _DONORS = 200
-_TRIES = 3  # for each variant that is wanted
-_LONGEST_TEXT = 16  # unless the original is longer
-_LEAST_EVIDENCE = 3  # variants, before an output counts as constant
+# These are used where no other task lends a text.
+_WORDS = ("apple", "Big Cat", "river", "a1b2", "no", "level", "SUN", "red fox", "x-ray", "tested")
+_INPUTS = 40  # that are tried on a program, in one run
+_MAX_CHARACTERS = 40_000  # of all those together
+_SPARE_RUNS = 2  # for variants that the kind refuses after all
+_LEAST_EVIDENCE = 3  # inputs, before an output counts as constant
+_LEAST_EVIDENCE_OF_CHANCE = 6
 
 
 class Varier:
-    """For one step. Inputs borrow text from their program, and from the buffers' own inputs."""
+    """For one step. Inputs borrow text from their program, and from other tasks' inputs.
 
-    def __init__(self, buffers: Sequence[Buffer], verifier: Verifier, seed: int) -> None:
+    Its methods wait for the sandbox, and raise SandboxError on a fault of ours.
+    """
+
+    def __init__(self, buffers: Iterable[Iterable[Task]], verifier: Verifier, seed: int) -> None:
         self._verifier, self._seed = verifier, seed
         tasks = [task for buffer in buffers for task in buffer]
         donors = Random(seed).sample(tasks, min(len(tasks), _DONORS))
-        self._borrowed = _texts(parse_argument_list(donor.inputs[0]) for donor in donors)
+        self._borrowed = texts_in(parse_argument_list(donor.inputs[0]) for donor in donors)
+        self._trials: dict[tuple[str, str], Trials] = {}
 
-    async def variants(self, kind: TaskKind, task: Task, count: int) -> list[Task]:
-        """Up to `count` valid tasks. A task of several pairs has none."""
+    def examine(self, task: Task) -> Trials:
+        trials = examine(task, self._other_inputs(task, _INPUTS), self._verifier)
+        self._trials[task.program, task.inputs[0]] = trials
+        return trials
+
+    def variants(self, kind: TaskKind, task: Task, count: int) -> list[Task]:
+        """Up to `count` valid tasks, those with new outputs first. Induction tasks have none."""
         if not (count and kind.writes_programs):
             return []
-        return await asyncio.to_thread(self._find, kind, task, count)
-
-    def _find(self, kind: TaskKind, task: Task, count: int) -> list[Task]:
-        random = Random(derive_seed(self._seed, kind.name, task.program, task.inputs))
-        own, found, tried = _texts([parse_program(task.program)]), list[Task](), set(task.inputs)
-        for _ in range(_TRIES * count):
-            given = changed(task.inputs[0], own, self._borrowed, random)
-            if given not in tried and len(found) < count:
-                tried.add(given)
-                with suppress(RejectedError):
-                    draft = replace(task, inputs=(given,), outputs=())
-                    found.append(kind.verify(draft, self._verifier))
+        trials = self._trials.get((task.program, task.inputs[0]))
+        if trials is None or 2 * count > _INPUTS:
+            others = self._other_inputs(task, max(_INPUTS, 2 * count))
+            trials = try_inputs(task.program, task.inputs[0], others, self._verifier)
+        found: list[Task] = []
+        for given in _by_novelty(kind, trials)[: count + _SPARE_RUNS]:
+            try:
+                draft = replace(task, inputs=(given,), outputs=())
+                found.append(kind.verify(draft, self._verifier))
+            except RejectedError as rejection:
+                raise_if_ours(rejection)
+            if len(found) == count:
+                break
         return found
 
+    def _other_inputs(self, task: Task, count: int) -> list[str]:
+        random = Random(derive_seed(self._seed, task.program, task.inputs))
+        own, given = texts_in([parse_program(task.program)]), task.inputs[0]
+        count = max(1, min(count, _MAX_CHARACTERS // (len(given) + 1)))
+        others = (
+            mutated(given, own, self._borrowed or _WORDS, random, wide=2 * number >= count)
+            for number in range(count)
+        )
+        return [other for other in dict.fromkeys(others) if other != given]
 
-def is_trivial(task: Task, variants: Sequence[Task]) -> bool:
+
+def raise_if_ours(rejection: RejectedError) -> None:
+    if rejection.verdict.verdict == "error":
+        raise SandboxError(rejection.verdict.reason) from None
+
+
+def is_trivial(kind: TaskKind, task: Task, trials: Trials | None) -> bool:
     """Whether the output is an argument, or nearly any input gives it."""
-    if len(task.inputs) > 1:
-        return task.is_constant
-    alike = sum(variant.outputs == task.outputs for variant in variants)
-    if alike >= max(_LEAST_EVIDENCE, 0.75 * len(variants)):
+    if all(_returns_an_argument(*pair) for pair in task.pairs):
         return True
+    if len(task.inputs) > 1:  # a table of the shown pairs and one constant would pass
+        hidden = replace(task, outputs=task.outputs[len(task.outputs) // 2 :])
+        return task.is_constant or hidden.is_constant
+    if trials is None:
+        return False
+    own, others = _outputs(kind, trials)
+    return trials.ignores_input or others.count(own) >= max(_LEAST_EVIDENCE, 0.75 * len(others))
+
+
+def guess_rate(kind: TaskKind, trials: Trials) -> float:
+    """How often an answer that ignores the question would be right. 0 if that is not known."""
+    own, others = _outputs(kind, trials)
+    if own is None or len(others) < _LEAST_EVIDENCE_OF_CHANCE:
+        return 0.0
+    return kind.guess_rate(own, others)
+
+
+def _outputs(kind: TaskKind, trials: Trials) -> tuple[str | None, list[str]]:
+    others = (kind.output_of(outcome) for outcome in trials.others.values())
+    return kind.output_of(trials.own), [output for output in others if output is not None]
+
+
+def _by_novelty(kind: TaskKind, trials: Trials) -> Sequence[str]:
+    """The inputs that make a task. Those that give an output for the first time come first."""
+    seen, first, later = {kind.output_of(trials.own)}, [], []
+    for given, outcome in trials.others.items():
+        if (output := kind.output_of(outcome)) is not None:
+            (later if output in seen else first).append(given)
+            seen.add(output)
+    return first + later
+
+
+def _returns_an_argument(given: str, output: str) -> bool:
     try:
-        (arguments, keywords), output = read_arguments(task.inputs[0]), read_value(task.outputs[0])
+        (arguments, keywords), value = read_arguments(given), read_value(output)
     except ParseError:
         return False
-    return any(same(argument, output) for argument in (*arguments, *keywords.values()))
-
-
-def changed(arguments: str, own: Sequence[str], borrowed: Sequence[str], random: Random) -> str:
-    """The same argument list with other contents, each of the same type."""
-    try:
-        call = _Changer(own, borrowed, random).visit(parse_argument_list(arguments))
-        return ast.unparse(call)[2:-1]
-    except (RecursionError, ValueError):
-        return arguments
-
-
-class _Changer(ast.NodeTransformer):
-    def __init__(self, own: Sequence[str], borrowed: Sequence[str], random: Random) -> None:
-        self._own, self._borrowed, self._random = own, borrowed, random
-
-    def visit_List(self, node: ast.List) -> ast.AST:
-        if node.elts:
-            size = max(1, len(node.elts) + self._random.randint(-1, 1))
-            node.elts = [copy.deepcopy(self._random.choice(node.elts)) for _ in range(size)]
-        return self.generic_visit(node)
-
-    def visit_Dict(self, node: ast.Dict) -> ast.AST:
-        """A program may ask for its keys, so most of them stay."""
-        node.values = list(map(self.visit, node.values))
-        node.keys = [self.visit(k) if k and self._random.random() < 0.3 else k for k in node.keys]
-        return node
-
-    def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        match value := node.value:
-            case bool():
-                return ast.Constant(self._random.random() < 0.5)
-            case int():
-                return ast.Constant(self._random.randint(0, value + 4))
-            case str():
-                return ast.Constant(self._text(value)[: max(len(value), _LONGEST_TEXT)])
-        return node
-
-    def _text(self, text: str) -> str:
-        random = self._random
-        if len(text) == 1:
-            return random.choice(random.choice([*self._own, text, string.ascii_lowercase]))
-        if self._borrowed and random.random() < 0.8:
-            text = random.choice(self._borrowed)
-        at = random.randint(0, len(text))
-        inserted = random.choice(self._own or string.ascii_lowercase)
-        edits = (text, text[:at] + inserted + text[at:], text[: at + 1], text.title())
-        return random.choices(edits, (4, 3, 2, 1))[0]
-
-
-def _texts(trees: Iterable[ast.AST]) -> list[str]:
-    nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    return [
-        n.value for n in nodes if isinstance(n.value, str) and 0 < len(n.value) <= _LONGEST_TEXT
-    ]
+    return any(same(argument, value) for argument in (*arguments, *keywords.values()))

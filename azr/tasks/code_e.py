@@ -10,8 +10,8 @@ from azr.tasks.question import Completion, Instruction, Question, fence, opening
 from azr.tasks.task import RejectedError, Task
 from azr.tasks.trace import lines_run
 from azr.tasks.triple import ProgramKind
-from azr_sandbox.answers import final_answer
 from azr_sandbox.literals import are_literal_arguments
+from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Row, Verifier
 from azr_sandbox.syntax import parse_program
 
@@ -84,12 +84,15 @@ class ErrorPrediction(ProgramKind):
         return Question(
             Instruction(
                 instruction,
-                lambda answer: final_answer(answer, self.builds_on),
+                lambda answer: extract_answer(answer, "code_e"),
                 openings=(opening("output"),),
                 answer=fence("output", task.outputs[0]),
             ),
             Completion(script, ("\n",), str.strip, answer=f" {task.outputs[0]}\n"),
         )
+
+    def output_of(self, outcome: str) -> str | None:
+        return {"=": "NoError", "!": outcome[1:]}.get(outcome[:1])
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
         lines, error = lines_run(task, verifier), task.outputs[0]

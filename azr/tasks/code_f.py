@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
+from azr.tasks.induction import distinct_inputs, leak_in, spelled_alike
 from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.question import (
     CALL_OPENING,
@@ -14,7 +15,6 @@ from azr.tasks.question import (
     Completion,
     Instruction,
     Question,
-    arguments_in,
     call_block,
     fence,
     leading_arguments,
@@ -22,14 +22,15 @@ from azr.tasks.question import (
     names_in,
     opening,
 )
-from azr.tasks.source import ingredients_hint, top_level_names
+from azr.tasks.shape import ingredients_hint
+from azr.tasks.source import top_level_names
 from azr.tasks.task import RejectedError, Task
 from azr_sandbox import Verdict
-from azr_sandbox.answers import PYTHON_LABELS, fenced
-from azr_sandbox.literals import read_arguments
+from azr_sandbox.replies import extract_answer
+from azr_sandbox.replies.layout import PYTHON_LABELS, fenced
+from azr_sandbox.replies.programs import read_function
+from azr_sandbox.replies.values import arguments_in
 from azr_sandbox.rows import Verifier
-from azr_sandbox.syntax import ParseError
-from azr_sandbox.values import fingerprint
 
 _PROPOSER_INSTRUCTION = """\
 Turn the program below into a puzzle. The solver will never see it. They will get half of your \
@@ -83,7 +84,7 @@ class FunctionInduction(TaskKind):
         )
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
-        chosen = distinct_inputs(inputs)[: self.config.proposer.inputs]
+        chosen = distinct_inputs(program, inputs)[: self.config.proposer.inputs]
         if len(chosen) < self.config.proposer.inputs:
             raise RejectedError.invalid(
                 "repeated_input", f"{self.config.proposer.inputs} different inputs are needed"
@@ -93,13 +94,17 @@ class FunctionInduction(TaskKind):
     def verify(self, draft: Task, verifier: Verifier) -> Task:
         if len(draft.inputs) < 2:
             raise RejectedError.invalid("input", "one input to show and one to hide are needed")
-        if _quotes(draft.message or "", draft.program):
-            raise RejectedError.invalid("leaked_program", "the message holds the program")
         runs = [(given, *run_valid(draft.program, given, verifier)) for given in draft.inputs]
-        if len(distinct_inputs([literal or given for given, _, literal in runs])) < len(runs):
+        if len(
+            distinct_inputs(draft.program, [literal or given for given, _, literal in runs])
+        ) < len(runs):
             raise RejectedError.invalid("repeated_input", "the inputs are not all different")
-        inputs = tuple(_independent(draft.program, given, literal) for given, _, literal in runs)
-        return replace(draft, inputs=inputs, outputs=tuple(output for _, output, _ in runs))
+        inputs = [_independent(draft.program, given, literal) for given, _, literal in runs]
+        outputs = tuple(output for _, output, _ in runs)
+        task = replace(draft, inputs=spelled_alike(draft.program, inputs), outputs=outputs)
+        if leaked := leak_in(task):
+            raise RejectedError.invalid("leaked_program", f"the message holds {leaked}")
+        return task
 
     def ask_solver(self, task: Task) -> Question[str]:
         visible = task.pairs[: len(task.inputs) // 2]
@@ -112,14 +117,14 @@ class FunctionInduction(TaskKind):
         return Question(
             Instruction(
                 instruction,
-                _last_program,
+                _read_program,
                 openings=(PROGRAM_OPENING,),
                 answer=fence("python", task.program),
             ),
             Completion(
                 "\n".join([*lines, "", f"{hint}def f"]),
                 NEXT_STATEMENT,
-                lambda body: f"def f{body}".rstrip(),
+                lambda body: extract_answer(f"def f{body}", "code_f"),
                 "def f",
                 f"{task.program.removeprefix('def f')}\n\nassert" if is_one_function else None,
             ),
@@ -160,17 +165,6 @@ class FunctionInduction(TaskKind):
         return self.draft(source.program, [source.inputs[0], *calls])
 
 
-def distinct_inputs(inputs: Sequence[str]) -> tuple[str, ...]:
-    """The first of each, by value: `'a'` and `"a"` are one input."""
-    firsts: dict[object, str] = {}
-    for given in inputs:
-        try:
-            firsts.setdefault(fingerprint(read_arguments(given)), given)
-        except ParseError:
-            firsts.setdefault("".join(given.split()), given)
-    return tuple(firsts.values())
-
-
 def _independent(program: str, given: str, literal: str | None) -> str:
     """An input that the solver's program can be called with, though it lacks ours."""
     if not names_in(given) & top_level_names(program):
@@ -180,18 +174,12 @@ def _independent(program: str, given: str, literal: str | None) -> str:
     return literal
 
 
-def _quotes(message: str, program: str) -> bool:
-    """Whether the message holds the program, or the whole of a body that is more than a phrase."""
-    body = program.rpartition("def f(")[2].partition("\n")[2]
-    message, program, body = ("".join(text.split()) for text in (message, program, body))
-    return program in message or (len(body) > 12 and body in message)
-
-
-def _last_program(answer: str) -> str:
-    programs = fenced(answer, *PYTHON_LABELS)
-    if not programs:
+def _read_program(answer: str) -> str:
+    """A block that defines no `f` is a wrong answer, and no block at all is a malformed one."""
+    program = read_function(answer, "f") or next(iter(fenced(answer, *PYTHON_LABELS)), None)
+    if program is None:
         raise malformed("the answer needs a python block")
-    return programs[-1]
+    return program
 
 
 def _worked_example(count: int) -> str:

@@ -1,20 +1,21 @@
 """Abduction: given a program and its output, find an input."""
 
+from collections.abc import Sequence
+
 from azr.tasks.question import (
     CALL_OPENING,
     Completion,
     Instruction,
     Question,
-    arguments_in,
     call_block,
     fence,
-    leading_arguments,
+    malformed,
 )
 from azr.tasks.task import Task
 from azr.tasks.trace import lines_run
 from azr.tasks.triple import ProgramKind
-from azr_sandbox.answers import final_answer
 from azr_sandbox.literals import are_literal_arguments
+from azr_sandbox.replies import extract_answer, find_answer
 from azr_sandbox.rows import Verifier
 
 _INSTRUCTION = """\
@@ -52,6 +53,10 @@ class InputPrediction(ProgramKind):
         given = task.inputs[0] if are_literal_arguments(task.inputs[0]) else None
         return ask_for_input(task.program, task.outputs[0], given)
 
+    def guess_rate(self, own: str, others: Sequence[str]) -> float:
+        """A guess is an input, so an output that no other input gave cannot be guessed."""
+        return super().guess_rate(own, others) if own in others else 0.0
+
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
         lines = lines_run(task, verifier)
         ending = f"f returns {task.outputs[0]}, which is the output."
@@ -64,15 +69,21 @@ def ask_for_input(program: str, output: str, given: str | None = None) -> Questi
     return Question(
         Instruction(
             instruction,
-            lambda answer: arguments_in(final_answer(answer, "code_i")),
+            lambda answer: extract_answer(answer, "code_i"),
             openings=(CALL_OPENING,),
             answer=given and call_block(given),
         ),
         Completion(
             f"{_WORKED_EXAMPLES}\n{program}\n\n{lead}",
             ("\n",),
-            leading_arguments,
+            lambda continuation: _called_with(lead + continuation),
             lead,
             given and f"({given})\n",
         ),
     )
+
+
+def _called_with(assertion: str) -> str:
+    if (arguments := find_answer(assertion, "code_i")) is None:
+        raise malformed("the reply holds no complete call of f")
+    return arguments

@@ -1,14 +1,11 @@
 """Deduction: given a program and an input, predict the output."""
 
-import ast
-
 from azr.tasks.question import Completion, Instruction, Question, fence, opening
 from azr.tasks.task import Task
 from azr.tasks.trace import lines_run, trace_of
 from azr.tasks.triple import ProgramKind
-from azr_sandbox.answers import final_answer
+from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Verifier
-from azr_sandbox.syntax import ParseError, parse_program
 
 _INSTRUCTION = """\
 {program}
@@ -24,6 +21,7 @@ class OutputPrediction(ProgramKind):
     surprises = (("diversity", "outputs"),)
     challenge = "The solver will see the program and the input, and must predict the output."
     heading = "Guess the output"
+    has_one_answer = True
 
     def ask_solver(self, task: Task) -> Question[str]:
         return ask_for_output(task.program, task.inputs[0], task.outputs[0])
@@ -42,24 +40,15 @@ def ask_for_output(program: str, given: str, output: str | None = None) -> Quest
     return Question(
         Instruction(
             instruction,
-            lambda answer: final_answer(answer, "code_o"),
+            lambda answer: extract_answer(answer, "code_o"),
             openings=(opening("output"),),
             answer=output and fence("output", output),
         ),
         Completion(
-            f"{program}\n\n{lead}", ("\n",), _asserted_value, lead, output and f" {output}\n"
+            f"{program}\n\n{lead}",
+            ("\n",),
+            lambda continuation: extract_answer(lead + continuation, "code_o"),
+            lead,
+            output and f" {output}\n",
         ),
     )
-
-
-def _asserted_value(continuation: str) -> str:
-    """In `assert f(1) == 2, "message"` the answer is 2, and not a tuple."""
-    line = f"assert _ == {continuation.strip()}"
-    try:
-        statements = parse_program(line).body
-    except ParseError:
-        statements = []
-    match statements:
-        case [ast.Assert(ast.Compare(comparators=[value]))]:
-            return ast.get_source_segment(line, value) or ""
-    return continuation.strip()

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from azr.episode import Reply, Request, Sampler, derive_seed, with_given, with_sampled
 from azr.tasks.styles import ThinkStyle
-from azr_sandbox.answers import answer_block
+from azr_sandbox.replies.layout import answer_block
 
 _FENCE = "```"
 _END_OF_REASONING = re.compile("</think>|</?answer>")

@@ -22,6 +22,8 @@ class TaskKind(ABC):
     # Whether its proposer writes a program. If not, it is lent one from the other buffers.
     writes_programs: ClassVar[bool] = True
     lends_programs: ClassVar[bool] = True
+    # Whether only one answer is right, so that the task is hopeless if that one is too long.
+    has_one_answer: ClassVar[bool] = False
     # The diversity terms that apply, each with the pool of answers that it counts in.
     surprises: ClassVar[tuple[tuple[str, str], ...]] = ()
 
@@ -56,6 +58,14 @@ class TaskKind(ABC):
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
         """The lines that come before the answer in a label. The middle ones may be left out."""
         return self.rationale(task, verifier)
+
+    def output_of(self, outcome: str) -> str | None:
+        """A stand-in for the output of a task with this outcome. None if it would be no task."""
+        return outcome if outcome.startswith("=") else None
+
+    def guess_rate(self, own: str, others: Sequence[str]) -> float:
+        """How often a blind guess is right, judged by the outputs that other inputs give."""
+        return max(others.count(own) / len(others), 1 / len({own, *others}))
 
     def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
         return verifier.grade(Row(self.builds_on, task.program, task.inputs, task.outputs, answer))

@@ -64,6 +64,16 @@ class Player:
     def fits(self, question: Question[T]) -> bool:
         return len(self._style.encode(question)) <= self.max_prompt_tokens
 
+    def can_pose(self, kind: TaskKind, task: Task) -> bool:
+        """Whether the question fits in a prompt, and its answer in a reply."""
+        question = kind.ask_solver(task)
+        answer = (question.instruction if self._style.reasons else question.completion).answer
+        if kind.has_one_answer and answer:
+            tokens = len(self._style.encoder.continuation(answer))
+            if tokens > self._config.selfplay.solver.max_tokens:
+                return False
+        return self.fits(question)
+
     async def propose(
         self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
     ) -> list[Attempt]:

@@ -4,7 +4,6 @@ import ast
 import re
 import string
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -64,16 +63,6 @@ def opening(label: str) -> str:
 
 def call_block(arguments: str) -> str:
     return fence("input", f"f({arguments})")
-
-
-def arguments_in(block: str) -> str:
-    """An `input` block holds one call of `f`, or only its arguments."""
-    with suppress(RejectedError):
-        if block.startswith("f(") and block.endswith(")"):
-            arguments = leading_arguments(block[1:])
-            if arguments == block[2:-1].strip():
-                return arguments
-    return block
 
 
 def leading_arguments(text: str) -> str:

@@ -3,10 +3,13 @@
 from functools import cache
 
 from azr.bundled import bundled
-from azr.jsonl import read_lines
+from azr.jsonl import read_json, read_lines
+from azr.tasks.behaviour import Behaviour, Catalogue
 from azr.tasks.task import Task
+from azr_sandbox.rows import Verifier
 
 RESERVED_SETS = ("heldout", "validation")
+BEHAVIOURS_FILE = "seeds/behaviours.json"
 
 
 @cache
@@ -20,3 +23,25 @@ def reserved_tasks(name: str) -> dict[str, list[Task]]:
 def reserved_shapes() -> frozenset[str]:
     sets = (reserved_tasks(name).values() for name in RESERVED_SETS)
     return frozenset(task.shape for kinds in sets for tasks in kinds for task in tasks)
+
+
+def is_reserved(task: Task, behaviour: Behaviour | None, verifier: Verifier) -> bool:
+    """Whether its program has a held-out one's shape, padded or not, or does what one does."""
+    if task.shape in reserved_shapes():
+        return True
+    return behaviour is not None and (
+        behaviour.core_shape in reserved_shapes()
+        or _reserved_programs().holds(task, behaviour, verifier)
+    )
+
+
+@cache
+def _reserved_programs() -> Catalogue:
+    catalogue, stored = Catalogue(), read_json(bundled(BEHAVIOURS_FILE))
+    for name in RESERVED_SETS:
+        for kind, tasks in reserved_tasks(name).items():
+            for task, text in zip(tasks, stored[f"{name}/{kind}"].split(), strict=True):
+                behaviour = Behaviour.from_text(text)
+                assert behaviour, f"{BEHAVIOURS_FILE} is out of date"
+                catalogue.add(task, behaviour)
+    return catalogue

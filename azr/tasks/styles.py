@@ -13,7 +13,7 @@ from azr.jsonl import read_text
 from azr.tasks.chat_template import ChatTemplate, Message
 from azr.tasks.encoding import Encoder
 from azr.tasks.question import Question, malformed
-from azr_sandbox.answers import answer_block
+from azr_sandbox.replies.layout import answer_block
 
 T = TypeVar("T")
 

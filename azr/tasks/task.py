@@ -2,16 +2,30 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from azr.tasks.source import shape_of
+from azr.tasks.shape import shape_of
 from azr_sandbox import Verdict
+from azr_sandbox.literals import read_value
 from azr_sandbox.programs import import_statements
-from azr_sandbox.syntax import parse_program
+from azr_sandbox.syntax import ParseError, parse_program
+from azr_sandbox.values import fingerprint
 
 SEED_FORMAT = 1
+ROW_TEXTS = (
+    "format",
+    "kind",
+    "step",
+    "snippet",
+    "program",
+    "original_snippet",
+    "input",
+    "output",
+    "message",
+)
+ROW_LISTS = ("inputs", "outputs", "imports")
 
 
 class RejectedError(Exception):
@@ -34,7 +48,7 @@ class Task:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...] = ()
     message: str | None = None  # the hint of a task with several pairs
-    step: int = 0  # at which it was proposed
+    step: int = field(default=0, compare=False)  # at which it was proposed
     own_part: str | None = None  # of a composite: the program without the parts that it builds on
 
     @cached_property
@@ -48,13 +62,13 @@ class Task:
     @property
     def is_constant(self) -> bool:
         """Whether several inputs all give one output."""
-        return len(self.outputs) > 1 and len(set(self.outputs)) == 1
+        return len(self.outputs) > 1 and len(set(map(_value_of, self.outputs))) == 1
 
     def to_row(self, kind: str | None) -> dict[str, Any]:
         """A row without a kind serves every kind that has its layout."""
         row = {"format": SEED_FORMAT, "kind": kind, "step": self.step, "snippet": self.program}
         pairs: dict[str, Any] = {"input": self.inputs[0], "output": self.outputs[0]}
-        if self.message is not None:
+        if self.message is not None or len(self.inputs) > 1:
             pairs = {"inputs": self.inputs, "outputs": self.outputs, "message": self.message}
         if self.own_part:
             pairs["original_snippet"] = self.own_part
@@ -68,18 +82,36 @@ class Task:
             and int(version) > SEED_FORMAT
         ):
             raise ValueError(f"seed format {row['format']!r:.20} needs a newer azr")
-        program, step = _text(row, "snippet"), row.get("step")
-        step = step if isinstance(step, int) else 0
+        program = _text(row, "program" if "program" in row and "snippet" not in row else "snippet")
+        number = re.fullmatch(r"(\d{1,9})(\.0)?", str(row.get("step")))
+        own_part = _text(row, "original_snippet", program)
+        inputs: tuple[str, ...]
+        outputs: tuple[str, ...]
+        message = None
         if row.get("inputs") is None:
-            own_part = _text(row, "original_snippet", program)
-            pair = (_text(row, "input"),), (_text(row, "output", ""),)
-            return cls(program, *pair, None, step, own_part if own_part != program else None)
-        inputs, outputs = _texts(row, "inputs"), _texts(row, "outputs")
-        return cls(program, inputs, outputs, _text(row, "message", ""), step)
+            inputs, outputs = (_text(row, "input"),), (_text(row, "output", ""),)
+        else:
+            inputs, outputs = _texts(row, "inputs"), _texts(row, "outputs")
+            if not inputs:
+                raise ValueError("the field 'inputs' is empty")
+            kind = row.get("kind")
+            if row.get("message") is not None or kind == "code_f" or (not kind and inputs[1:]):
+                message = _text(row, "message", "")
+        step = int(number[1]) if number else 0
+        return cls(
+            program, inputs, outputs, message, step, own_part if own_part != program else None
+        )
 
     @cached_property
     def _imports(self) -> list[str]:
         return import_statements(parse_program(self.program))
+
+
+def _value_of(output: str) -> object:
+    try:
+        return fingerprint(read_value(output))
+    except ParseError:
+        return output
 
 
 def _text(row: Mapping[str, Any], name: str, default: str | None = None) -> str:

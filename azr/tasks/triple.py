@@ -15,7 +15,6 @@ from azr.tasks.question import (
     Completion,
     Instruction,
     Question,
-    arguments_in,
     call_block,
     fence,
     leading_arguments,
@@ -23,8 +22,9 @@ from azr.tasks.question import (
 )
 from azr.tasks.source import count_functions, with_entry_named_f
 from azr.tasks.task import RejectedError, Task
-from azr_sandbox.answers import PYTHON_LABELS, fenced
 from azr_sandbox.programs import imported_modules
+from azr_sandbox.replies.layout import PYTHON_LABELS, fenced
+from azr_sandbox.replies.values import arguments_in
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 

@@ -1,6 +1,9 @@
 """A BM25 retriever over a corpus that fits in memory, in this process or as a service."""
 
+import json
 import re
+import unicodedata
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
 import bm25s
@@ -13,6 +16,12 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
 MAX_QUERIES, MAX_QUERY_CHARACTERS, MAX_HITS = 16_384, 1 << 20, 1000
+MAX_TOTAL_HITS, MAX_REPLY_CHARACTERS = 100_000, 1 << 27
+
+# Thai, Lao, kana, Han and Hangul, in which spaces do not part the words, or not all of them.
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
+_MARKS = "\u0300-\u036f\u0900-\u0963\u0970-\u0dff"  # accents and Indic vowels, which `\w` lacks
+_WORD = re.compile(rf"([{_UNSPACED}]+)|(?:[^\W{_UNSPACED}]|[{_MARKS}])+")
 
 
 class Index:
@@ -21,6 +30,7 @@ class Index:
     def __init__(self, corpus: str) -> None:
         records = CORPORA[corpus]() if corpus in CORPORA else read_file(corpus)
         self.documents = [{"id": r.id, "contents": _contents(r)} for r in records]
+        self.mean_characters = sum(len(d["contents"]) for d in self.documents) / len(records)
         self._bm25 = bm25s.BM25()
         words = [_words(document["contents"]) or ["_"] for document in self.documents]
         self._bm25.index(words, show_progress=False)
@@ -38,23 +48,41 @@ class Index:
 
 
 def make_app(index: Index, usual_topk: int) -> "FastAPI":
-    from fastapi import FastAPI
-    from pydantic import BaseModel, Field
+    from fastapi import FastAPI, HTTPException, Response
+    from fastapi.exceptions import RequestValidationError
+    from pydantic import BaseModel, BeforeValidator, Field
+
+    from azr_sandbox.service.gate import Gate, explain_invalid_request
+    from azr_sandbox.service.settings import Settings
 
     class Queries(BaseModel):
-        queries: list[Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS)]] = Field(
-            max_length=MAX_QUERIES
-        )
+        queries: list[
+            Annotated[str, BeforeValidator(_encodable), Field(max_length=MAX_QUERY_CHARACTERS)]
+        ] = Field(max_length=MAX_QUERIES)
         topk: int | None = Field(None, ge=1, le=MAX_HITS)
         return_scores: bool = False
 
     app = FastAPI(docs_url=None, redoc_url=None)
+    app.add_middleware(Gate, settings=Settings())
+    app.exception_handler(RequestValidationError)(explain_invalid_request)
 
     @app.post("/retrieve")
-    def retrieve(body: Queries) -> dict[str, Any]:
-        return index.retrieve(body.queries, body.topk or usual_topk, body.return_scores)
+    def retrieve(body: Queries) -> Response:
+        topk = body.topk or usual_topk
+        hits = len(body.queries) * min(topk, len(index.documents))
+        if hits > MAX_TOTAL_HITS or hits * index.mean_characters > MAX_REPLY_CHARACTERS:
+            limits = f"{MAX_TOTAL_HITS:,} hits and about {MAX_REPLY_CHARACTERS:,} characters"
+            raise HTTPException(413, f"a reply may hold {limits}; send fewer queries at once")
+        # In ASCII, since a corpus may hold half of a surrogate pair.
+        reply = json.dumps(index.retrieve(body.queries, topk, body.return_scores))
+        return Response(reply, media_type="application/json")
 
     return app
+
+
+def _encodable(query: object) -> object:
+    """A model can end its query in the middle of an emoji."""
+    return query.encode(errors="replace").decode() if isinstance(query, str) else query
 
 
 def _contents(record: Record) -> str:
@@ -67,4 +95,8 @@ def _contents(record: Record) -> str:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+    """Where words cannot be told apart, each character and each pair of neighbours is one."""
+    words = []
+    for word in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold()):
+        words += [*word[0], *map("".join, pairwise(word[0]))] if word[1] else [word[0]]
+    return words

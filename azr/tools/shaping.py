@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from azr.config.schema import ShapingConfig
 from azr.episode import Turn
-from azr.problems.questions import normalised
+from azr.problems.exact import squad_key
 from azr.tools.toolbox import ANSWER
 
 
@@ -21,8 +21,8 @@ def shaped(
         return score if has_form else score - config.structure
     if not has_form:
         return config.final * (turns[-1].action == ANSWER)
-    seen = [normalised(turn.seen) for turn in turns]
-    found = any(key in text for key in filter(None, map(normalised, answers)) for text in seen)
+    seen = [squad_key(turn.seen) for turn in turns]
+    found = any(key in text for key in filter(None, map(squad_key, answers)) for text in seen)
     return config.structure + config.retrieval * found
 
 

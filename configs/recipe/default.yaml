@@ -1,7 +1,7 @@
 # @package _global_
 # Ours: a program gives a task of every kind, the solver also imitates the sandbox where it fails,
-# and the proposer earns nothing for a repeat or a trivial task. In the think style, a reply
-# that breaks the frame is helped to finish.
+# and the proposer earns nothing for a repeat, a trivial task or a coin flip. In the think style,
+# a reply that breaks the frame is helped to finish.
 selfplay:
   share_programs: true
   proposer:
@@ -19,10 +19,12 @@ selfplay:
     enabled: true
   buffer:
     max_per_shape: 2
+    by_behaviour: true
   rewards:
     unlearnable: -0.25
     repeat: -0.5
     trivial: -0.5
+    against_chance: true
 algorithm:
   estimator: grpo
   entropy_bonus: 0.0

@@ -1,7 +1,10 @@
 """Reading answers as data. Nothing here evaluates anything, so it is safe in the trainer."""
 
 import ast
+import builtins
 import cmath
+import re
+import struct
 from typing import Any
 
 from azr_sandbox.syntax import ParseError, parse_argument_list, parse_expression
@@ -10,11 +13,29 @@ from azr_sandbox.values import MAX_DEPTH
 Arguments = tuple[tuple[object, ...], dict[str, object]]
 
 _CONTAINERS = {"set": set, "frozenset": frozenset}
+_FACTORY = re.compile(r"(?<=defaultdict\()<(?:class '[\w.]+'|function [\w.<>]+ at \w+)>")
+_NUMPY_SCALAR = re.compile(r"u?int\d+|float\d+|complex\d+|str_|bytes_|bool_?")
+_NARROW_FLOATS = {"float32": "f", "float16": "e"}
 
 
 def read_value(text: str) -> object:
     """Read a literal, or one of the few spellings of a value that has none, such as `set()`."""
     return _read_safely(parse_expression(text))
+
+
+def read_result(text: str) -> object:
+    """As `read_value`, and also the `repr` of a value that counts as plain data.
+
+    Those are `Counter({...})` and the other dicts, named tuples, and numpy's scalars.
+    """
+    try:
+        tree = parse_expression(text)
+    except ParseError:
+        tree = parse_expression(_FACTORY.sub("None", text))
+    try:
+        return _read_safely(_PlainSpelling().visit(tree))
+    except (RecursionError, OverflowError, struct.error):
+        raise ParseError("not a literal") from None
 
 
 def read_arguments(text: str) -> Arguments:
@@ -32,6 +53,38 @@ def are_literal_arguments(text: str) -> bool:
     except ParseError:
         return False
     return True
+
+
+class _PlainSpelling(ast.NodeTransformer):
+    """Rewrites each such `repr` as the literal of its content. `Counter('aab')` is none."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        is_flag = node.attr in ("True_", "False_")
+        return ast.Constant(node.attr == "True_") if is_flag else node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+        match name, node.args, node.keywords:
+            case ("Counter" | "OrderedDict", [], []):
+                return ast.Dict([], [])
+            case ("Counter" | "OrderedDict", [ast.Dict() as content], []):
+                return content
+            case ("defaultdict", [ast.Name() | ast.Constant(None), ast.Dict() as content], []):
+                return content
+            case ("OrderedDict", [ast.List(pairs)], []):  # before Python 3.12
+                items = [p.elts for p in pairs if isinstance(p, ast.Tuple) and len(p.elts) == 2]
+                if len(items) == len(pairs):
+                    return ast.Dict([key for key, _ in items], [value for _, value in items])
+            case (_, [content], []) if name in _NARROW_FLOATS:
+                code = _NARROW_FLOATS[name]
+                return ast.Constant(*struct.unpack(code, struct.pack(code, _read_number(content))))
+            case (_, [content], []) if _NUMPY_SCALAR.fullmatch(name):
+                if isinstance(node.func, ast.Attribute):
+                    return content
+            case (_, [], [_, *_] as fields) if name not in ("f", "Counter", *vars(builtins)):
+                return ast.Tuple([field.value for field in fields], ast.Load())
+        return node
 
 
 def _read_safely(node: ast.expr) -> object:

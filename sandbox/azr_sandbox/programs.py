@@ -8,6 +8,7 @@ from azr_sandbox.worker.imports import is_allowed
 _HASH_DEPENDENT_NAMES = frozenset(
     "eval exec frozenset getattr globals hash id literal_eval object set vars WeakSet".split()  # noqa: SIM905
 )
+_ITERATORS = ("enumerate", "filter", "iter", "map", "reversed", "zip")
 _SET_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Sub)
 
 
@@ -59,5 +60,28 @@ def may_depend_on_hashing(*trees: ast.AST) -> bool:
     return (
         combines_dict_views
         or any(isinstance(node, ast.Set | ast.SetComp) for node in nodes)
+        or _may_write_an_address(nodes)
         or any(name in _HASH_DEPENDENT_NAMES or name.startswith("__") for name in names)
     )
+
+
+def _may_write_an_address(nodes: list[ast.AST]) -> bool:
+    """Whether a function, an iterator or an instance is turned into text."""
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    classes = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
+    for node in nodes:
+        match node:
+            case (
+                ast.Call(ast.Name("str" | "repr" | "ascii" | "format"), [shown, *_])
+                | ast.Call(ast.Attribute(attr="format"), [shown, *_])
+                | ast.BinOp(ast.Constant(str()), ast.Mod(), shown)
+                | ast.FormattedValue(shown)
+            ):
+                called = getattr(getattr(shown, "func", None), "id", None)
+                if (
+                    isinstance(shown, ast.Lambda | ast.GeneratorExp | ast.Attribute)
+                    or getattr(shown, "id", None) in defined
+                    or called in {*_ITERATORS, *classes}
+                ):
+                    return True
+    return False

@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from azr_sandbox.answers import extract_answer
 from azr_sandbox.pool import SandboxError
+from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import KINDS, Verifier
 from azr_sandbox.sandbox import Sandbox
 
-_TASK_FIELDS = ("kind", "program", "input", "output", "inputs", "outputs")
-_ANSWER_KINDS = tuple(kind for kind in KINDS if kind != "run")
+_TASK_FIELDS = ("kind", "program", "snippet", "input", "output", "inputs", "outputs")
+_ANSWER_KINDS = tuple(kind for kind in KINDS if not kind.startswith("run"))
 
 _lock = threading.Lock()
 _sandboxes: dict[int, Sandbox] = {}  # by process, because a forked trainer needs its own
@@ -45,20 +45,26 @@ def verl_reward(
                 ground_truth = parsed
     given = ground_truth if isinstance(ground_truth, Mapping) else {"output": ground_truth}
     fields = [("kind", data_source), *(extra_info or {}).items(), *given.items()]
-    task = {name: value for name, value in fields if value is not None}
+    task = {str(name).lower(): value for name, value in fields if value is not None}
     return _score(task, solution_str, sandbox or _shared_sandbox())
 
 
 def trl_reward(
     completions: Sequence[Any], *, sandbox: Verifier | None = None, **columns: Any
 ) -> list[float]:
-    """The data set has the columns `kind`, `program`, `input` and `output` (or their plurals)."""
+    """The data set has the columns `kind`, `program`, `input` and `output` (or their plurals).
+
+    Seed files and the tasks that `azr share` exports have them.
+    """
     verifier = sandbox or _shared_sandbox()
+    columns = {name.lower(): column for name, column in columns.items()} | columns
 
     def score(index: int) -> float:
         task = {name: columns[name][index] for name in _TASK_FIELDS if name in columns}
         completion = completions[index]
         reply = completion if isinstance(completion, str) else completion[-1]["content"]
+        if isinstance(reply, list):  # a message in parts
+            reply = "".join(part.get("text") or "" for part in reply)
         return _score(task, reply or "", verifier)
 
     with ThreadPoolExecutor(verifier.workers) as threads:

@@ -1,5 +1,6 @@
 """What the verifier is asked, and what it answers."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
@@ -30,7 +31,8 @@ class Row:
         kind = fields.get("kind")
         if kind not in KINDS:
             raise ValueError(f"'kind' must be one of {', '.join(KINDS)}, not {kind!r:.40}")
-        program, answer = _text(fields, "program"), _text(fields, "answer")
+        program = _text(fields, "program" if _has(fields, "program") else "snippet")
+        answer = _text(fields, "answer")
         inputs, outputs = (_texts(fields, name, kind == "code_f") for name in ("input", "output"))
         present = {
             "program": program is not None,
@@ -88,16 +90,23 @@ class Verifier(Protocol):
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str | None:
-    return None if fields.get(name) is None else _as_text(fields[name], name)
+    return _as_text(fields[name], name) if _has(fields, name) else None
+
+
+def _has(fields: Mapping[str, Any], name: str) -> bool:
+    """pandas writes an empty cell as NaN."""
+    value = fields.get(name)
+    return value is not None and not (isinstance(value, float) and math.isnan(value))
 
 
 def _texts(fields: Mapping[str, Any], name: str, may_be_many: bool) -> tuple[str, ...]:
-    many = fields.get(f"{name}s") if may_be_many else None
-    if many is None:
-        one = _text(fields, name)
+    one = _text(fields, name)
+    if not _has(fields, f"{name}s") or (one is not None and not may_be_many):
         return () if one is None else (one,)
-    if not isinstance(many, list | tuple):
+    if not isinstance(many := fields[f"{name}s"], list | tuple):
         raise ValueError(f"'{name}s' must be a list")
+    if len(many) > 1 and not may_be_many:
+        raise ValueError(f"only a code_f row may have several '{name}s'")
     return tuple(_as_text(item, f"{name}s") for item in many)
 
 

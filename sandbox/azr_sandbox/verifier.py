@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from azr_sandbox.execution import Call, Failed, Limits, Returned, execute
-from azr_sandbox.literals import are_literal_arguments, read_arguments, read_value
+from azr_sandbox.literals import are_literal_arguments, read_arguments, read_result, read_value
 from azr_sandbox.pool import Pool, SandboxError
 from azr_sandbox.programs import forbidden_use, import_statements, may_depend_on_hashing
 from azr_sandbox.rows import Row, Verdict
@@ -22,6 +22,7 @@ HASH_SEEDS = 16
 # Answers get more time than tasks, so that the true answer to a slow task is never too slow.
 ANSWER_TIME_FACTOR = 2
 
+_CLASS_NAME = re.compile(r"""\A\s*(?:<class )?['"`]?([\w.]+)""")
 _CORRECT = Verdict("correct", "matches the expected result")
 
 
@@ -96,7 +97,7 @@ class Rules:
     def _grade_output(self, row: Row) -> Verdict:
         expected = self._expected(row, 0)
         try:
-            answer = read_value(row.answer)
+            answer = read_result(row.answer)
         except ParseError as error:
             return Verdict("wrong", f"the answer is not a literal value: {error}", "not_literal")
         return (
@@ -138,7 +139,7 @@ class Rules:
             raise _UnlabelledError(labelled.reason)
         if not _class_name(expected):
             raise _UnlabelledError("it names no exception")
-        if _class_name(row.answer) == _class_name(expected):
+        if _class_name(row.answer) == _class_name(expected) and not _is_hedged(row.answer):
             return _CORRECT
         return Verdict("wrong", "the exception differs", "mismatch")
 
@@ -188,5 +189,12 @@ def _compare(result: Returned | Failed, expected: object) -> Verdict:
 
 
 def _class_name(text: str) -> str:
-    """`json.decoder.JSONDecodeError: bad` and `jsondecodeerror` name the same class."""
-    return re.split(r"[\s:]", text.strip(), maxsplit=1)[0].rpartition(".")[2].lower()
+    """`json.decoder.JSONDecodeError: bad` and `'jsondecodeerror'` name the same class."""
+    name = _CLASS_NAME.match(text)
+    return name[1].strip(".").rpartition(".")[2].lower() if name else ""
+
+
+def _is_hedged(answer: str) -> bool:
+    """Whether what follows the class, unless it is a message, denies it or names another."""
+    rest = _CLASS_NAME.sub("", answer)
+    return not rest.startswith((":", "(")) and bool(re.search(r"Error|Exception|\bnot\b|n't", rest))

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from azr.errors import UserError
 from azr.evaluation.benchmarks import BENCHMARKS, load_problems
-from azr.evaluation.benchmarks.predictions import read_call, read_output
 from azr.problems.records import HubSet, Record, read_hub
+from azr_sandbox.replies.values import read_call, read_output
 from tests.helpers import write_rows
 
 CRUX = {"id": "s0", "code": "def f(a, b):\n    return [a * b]", "input": "2, 3", "output": "[6]"}

@@ -10,6 +10,7 @@ import pytest
 import azr
 from azr.evaluation.benchmarks import load_problems
 from azr.problems.math_answers import last_boxes
+from azr.problems.records import read_file
 from tests.helpers import read_rows, shared
 
 pytestmark = pytest.mark.slow
@@ -25,7 +26,7 @@ def disagreements(tmp_path, name, data, responses):
             f"output={tmp_path}",
         ]
     )
-    published = {row["id"]: row["published"] for row in read_rows(responses)}
+    published = {record.id: record.get("published") for record in read_file(responses)}
     rows = read_rows(tmp_path / f"{name}.jsonl")
     assert len(rows) == len(published)
     return result.results[name], [r["id"] for r in rows if r["correct"] != published[r["id"]]]
@@ -43,17 +44,35 @@ def test_cruxeval_input_verdicts_match(tmp_path):
     assert disagreements(tmp_path, "cruxeval_i", "benchmarks/cruxeval.jsonl", responses)[1] == []
 
 
+@pytest.mark.parametrize("name", ["cruxeval_i", "cruxeval_o"])
+def test_verdicts_on_qwens_reasoning_match_where_its_python_could_run_the_program(tmp_path, name):
+    _, odd = disagreements(
+        tmp_path, name, "benchmarks/cruxeval.jsonl", f"{name}_qwen1.5b_cot.jsonl.gz"
+    )
+    programs = {
+        row["id"]: row["code"] for row in read_rows(shared("data/benchmarks/cruxeval.jsonl"))
+    }
+    assert [id for id in odd if not re.search("remove(pre|suf)fix", programs[id])] == []
+
+
+def test_the_call_itself_is_never_its_output(graders):
+    def score(problem, row):
+        return problem.score(f"f( {row['input']})", graders)
+
+    assert not any(for_each("cruxeval_o", "cruxeval.jsonl", score, limit=100).values())
+
+
 def test_math_verdicts_match_but_for_one_that_is_published_wrong(tmp_path):
     _, odd = disagreements(tmp_path, "mine", "verdicts/math_100x8.jsonl", "math_100x8.jsonl")
     assert odd == ["72"]  # 10000 is 10{,}000
 
 
-def for_each(name, file, check):
+def for_each(name, file, check, limit=None):
     """`check(problem, row)`, by id."""
     path = shared(f"data/benchmarks/{file}")
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as lines:
-        rows = list(map(json.loads, lines))
-    problems = load_problems(name, str(path), "")
+        rows = list(map(json.loads, lines))[:limit]
+    problems = load_problems(name, str(path), "")[:limit]
     with ThreadPoolExecutor(2) as threads:
         return dict(zip((p.id for p in problems), threads.map(check, problems, rows), strict=True))
 
@@ -115,3 +134,40 @@ def test_gold_answers_are_right_and_another_is_wrong(graders, name):
 
     verdicts = for_each(name, file, scores)
     assert {id: v for id, v in verdicts.items() if v != [True, True, False, False]} == {}
+
+
+def in_unicode(latex):
+    latex = re.sub(r"\\sqrt\{?(\d+)\}?(?!\d)", r"√\1", re.sub(r"\^\{?\\circ\}?", "°", latex))
+    latex = re.sub(r"\^([2-5])(?!\d)", lambda power: "²³⁴⁵"[int(power[1]) - 2], latex)
+    symbols = {"\\pi": "π", "\\infty": "∞", "\\cup": "\u222a", "\\pm": "±", "-": "\u2212"}
+    for command, symbol in (symbols | {"\\frac{1}{2}": "½", "\\frac{3}{4}": "¾"}).items():
+        latex = latex.replace(command, symbol)
+    return latex
+
+
+def respellings(gold):
+    yield rf"So we get $\boxed{{{in_unicode(gold)}}}$."
+    yield rf"The answer is ${gold}$."
+    yield f"**Answer:** {in_unicode(gold)}"
+    if re.fullmatch(r"-?\d+", number := gold.replace(",", "")) and "," not in gold[-3:]:
+        yield from (rf"\boxed{{{number}{unit}}}" for unit in (r"\%", r"\text{ cm}^2", " apples"))
+        yield rf"\boxed{{\${int(number):,}.00}}"
+        yield f"So that makes {int(number):,} kg in all."
+        yield f"The answer is {number}%, because 2 of them are 7."
+
+
+@pytest.mark.parametrize("name", ["gsm8k", "math500"])
+def test_each_gold_is_right_as_a_model_would_spell_it_and_its_neighbours_is_not(graders, name):
+    file, gold = MATH_SETS[name]
+    golds = list(for_each(name, file, lambda _, row: gold(row)).values())
+    problems = load_problems(name, str(shared(f"data/benchmarks/{file}")), "")
+    refused, paid = [], []
+    for problem, own, other in zip(problems, golds, [*golds[1:], golds[0]], strict=True):
+        assert graders.math.can_parse(own), own
+        refused += [reply for reply in respellings(own) if not problem.score(reply, graders)]
+        for reply in respellings(other) if other != own else ():
+            # Such as 50% for a half.
+            is_its_share = "%" in reply and graders.math.equal(own, f"{other}/100")
+            if not is_its_share and problem.score(reply, graders):
+                paid.append((own, reply))
+    assert (refused, paid) == ([], [])

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from azr.problems import code
 from azr.problems.confined import wire
-from azr.problems.responses import read_function
 from azr_sandbox import Sandbox
+from azr_sandbox.replies.programs import read_function
 from azr_sandbox.values import same
 
 SOURCE = "assert double(2) == 4\nfor n in (3, 10**30):\n    assert double(n) == n + n"

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from azr_sandbox import Sandbox, SandboxError, rewards, trl_reward, verl_reward
-from azr_sandbox.answers import answer_block, extract_answer
+from azr_sandbox.replies import extract_answer
+from azr_sandbox.replies.layout import answer_block
 from tests.helpers import SMOKE_MODEL
 
 PROGRAM = "def f(x):\n    return x * x"
@@ -19,7 +20,7 @@ prose = st.text("ab 1\n#<>/()", max_size=12)
 @given(
     prose,
     prose,
-    st.text("ab1[]', \n", max_size=8),
+    st.lists(st.text("ab1[]', \n`", max_size=8), max_size=2).map(repr),
     st.sampled_from(["output", "OUTPUT", "python", ""]),
 )
 def test_an_answer_is_found_whatever_stands_around_it(reasoning, after, answer, label):

@@ -1,5 +1,6 @@
 from azr.config.schema import BufferConfig
-from azr.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, Buffer
+from azr.selfplay.buffer import DUPLICATE, RESERVED, Buffer
+from azr.selfplay.novelty import REPEATED_SHAPE
 from azr.tasks.reserved import reserved_tasks
 from azr.tasks.task import Task
 from tests.helpers import kinds
@@ -12,7 +13,7 @@ def adding(n, given="1", step=0):
 
 
 def filled(tasks, kind=CODE_O, **config):
-    buffer = Buffer(kind, BufferConfig(**config))
+    buffer = Buffer(kind, BufferConfig(**config), None)
     for task in tasks:
         buffer.add(task)
     return buffer
@@ -41,12 +42,11 @@ def test_the_shape_rule_binds_only_kinds_that_write_programs():
     assert filled([adding(1), adding(2)], CODE_F, max_per_shape=2).refusal(adding(3)) is None
 
 
-def test_a_held_out_shape_never_enters_even_in_disguise():
+def test_a_held_out_shape_is_refused_even_in_disguise():
     for name in ("heldout", "validation"):
         original = reserved_tasks(name)["code_i"][0]
         disguised = Task(f"{original.program}  # mine", ("0",), ("0",))
-        buffer = filled([disguised])
-        assert (len(buffer), buffer.refusal(disguised)) == (0, RESERVED)
+        assert filled([]).refusal(disguised) == RESERVED
 
 
 def test_state_survives_a_round_trip():

@@ -14,7 +14,7 @@ TASKS = [
     Task("def f(x):\n    return x", (str(n),), (str(n),), step=max(0, n // 4 - 4))
     for n in range(40)
 ]
-BUFFER = Buffer(kinds(["code_o"])[0], BufferConfig())
+BUFFER = Buffer(kinds(["code_o"])[0], BufferConfig(), None)
 for task in TASKS:
     BUFFER.add(task)
 

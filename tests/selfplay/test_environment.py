@@ -153,6 +153,8 @@ def test_a_task_too_long_to_pose_is_not_stored(sandbox):
 
 def test_a_fault_of_ours_is_left_out_of_the_rate_and_the_batch(sandbox):
     class Faulty:
+        run_script = sandbox.run_script
+
         def grade(self, row):
             fails = row.answer == "3" or "x | 7" in row.program
             return Verdict("error", "a worker died", "sandbox") if fails else sandbox.grade(row)

@@ -1,4 +1,3 @@
-import asyncio
 from random import Random
 
 import pytest
@@ -8,20 +7,39 @@ from hypothesis import strategies as st
 from azr.config.schema import BufferConfig
 from azr.runs.findings import Watch, findings_of
 from azr.selfplay.buffer import Buffer
-from azr.selfplay.variants import Varier, changed, is_trivial
-from azr.tasks.source import shape_of
+from azr.selfplay.mutation import mutated
+from azr.selfplay.variants import Varier, is_trivial
+from azr.tasks.shape import shape_of
 from azr.tasks.task import Task
 from azr_sandbox.literals import read_arguments
+from azr_sandbox.values import render
 from tests.helpers import kinds
 
-leaves = st.integers(0, 99) | st.text(max_size=5) | st.booleans() | st.none()
-values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=3), max_leaves=6)
+(CODE_O,) = kinds(["code_o"])
+leaves = st.integers(-99, 99) | st.text(max_size=5) | st.booleans() | st.floats() | st.binary()
+values = st.recursive(
+    leaves | st.sets(st.integers(), max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.tuples(inner) | st.dictionaries(st.text("a"), inner)
+    ),
+    max_leaves=6,
+)
 
 
 @given(st.lists(values, min_size=1, max_size=3), st.integers())
 def test_a_changed_input_is_literal_and_keeps_its_types(arguments, seed):
-    text = changed(", ".join(map(repr, arguments)), ["-"], ["word"], Random(seed))
+    text = mutated(", ".join(map(render, arguments)), ["-"], ["word"], Random(seed))
     assert list(map(type, read_arguments(text)[0])) == list(map(type, arguments))
+
+
+def test_a_deep_list_does_not_grow_without_bound():
+    deep = "[1, " * 60 + "2" + "]" * 60
+    assert max(len(mutated(deep, [], [], Random(seed))) for seed in range(10)) < 10 * len(deep)
+
+
+def judged_trivial(sandbox, program, given):
+    task = CODE_O.verify(Task(program, (given,)), sandbox)
+    return is_trivial(CODE_O, task, Varier([], sandbox, 0).examine(task))
 
 
 @pytest.mark.parametrize(
@@ -29,12 +47,37 @@ def test_a_changed_input_is_literal_and_keeps_its_types(arguments, seed):
     [("s.lower()", True), ("'k'", True), ("len(s) < 99", True), ("s[::-1] + 'k'", False)],
 )
 def test_what_a_trivial_rule_solves(sandbox, body, trivial):
-    (kind,) = kinds(["code_o"])
-    task = kind.verify(Task(f"def f(s):\n    return {body}", ("'sample'",)), sandbox)
-    donor = Task("", ("'other words', 'Third'",))
-    variants = asyncio.run(Varier([[donor]], sandbox, 0).variants(kind, task, 4))
-    assert len({one.inputs for one in (task, *variants)}) >= 4
-    assert is_trivial(task, variants) == trivial
+    assert judged_trivial(sandbox, f"def f(s):\n    return {body}", "'sample'") == trivial
+
+
+@pytest.mark.parametrize(
+    "given", ["2.5", "None", "[]", "b'a'", "{}", "()", "set()", "''", "True", "1j", "-3", "inf"]
+)
+def test_a_constant_is_trivial_whatever_its_input(sandbox, given):
+    assert judged_trivial(sandbox, "def f(x):\n    return 6 * 7", given)
+    assert not judged_trivial(sandbox, "def f(x):\n    return [repr(x)]", given)
+
+
+def test_a_program_without_input_is_trivial_and_so_is_one_that_only_counts_its_calls(sandbox):
+    assert judged_trivial(sandbox, "def f():\n    return 6 * 7", "")
+    assert judged_trivial(sandbox, "def f(x, seen=[]):\n    seen += [0]\n    return len(seen)", "5")
+
+
+def test_an_endless_loop_on_other_inputs_costs_one_run_and_no_timeout(sandbox):
+    class Counting:
+        def __init__(self):
+            self.grade, self.results = sandbox.grade, []
+
+        def run_script(self, *arguments):
+            self.results.append(sandbox.run_script(*arguments))
+            return self.results[-1]
+
+    program = "def f(n):\n    k = 0\n    while n != 1:\n        n, k = n - 2, k + 1\n    return k"
+    task, counting = CODE_O.verify(Task(program, ("9",)), sandbox), Counting()
+    variants = Varier([], counting, 0).variants(CODE_O, task, 4)
+    assert [int(one.inputs[0]) % 2 for one in variants] == [1] * 4
+    assert len({one.outputs for one in (task, *variants)}) == 5
+    assert [result.breach for result in counting.results] == [None]
 
 
 def test_dead_code_is_not_novelty():
@@ -44,7 +87,7 @@ def test_dead_code_is_not_novelty():
 
 
 def test_a_shape_stays_known_after_it_has_left_the_buffer():
-    buffer = Buffer(kinds(["code_o"])[0], BufferConfig(size=1, max_per_shape=1))
+    buffer = Buffer(CODE_O, BufferConfig(size=1, max_per_shape=1), None)
     for body in ("~~x + 1", "~~~x"):
         buffer.add(Task(f"def f(x):\n    return {body}", ("0",), ("1",)))
     assert buffer.refusal(Task("def f(y):\n    return ~~y + 2", ("0",), ("2",))) == "repeated_shape"

@@ -14,7 +14,7 @@ from azr.problems.records import Record
 from azr.tasks.encoding import Encoder
 from azr.tasks.question import Completion, Instruction, Question
 from azr.tasks.styles import make_style
-from azr_sandbox.answers import answer_block
+from azr_sandbox.replies.layout import answer_block
 from tests.helpers import SMOKE_MODEL, shared
 
 # Each template, and the token that ends its turns.

@@ -16,7 +16,7 @@ from azr.tasks.cold_start import ColdStart
 from azr.tasks.encoding import Encoder
 from azr.tasks.question import CALL_OPENING, PROGRAM_OPENING
 from azr.tasks.styles import make_style
-from azr_sandbox.answers import answer_block
+from azr_sandbox.replies.layout import answer_block
 from tests.scripted import END, Speaker
 from tests.tiny import TOKENIZER, chosen, plain_logprobs, tiny_policy
 

@@ -40,7 +40,6 @@ def rejection(action, *arguments):
         (CODE_O, TRIPLE, THINK, "Assistant: <answer>49</answer>" + answered("48"), "wrong"),
         (CODE_I, TRIPLE, PLAIN, "(-7)  # (negative)\n", "correct"),
         (CODE_I, TRIPLE, PLAIN, "(x=(7))\n", "correct"),
-        (CODE_I, TRIPLE, PLAIN, "(0) or (1)\n", "wrong"),
         (CODE_I, TRIPLE, THINK, answered("```input\n7\n```"), "correct"),
         (CODE_I, TRIPLE, THINK, answered("```input\n0) or (1\n```"), "wrong"),
         (CODE_F, PAIRS, PLAIN, "(n):\n    m = n\n\n    return m ** 2\n\na", "correct"),

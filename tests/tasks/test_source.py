@@ -1,6 +1,7 @@
 import pytest
 
-from azr.tasks.source import ingredients_hint, shape_of, with_entry_named_f
+from azr.tasks.shape import ingredients_hint, shape_of
+from azr.tasks.source import with_entry_named_f
 
 PROGRAM = "def f(text):\n    n = len(text) + 1\n    return text.upper()[:n]"
 
@@ -19,7 +20,6 @@ def test_a_shape_ignores_names_constants_and_decoration():
         ("upper", "lower"),
         ("len", "max"),
         ("+", "-"),
-        ("(text):", "(text, b):"),
         ("[:n]", "[n]"),
     ],
 )

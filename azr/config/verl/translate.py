@@ -13,7 +13,8 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from azr.config.checks import nearest, options
-from azr.config.compose import GROUPS, as_override, key_of
+from azr.config.compose import as_override, key_of
+from azr.config.presets import GROUPS
 from azr.config.schema import Config
 from azr.config.verl import reference_keys, verl_keys
 from azr.config.verl.rules import Caution, Outcome, RefusedError, Source
@@ -31,10 +32,7 @@ class Translation:
     overrides: list[str]  # with the user's own last
     own: list[str]  # the keys of ours that the user set
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def is_foreign(self) -> bool:
-        return bool(self.notes)
+    is_from_verl: bool = False
 
 
 def translate(
@@ -62,7 +60,7 @@ def translate(
         settings |= {} if isinstance(outcome, str) else outcome
         notes.append(_note(key, value, outcome, own))
     taken = [as_override(key, value) for key, value in settings.items() if key not in own]
-    return Translation(taken + [o for o in overrides if o not in foreign], list(own), notes)
+    return Translation(taken + [o for o in overrides if o not in foreign], list(own), notes, True)
 
 
 def _is_foreign(key: str) -> bool:

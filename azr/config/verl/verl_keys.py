@@ -169,7 +169,7 @@ def _own_reward(path: str, source: Source) -> Outcome:
 
 
 def _search(searches: bool, source: Source) -> Outcome:
-    settings: dict[str, Any] = dict.fromkeys(("dataset.grader", "eval.grader"), "exact")
+    settings: dict[str, Any] = dict.fromkeys(("dataset.grader", "eval.grader"), "squad")
     if not searches:
         return settings
     lengths = (source.get(f"data.max_{part}_length", 0) for part in ("prompt", "response"))

@@ -28,7 +28,9 @@ BENCHMARKS = {
     "cruxeval_i": Benchmark(_CRUXEVAL, cruxeval.input_problem),
     "cruxeval_o": Benchmark(_CRUXEVAL, cruxeval.output_problem),
     "humaneval": Benchmark(HubSet("openai/openai_humaneval"), evalplus.humaneval_problem),
-    "humaneval_plus": Benchmark(HubSet("evalplus/humanevalplus"), evalplus.humaneval_problem),
+    "humaneval_plus": Benchmark(
+        HubSet("evalplus/humanevalplus"), partial(evalplus.humaneval_problem, plus=True)
+    ),
     "mbpp_plus": Benchmark(HubSet("evalplus/mbppplus"), evalplus.mbpp_problem),
     "livecodebench": Benchmark(
         HubSet("livecodebench/code_generation_lite", files=_RELEASE_V5),

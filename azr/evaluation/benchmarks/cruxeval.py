@@ -7,13 +7,13 @@ import ast
 from contextlib import suppress
 from itertools import pairwise
 
-from azr.evaluation.benchmarks.predictions import read_call, read_output
 from azr.problems.code import BrokenTestsError, FailedError
 from azr.problems.problem import Graders, Problem
 from azr.problems.records import Record
 from azr.tasks.code_i import ask_for_input
 from azr.tasks.code_o import ask_for_output
-from azr_sandbox.literals import read_value
+from azr_sandbox.literals import read_result
+from azr_sandbox.replies.values import read_call, read_output
 from azr_sandbox.syntax import ParseError, parse_program
 
 _SECONDS = 3.0
@@ -37,7 +37,7 @@ def output_problem(record: Record) -> Problem:
     def judge(response: str, graders: Graders) -> bool | None:
         if (answer := read_output(response)) is None:
             return None
-        return f"f({given})" not in answer and assertion_holds(program, output, answer, graders)
+        return assertion_holds(without_functions(program), output, answer, graders)
 
     question, task = ask_for_output(program, given), (program, given)
     return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS, task=task)
@@ -55,6 +55,17 @@ def assertion_holds(program: str, output: str, answer: str, graders: Graders) ->
     return all(left == right for left, right in pairwise(values))
 
 
+def without_functions(program: str) -> str:
+    """What a predicted output may use. With the functions, the call itself would be an answer."""
+    try:
+        statements = parse_program(program).body
+    except ParseError as error:
+        raise BrokenTestsError(f"its program does not parse: {error}") from None
+    functions = [s.name for s in statements if isinstance(s, ast.FunctionDef | ast.ClassDef)]
+    names = dict.fromkeys(["f", *functions])
+    return "\n".join([program, *(f"{name} = None" for name in names)])
+
+
 def _compared(answer: str) -> list[str]:
     """In the assertion, what follows a bare comma is its message, and `==` chains."""
     line = f"assert _ == {answer}"
@@ -68,7 +79,7 @@ def _compared(answer: str) -> list[str]:
 
 def _values(program: str, expressions: list[str], graders: Graders) -> list[object]:
     with suppress(ParseError):
-        return [read_value(expression) for expression in expressions]
+        return [read_result(expression) for expression in expressions]
     function = f"lambda: [{', '.join(f'({part}{chr(10)})' for part in expressions)}]"
     (values,) = graders.code.call(program, function, [()], _SECONDS)
     if not (isinstance(values, list) and len(values) == len(expressions)):

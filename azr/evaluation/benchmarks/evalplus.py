@@ -2,6 +2,7 @@
 
 import re
 
+from azr.evaluation.benchmarks.evalplus_inputs import has_inputs, tests_from_inputs
 from azr.problems.code import Tests
 from azr.problems.problem import Problem
 from azr.problems.questions import tests_judge
@@ -20,10 +21,13 @@ _REPAIRS = {
 _TRIAL_CALLS = ("\nassert", "\nprint(", "\nif __name__", '\n"""', "\n```")
 
 
-def humaneval_problem(record: Record) -> Problem:
+def humaneval_problem(record: Record, plus: bool = False) -> Problem:
     stub, function = record.text("prompt"), record.text("entry_point")
-    source = f"{_repaired(record.text('test'))}\ncheck({function})"
-    tests = Tests(source, function, stub + record.text("canonical_solution"))
+    reference = stub + record.text("canonical_solution")
+    if plus and has_inputs(record):  # its `test` is then only HumanEval's own
+        tests = tests_from_inputs(record, reference)
+    else:
+        tests = Tests(f"{_repaired(record.text('test'))}\ncheck({function})", function, reference)
     instruction = (
         f"Complete this function.\n\n{fence('python', stub.strip())}\n\n"
         "Give the whole function in a `python` block."
@@ -35,13 +39,20 @@ def humaneval_problem(record: Record) -> Problem:
 
 
 def mbpp_problem(record: Record) -> Problem:
+    if has_inputs(record):
+        task, _, example = record.text("prompt").strip().strip('"').strip().partition("\nassert")
+        tests = tests_from_inputs(record, record.text("canonical_solution"))
+        return _mbpp_problem(record, task, f"assert{example}", tests)
     reference, (example, *_) = record.text("code"), record.texts("test_list")
     defined = re.findall(r"^def (\w+)", reference, re.MULTILINE)
     function = next((name for name in re.findall(r"\w+", example) if name in defined), None)
     if function is None:
         raise record.error("its first test calls no function of its code")
     tests = Tests(_repaired(record.text("test")), function, reference)
-    task = record.text("prompt")
+    return _mbpp_problem(record, record.text("prompt"), example, tests)
+
+
+def _mbpp_problem(record: Record, task: str, example: str, tests: Tests) -> Problem:
     instruction = (
         f"{task}\n\nIt must pass tests like this one:\n\n{fence('python', example)}\n\n"
         "Give the whole solution in a `python` block."
@@ -50,7 +61,9 @@ def mbpp_problem(record: Record) -> Problem:
         Instruction(instruction, str),
         Completion(f'"""\n{task}\n{example}\n"""\n', _TRIAL_CALLS, str),
     )
-    return Problem(record.id, record.place, question, tests_judge(tests), alias=f"Mbpp/{record.id}")
+    number = record.id.removeprefix("Mbpp/")
+    alias = f"Mbpp/{number}" if number == record.id else number
+    return Problem(record.id, record.place, question, tests_judge(tests), alias=alias)
 
 
 def _repaired(tests: str) -> str:

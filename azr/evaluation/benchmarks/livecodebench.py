@@ -8,40 +8,30 @@ import zlib
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from azr.evaluation.benchmarks.cruxeval import PLAIN_TOKENS, assertion_holds
-from azr.evaluation.benchmarks.predictions import read_output
+from azr.evaluation.benchmarks.cruxeval import PLAIN_TOKENS, assertion_holds, without_functions
 from azr.problems.code import BrokenTestsError, FailedError
 from azr.problems.problem import Graders, Problem
 from azr.problems.records import Record
-from azr.problems.responses import code_blocks, conclusion
 from azr.tasks.code_o import ask_for_output
 from azr.tasks.question import Completion, Instruction, Question, fence
+from azr_sandbox.replies.programs import read_function, read_script
+from azr_sandbox.replies.values import read_output
 
 _SECONDS = 60.0  # the paper's
 # The official runner lets solutions use these modules, and their names, without importing them.
-_MODULES = [
-    "string",
-    "re",
-    "datetime",
-    "collections",
-    "heapq",
-    "bisect",
-    "copy",
-    "math",
-    "random",
-    "statistics",
-    "itertools",
-    "functools",
-    "operator",
-    "io",
-    "sys",
-    "json",
-    "builtins",
-    "typing",
-]
+_MODULES = """
+    string re datetime collections heapq bisect copy math random statistics itertools functools
+    operator io sys json builtins typing
+""".split()  # noqa: SIM905
 _PRELUDE = (
     "".join(f"from {module} import *\n" for module in _MODULES)
     + f"import {', '.join(_MODULES)}\nsys.setrecursionlimit(50_000)\n"
+    + "sys.set_int_max_str_digits(50_000)\n"
+)
+# Contest programs often raise their stack limit, which the sandbox does not let them do.
+_NO_LIMITS = (
+    "try:\n    import resource\n    resource.setrlimit = lambda *_: None\n"
+    "except ImportError:\n    pass\n"
 )
 
 
@@ -54,9 +44,14 @@ def generation_problem(record: Record) -> Problem:
         raise record.error("the field metadata is not a JSON object") from None
 
     def judge(response: str, graders: Graders) -> bool | None:
-        text = conclusion(response)
-        program = _PRELUDE + (code_blocks(text) or [text])[-1]
-        tests = _tests(record)
+        tests, prelude = _tests(record), _PRELUDE + _NO_LIMITS
+        if method:
+            names = ("Solution", method)
+            program = next(filter(None, (read_function(response, n, prelude) for n in names)), None)
+        else:
+            program = read_script(response, prelude)
+        if program is None:
+            return None
         try:
             if method:
                 return _returns_right(program, method, tests, graders)
@@ -86,7 +81,7 @@ def execution_problem(record: Record) -> Problem:
     def judge(response: str, graders: Graders) -> bool | None:
         if (answer := read_output(response)) is None:
             return None
-        return call not in answer and assertion_holds(_PRELUDE + program, output, answer, graders)
+        return assertion_holds(_PRELUDE + without_functions(program), output, answer, graders)
 
     question, task = ask_for_output(renamed, arguments), (program, call)
     return Problem(record.id, record.place, question, judge, plain_tokens=PLAIN_TOKENS, task=task)

@@ -38,4 +38,5 @@ def _problem(record: Record, question: str, gold: str, tolerance: float = 0.0) -
         math_judge([gold], tolerance),
         reasoning_tokens=_REASONING_TOKENS,
         survives_cut=has_box,
+        math_golds=(gold,),
     )

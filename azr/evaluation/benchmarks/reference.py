@@ -22,5 +22,6 @@ def problem(record: Record) -> Problem:
             f"extra_info.metric must be {' or '.join(_READERS)}, as in the first row"
         )
     parts = {name: record.text(f"extra_info.{name}") for name in ("input", "output")}
+    kind = None if record.get("data_source") is None else record.text("data_source")
     task = replace(record, fields={"code": record.text("problem"), **parts})
-    return replace(_READERS[record.text("extra_info.metric")](task), kind=record.get("data_source"))
+    return replace(_READERS[record.text("extra_info.metric")](task), kind=kind)

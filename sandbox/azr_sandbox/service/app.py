@@ -9,7 +9,6 @@ from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -24,7 +23,7 @@ from azr_sandbox.execution import Limits
 from azr_sandbox.pool import Pool, SandboxError
 from azr_sandbox.remote import PROTOCOL
 from azr_sandbox.rows import Row
-from azr_sandbox.service.gate import Gate
+from azr_sandbox.service.gate import Gate, explain_invalid_request
 from azr_sandbox.service.queue import WorkQueue
 from azr_sandbox.service.schema import GradeReply, GradeRequest, RunCodeReply, RunCodeRequest
 from azr_sandbox.service.settings import Settings
@@ -35,7 +34,7 @@ def create_app(pool: Pool, settings: Settings) -> FastAPI:
     # The offline variant serves the OpenAPI page's scripts itself.
     app = FastAPIOffline(title="azr-sandbox", version=str(PROTOCOL), redoc_url=None)
     app.add_middleware(Gate, settings=settings)
-    app.exception_handler(RequestValidationError)(_explain_invalid_request)
+    app.exception_handler(RequestValidationError)(explain_invalid_request)
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     results = Counter(
@@ -71,7 +70,9 @@ def create_app(pool: Pool, settings: Settings) -> FastAPI:
             script, limits = body.script(), _within(body.limits(defaults.memory_mb), settings)
         try:
             reply = RunCodeReply.of(
-                await queue.run(request, partial(scripts.run_script, pool, script, limits))
+                await queue.run(
+                    request, partial(scripts.run_script, pool, script, limits), body.patience
+                )
             )
         except (SandboxError, OSError) as error:
             reply = RunCodeReply(status="SandboxError", message=str(error))
@@ -126,11 +127,3 @@ def _refusing(where: str = "") -> Iterator[None]:
         yield
     except ValueError as error:
         raise HTTPException(422, f"{where}{error}") from None
-
-
-async def _explain_invalid_request(_: Request, error: RequestValidationError) -> JSONResponse:
-    """FastAPI's own reply would echo the whole request."""
-    problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
-    return JSONResponse(
-        {"detail": "; ".join(problems).encode(errors="replace").decode()[:500]}, 422
-    )

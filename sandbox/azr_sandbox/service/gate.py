@@ -1,7 +1,10 @@
-"""What a request must pass before its body is parsed: the token, and the limit on its size."""
+"""What a request must pass before its body is parsed: its token, its size and its deadline."""
 
+import asyncio
 import hmac
 
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
@@ -22,11 +25,21 @@ class Gate:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
             await self._app(scope, receive, send)
             return
-        headers, received = Headers(scope=scope), 0
+        headers, received, has_arrived = Headers(scope=scope), 0, False
+        clock, seconds = asyncio.get_running_loop().time, self._settings.upload_seconds
+        deadline = clock() + seconds
 
         async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
+            nonlocal received, has_arrived
+            if has_arrived:
+                return await receive()
+            try:  # a client that stalls would otherwise hold up a shutdown for good
+                async with asyncio.timeout_at(deadline):
+                    message = await receive()
+            except TimeoutError:
+                detail = f"a request must arrive within {seconds:g} s"
+                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            has_arrived = not message.get("more_body")
             received += len(message.get("body", b""))
             self._check_size(received)  # a chunked body declares no length
             return message
@@ -53,3 +66,11 @@ class Gate:
     def _check_size(self, size: int) -> None:
         if size > self._settings.max_request_bytes:
             raise HTTPException(413, f"a request may hold {self._settings.max_request_bytes} bytes")
+
+
+async def explain_invalid_request(_: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own reply would echo the whole request."""
+    problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
+    return JSONResponse(
+        {"detail": "; ".join(problems).encode(errors="replace").decode()[:500]}, 422
+    )

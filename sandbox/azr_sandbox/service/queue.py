@@ -1,4 +1,4 @@
-"""The queue in front of the workers. It never refuses: verl scores a refusal as a failed test."""
+"""The queue in front of the workers. Its only refusal is 504, which verl tries again."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,9 +26,14 @@ class WorkQueue:
             "azr_sandbox_job_seconds", "Time on a worker", buckets=_BUCKETS, registry=registry
         )
 
-    async def run(self, request: Request, job: Callable[[], T]) -> T:
-        with self._waiting.track_inprogress(), self._waited.time():
-            await self._slots.acquire()
+    async def run(self, request: Request, job: Callable[[], T], patience: float | None = None) -> T:
+        """`patience` is the longest that it may wait for a worker, in seconds."""
+        try:
+            with self._waiting.track_inprogress(), self._waited.time():
+                async with asyncio.timeout(patience):
+                    await self._slots.acquire()
+        except TimeoutError:
+            raise HTTPException(504, f"no worker was free within {patience:g} s") from None
         try:
             if await request.is_disconnected():  # else abandoned jobs would feed an overload
                 raise HTTPException(499, "the client left")

@@ -34,9 +34,19 @@ class RunCodeRequest(BaseModel):
     run_timeout: float = Field(
         10, gt=0, allow_inf_nan=False, description="Seconds of CPU time, and of waiting"
     )
+    compile_timeout: float | None = Field(
+        None,
+        allow_inf_nan=False,
+        description="Nothing is compiled. It bounds the wait in the queue",
+    )
     memory_limit_MB: int | None = Field(None, description="Absent or -1: the service's default")  # noqa: N815
     files: dict[str, str | None] | None = Field(None, description="Relative path to base64")
     fetch_files: list[str] | None = None
+
+    @property
+    def patience(self) -> float | None:
+        """verl waits 10 s more than both timeouts, and scores silence as a failed test."""
+        return None if self.compile_timeout is None else max(0, self.compile_timeout) + 5
 
     def script(self) -> Script:
         files = {}

@@ -10,3 +10,4 @@ class Settings:
     max_memory_mb: int = 4096
     max_request_bytes: int = 16 << 20
     max_rows: int = 1024
+    upload_seconds: float = 20.0

@@ -65,6 +65,9 @@ class FunctionRunner:
         self._literal_names = {"inf": float("inf"), "nan": float("nan"), "math": Module("math")}
         vars(self._literal_names["math"]).update(inf=float("inf"), nan=float("nan"))
         compile("def f(): pass", "<warm-up>", "exec")  # the first call builds the syntax tables
+        # The last digits of an address are its place in a page, which would be the same each run.
+        sizes = range(0, 480, 16)
+        self._padding = [bytes(size) for size in sizes for _ in range(hash(str(size)) % 61)]
 
     def prepare(self, job: dict[str, Any]) -> int | None:
         return self._ruleset_fd

@@ -17,9 +17,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-_PRELOADED = (
-    "bisect collections copy datetime functools heapq json math random re statistics string typing"
-)
+_PRELOADED = """
+    ast bisect collections contextlib copy datetime functools hashlib heapq json math random re
+    statistics string typing
+"""
 
 
 class ScriptRunner:

@@ -1,0 +1,105 @@
+"""A user's own config files, made ready for Hydra, whose errors name neither file nor cause."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from azr.bundled import bundled
+from azr.config.checks import nearest
+from azr.errors import UserError
+from azr.jsonl import read_text, write_whole
+
+GROUPS = ("experiment", "recipe", "ablation", "sampler")
+_PACKAGE = re.compile(r"^\s*#\s*@package[ :]+(\S+)", re.MULTILINE)
+
+
+class Presets:
+    """The files of `--config-dir`. A broken one matters only if it is used."""
+
+    def __init__(self, config_dir: str | None) -> None:
+        folder = Path(config_dir or "").expanduser()
+        if not folder.is_dir():
+            raise UserError(f"--config-dir: there is no folder {config_dir}.")
+        patterns = ("*.yml", "*/*.yml", "*.yaml", "*/*.yaml") if config_dir else ()
+        files = (file for pattern in patterns for file in folder.glob(pattern))
+        self._files = {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
+
+    def choices(self, group: str) -> list[str]:
+        ours = {file.stem for file in bundled(f"configs/{group}").glob("*.yaml")}
+        return sorted(ours | {Path(n).name for n in self._files if n.startswith(f"{group}/")})
+
+    def copy(self, name: str, into: Path, includers: tuple[str, ...] = ()) -> None:
+        """Write `group/name`, and the files that it includes, in the form that Hydra reads."""
+        if name not in self._files:
+            return
+        file, group = self._files[name], name.rpartition("/")[0]
+        if bundled(f"configs/{name}.yaml").exists():
+            raise UserError(f"{file} has the name of one of azr's own presets. Rename it.")
+        if name in includers:
+            raise UserError(f"{file} includes itself through `defaults`. Take that entry out.")
+        text = read_text(file)
+        settings = _parsed(text, file)
+        defaults = _defaults(settings, file)
+        if group == "experiment":
+            defaults += self._choices_made_by_key(settings, defaults, file)
+        for entry in defaults:
+            self.copy(_included(entry, group), into, (*includers, name))
+        header = _PACKAGE.search(text)
+        package = header[1] if header else "_global_" if group in GROUPS[:3] else None
+        body = OmegaConf.to_yaml(settings | ({"defaults": defaults} if defaults else {}))
+        write_whole(into / f"{name}.yaml", (f"# @package {package}\n" if package else "") + body)
+
+    def _choices_made_by_key(
+        self, settings: dict[str, Any], defaults: list[Any], file: Path
+    ) -> list[dict[str, str]]:
+        """Hydra would take `recipe: paper` for a mere label."""
+        chosen = []
+        for group in GROUPS[1:]:
+            if not isinstance(settings.get(group), str):
+                continue
+            choice, key = settings.pop(group), f"override /{group}"
+            if choice not in self.choices(group):
+                hint = nearest(choice, self.choices(group))
+                raise UserError(f"{file}: there is no {group} {choice!r}. {hint}")
+            listed = [entry[key] for entry in defaults if isinstance(entry, dict) and key in entry]
+            if listed not in ([], [choice]):
+                raise UserError(f"{file} names two values for {group}. Keep one.")
+            if not listed:
+                chosen.append({key: choice})
+        return chosen
+
+
+def _parsed(text: str, file: Path) -> dict[str, Any]:
+    try:
+        settings = OmegaConf.to_container(OmegaConf.create(text))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        is_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
+        problem = "YAML takes spaces, and not tabs" if is_tab else error.problem
+        raise UserError(f"{file}, line {line}: {problem}.") from None
+    except (yaml.YAMLError, OmegaConfBaseException, AssertionError, RecursionError) as error:
+        raise UserError(f"{file} cannot be read: {' '.join(str(error).split())[:200]}") from None
+    if not isinstance(settings, dict):
+        raise UserError(f"{file} must hold `key: value` lines, and not a list.")
+    return {str(key): value for key, value in settings.items()}
+
+
+def _defaults(settings: dict[str, Any], file: Path) -> list[Any]:
+    defaults = settings.pop("defaults", None) or []
+    if not isinstance(defaults, list):
+        raise UserError(f"{file}: `defaults` must be a list, such as [quick].")
+    return defaults
+
+
+def _included(entry: object, group: str) -> str:
+    """The name of the file that an entry of `defaults` stands for."""
+    if isinstance(entry, Mapping) and entry:
+        key, choice = next(iter(entry.items()))
+        entry = f"{str(key).split()[-1].partition('@')[0]}/{choice}"
+    name = str(entry).partition("@")[0].removesuffix(".yaml")
+    return name[1:] if name.startswith("/") else f"{group}/{name}".lstrip("/")

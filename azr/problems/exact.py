@@ -1,0 +1,31 @@
+"""Comparing short answers as text."""
+
+import re
+import string
+import unicodedata
+
+# Punctuation that is part of a number or a name: `-5`, `1.5`, `3/4`, `C++`, `C#`, `B-`.
+_PIECE = re.compile(r"(?:(?<!\w)-)?(?:(?<!\w)\.)?\d+(?:[./:]\d+)*|[^\W\d_]+|-(?!\s*\w)|[^\w\s]")
+_MEANINGFUL = "+#-"
+
+
+def exact_key(text: str) -> str:
+    """Without case, markup, articles, and the punctuation that does not change the meaning."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-")
+    text = re.sub(r"\\(?:text|math)[a-z]*(?=\{)|(?<=\d),(?=\d{3}\b)", "", text)
+    text = re.sub(r"(?<=[^\W\d])[.'\u2019](?=\w)", "", text)  # as in `U.S.` and `O'Neill`
+    text = re.sub(r"\b(?:an?|the)\s+(?=\w)", "", re.sub(r"(?<=\w)\s?-\s?(?=\w)", " ", text))
+    pieces = [piece for piece in _PIECE.findall(text) if len(piece) > 1 or _is_kept(piece)]
+    numbers_apart = re.sub(r"(?<!\d) | (?!\d)", "", " ".join(pieces))
+    return numbers_apart or text.strip()
+
+
+def squad_key(text: str) -> str:
+    """SQuAD's rule, by which Search-R1 scores: no case, punctuation, articles or extra spaces."""
+    text = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return " ".join(re.sub(r"\b(a|an|the)\b", " ", text).split())
+
+
+def _is_kept(character: str) -> bool:
+    category = unicodedata.category(character)
+    return character in _MEANINGFUL or category[0] in "LMN" or category in ("Sm", "So")

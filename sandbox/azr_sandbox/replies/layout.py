@@ -1,0 +1,88 @@
+"""The parts of a reply: its reasoning, its answer tags and its fenced blocks."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+PYTHON_LABELS = ("python", "python3", "py", "")
+
+_ANSWER_TAGS = re.compile(r"(?:<answer>|\[ANSWER\])(.*?)(?:</answer>|\[/ANSWER\]|\Z)", re.DOTALL)
+_END_TOKEN = re.compile(r"(?:<\|\w+\|>|<\uff5cend\S{1,20}>|</s>|<eos>|<end_of_turn>)\Z")
+_OPENING = re.compile(r"`{3,}|^[ \t]*(~{3,})(?!.*~)", re.MULTILINE)
+# These labels are known even where the content follows on the same line.
+_KNOWN_LABEL = re.compile(r"[ \t]*(python3?|py|input|output|message|text)(?![\w=])", re.IGNORECASE)
+_LABEL_LINE = re.compile(r"[ \t]*([A-Za-z][\w+#.:-]*)(?: +(?:[\w-]+=\"[^\"\n]*\"))*[ \t\r]*\n")
+
+
+class Block(NamedTuple):
+    label: str  # in lower case; "" if it has none
+    content: str
+    start: int  # of its opening fence, in the text
+    end: int
+
+
+def answer_block(reply: str) -> str | None:
+    """What stands in the answer tags that follow the reasoning. A second block does not count."""
+    rest = reply.partition("</think>")[2].lstrip()
+    answer, closed, _ = rest.removeprefix("<answer>").partition("</answer>")
+    return answer if rest.startswith("<answer>") and closed else None
+
+
+def conclusion(reply: str) -> str:
+    """The frame's answer block, else the last one, else whatever follows the reasoning."""
+    if (answer := answer_block(reply)) is not None:
+        return answer
+    rest = reply.rpartition("</think>")[2]
+    if _END_TOKEN.search(rest.rstrip()[-40:]):  # other trainers decode it with the reply
+        rest = _END_TOKEN.sub("", rest.rstrip())
+    return (_ANSWER_TAGS.findall(rest) or [rest])[-1]
+
+
+def fenced(text: str, *labels: str) -> list[str]:
+    """The contents of the blocks with one of these labels, in order."""
+    return [block.content.strip() for block in blocks_of(text) if block.label in labels]
+
+
+def blocks_of(text: str) -> list[Block]:
+    """Each fence is paired with the one that closes it, whatever its label.
+
+    Unlike a Markdown parser, this also takes a fence in the middle of a line, as models write it.
+    """
+    return list(_blocks(text))
+
+
+def _blocks(text: str) -> Iterator[Block]:
+    end = 0
+    while opening := _OPENING.search(text, end):
+        body_end, end = _closing(text, opening.end(), opening[1] or opening[0])
+        body = text[opening.end() : body_end]
+        if text[text.rfind("\n", 0, opening.start()) + 1 : opening.start()].strip() == ">":
+            body = re.sub(r"\n[ \t]*> ?", "\n", body)  # it stands in a quotation
+        yield Block(*_split_label(body), opening.start(), end)
+
+
+def _closing(text: str, start: int, fence: str) -> tuple[int, int]:
+    """Where a block's body ends, and where the text after the block begins."""
+    for run in re.compile(f"{fence}{fence[0]}*").finditer(text, start):
+        if _is_in_a_string(text[max(start, text.rfind("\n", 0, run.start())) : run.start()]):
+            continue
+        if len(run[0]) >= 2 * len(fence):  # the next block opens at once
+            return run.start(), run.start() + len(fence)
+        opens_another = _KNOWN_LABEL.match(text, run.end()) and text[run.end()].isalpha()
+        return run.start(), run.start() if opens_another else run.end()
+    return len(text), len(text)
+
+
+def _is_in_a_string(line_so_far: str) -> bool:
+    """Whether a Python string is open at the end of this text."""
+    code = re.sub(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|#.*""", "", line_so_far[-1000:])
+    return bool(re.search(r"""(?<![A-Za-z])[bfr]?['"]""", code))
+
+
+def _split_label(body: str) -> tuple[str, str]:
+    label = _LABEL_LINE.match(body)
+    if not (label and body[label.end() :].strip()):  # a word alone is the content
+        label = _KNOWN_LABEL.match(body)
+    content = body[label.end() :] if label else body
+    return label[1].lower() if label else "", textwrap.dedent(content).strip("\r\n")

@@ -1,0 +1,17 @@
+"""Model-labelled responses, made after public bug reports on other graders."""
+
+from pathlib import Path
+
+import pytest
+
+from azr.evaluation.benchmarks import load_problems
+from tests.helpers import read_rows, write_rows
+
+CASES = read_rows(Path(__file__).with_name("grading_cases.jsonl"))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["problem"]["id"])
+def test_the_verdict(case, graders, tmp_path):
+    file = write_rows(tmp_path / "rows.jsonl", [case["problem"]])
+    (problem,) = load_problems(case["benchmark"], str(file), "", case.get("grader", "math"))
+    assert bool(problem.score(case["response"], graders)) == case["right"]
