@@ -48,8 +48,8 @@ def run_seeding(config: SeedConfig) -> list[Path]:
         finally:
             for path, buffer in zip(paths, buffers, strict=True):
                 if len(buffer) >= min(2, config.count):
-                    tasks = [replace(task, step=0) for task in buffer][: config.count]
-                    write_lines(path, (task.to_row(buffer.kind.name) for task in tasks))
+                    rows = buffer.state_dict()[: config.count]
+                    write_lines(path, (row | {"step": 0} for row in rows))
     return paths
 
 
@@ -80,10 +80,9 @@ def _from_generator(
                     f"The generator ran out of new {buffer.kind.name} tasks after {len(buffer)}. "
                     "Raise difficulty=, or lower count= or selfplay.proposer.inputs."
                 )
-            # The first check is quick, and the second runs the program.
-            if buffer.refusal(task) or buffer.refusal(task, varier.examine(task).behaviour):
-                refused += 1
-            else:
-                refused = 0
-                buffer.add(task)
+            # Measuring takes a run, so it waits for the checks that need none.
+            behaviour = None if buffer.refusal(task) else varier.examine(task).behaviour
+            refused = refused + 1 if buffer.refusal(task, behaviour) else 0
+            if not refused:
+                buffer.add(task, behaviour)
         progress.say(f"{buffer.kind.name}: {len(buffer)} tasks of {buffer.distinct_shapes} shapes")

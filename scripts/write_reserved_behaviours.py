@@ -11,7 +11,7 @@ from azr_sandbox import Sandbox
 def behaviour_text(task: Task, sandbox: Sandbox) -> str:
     behaviour = examine(task, [], sandbox).behaviour
     assert behaviour, task
-    return behaviour.to_text()
+    return behaviour.to_text(task)
 
 
 if __name__ == "__main__":

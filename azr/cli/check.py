@@ -48,7 +48,7 @@ def run(options: Namespace) -> None:
     config, kinds = sandbox_config(options, "azr check"), make_kinds(SelfPlayConfig(list(KINDS)))
     seeds = read_seeds(options.file)
     with closing(start_verifier(config)) as verifier:
-        rerun(seeds, kinds, verifier)
+        rerun(seeds, kinds, verifier, examine_all=True)
         report = _report(seeds) | _unwanted_lines(seeds, kinds, verifier)
     if options.output:
         _write(options.output, seeds)

@@ -38,7 +38,9 @@ class Presets:
         if name not in self._files:
             return
         file, group = self._files[name], name.rpartition("/")[0]
-        if bundled(f"configs/{name}.yaml").exists():
+        if (ours := bundled(f"configs/{name}.yaml")).exists():
+            if read_text(ours) == read_text(file):
+                return
             raise UserError(f"{file} has the name of one of azr's own presets. Rename it.")
         if name in includers:
             raise UserError(f"{file} includes itself through `defaults`. Take that entry out.")

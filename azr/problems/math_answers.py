@@ -20,7 +20,7 @@ _PROSE = re.compile(
     r"(?P<math>\\(?:text\w*|math\w+|mbox|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+"
     rf"|\$(?:[^$A-Za-z\n]|\\[a-zA-Z]+|[A-Za-z]{{1,2}}\b)*+\$(?!\d)|\b(?:{_MATH_WORDS})\b)"
     r"|(?<![\w^_{/*+=])(?:[A-Za-z]{2,}(?:['-][A-Za-z]+)*|[aAI](?= [a-z]{2})|I'\w+)(?![\w^_(}/*+=])"
-    r"|[.:!?](?=\s)(?<!\d!)|\n"
+    r"|[.:!?](?=\s)(?<![\d\\]!)|\n"
 )
 _NEGATION = re.compile(r"(?:\bnot|n't|\bnever)(?: be| equal(?: to)?)?\s*$")
 _MAX_CHARACTERS = 4000  # of a response's end, where it has no box

@@ -192,7 +192,7 @@ def _split_unit(text: str) -> tuple[str, str]:
         name = match[2]
     else:
         return text, ""
-    if _NOT_A_UNIT.search(name.lower()) or re.search(r"\d|^[ie]$", name):
+    if _NOT_A_UNIT.search(name.lower()) or re.search(r"\d|^[ie]$|\\pi", name):
         return text, ""
     value = text[: match.start()].strip()
     return _split_unit(value) if value.endswith(("circ", "circ}")) else (value, _unit_of(name))

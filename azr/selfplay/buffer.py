@@ -48,7 +48,7 @@ class Buffer:
             return
         self._tasks[_identity(task)] = task
         self._rows[_identity(task)] = task.to_row(self.kind.name) | (
-            {"behaviour": behaviour.to_text()} if behaviour else {}
+            {"behaviour": behaviour.to_text(task)} if behaviour else {}
         )
         self._shapes[task.shape] += 1
         self.novelty.add(task, behaviour)
@@ -57,8 +57,8 @@ class Buffer:
 
     def remove(self, task: Task, forget_shape: bool = False) -> None:
         if stored := self._tasks.pop(_identity(task), None):
-            behaviour = Behaviour.from_text(self._rows.pop(_identity(task)).get("behaviour"))
-            self.novelty.remove(stored, behaviour, forget_shape)
+            text = self._rows.pop(_identity(task)).get("behaviour")
+            self.novelty.remove(stored, Behaviour.from_text(text, stored), forget_shape)
             self._shapes[task.shape] -= 1
             if not self._shapes[task.shape]:
                 del self._shapes[task.shape]
@@ -85,7 +85,8 @@ class Buffer:
     def load_state_dict(self, rows: list[dict[str, Any]]) -> None:
         self._clear()
         for row in rows:
-            self.add(task := Task.from_row(row), Behaviour.from_text(row.get("behaviour")))
+            task = Task.from_row(row)
+            self.add(task, Behaviour.from_text(row.get("behaviour"), task))
             self.note_solve_rate(task, row.get("solve_rate"))
 
     def _clear(self) -> None:

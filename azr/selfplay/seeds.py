@@ -37,12 +37,9 @@ class Seed:
     tasks: dict[str, Task] = field(default_factory=dict)  # verified, by kind
     repairs: list[str] = field(default_factory=list)
     problem: str | None = None  # why it is dropped
-    trials: Trials | None = None  # of its program
+    behaviour: Behaviour | None = None  # as the row stores it, or else as measured
+    trials: Trials | None = None  # if it was measured
     is_reserved: bool = False
-
-    @property
-    def behaviour(self) -> Behaviour | None:
-        return self.trials and self.trials.behaviour
 
     def to_row(self) -> dict[str, Any]:
         (kind, task), *others = self.tasks.items()
@@ -78,14 +75,18 @@ def read_sound_seeds(path: Path) -> list[Seed]:
     return seeds
 
 
-def rerun(seeds: Sequence[Seed], kinds: Sequence[TaskKind], verifier: Verifier) -> None:
+def rerun(
+    seeds: Sequence[Seed], kinds: Sequence[TaskKind], verifier: Verifier, examine_all: bool = False
+) -> None:
     """Fill in each seed's tasks, repairs and behaviour, or its problem."""
     varier = Varier([], verifier, seed=0)
 
     def check(seed: Seed) -> None:
         _rerun(seed, kinds, verifier)
         if task := next(iter(seed.tasks.values()), None):
-            seed.trials = varier.examine(task)
+            if seed.behaviour is None or seed.repairs or examine_all:
+                seed.trials = varier.examine(task)
+                seed.behaviour = seed.trials.behaviour
             seed.is_reserved = is_reserved(task, seed.behaviour, verifier)
 
     with ThreadPoolExecutor(verifier.workers) as threads:
@@ -134,7 +135,7 @@ def _read(record: Record) -> Seed:
     if record.problem:
         return Seed(record.line, problem=record.problem)
     try:
-        row = record.select(ROW_TEXTS, ROW_LISTS)
+        row = record.select((*ROW_TEXTS, "behaviour"), ROW_LISTS)
         task = Task.from_row(row)
     except (ValueError, UserError) as error:
         return Seed(record.line, problem=str(error).removeprefix(f"{record.place}: ").rstrip("."))
@@ -146,7 +147,8 @@ def _read(record: Record) -> Seed:
     if misnamed or not isinstance(named, str | None):
         layout = " or ".join(fitting) if has_one_pair else "code_f"
         return Seed(record.line, problem=f"its fields are those of {layout}, not {named!r:.40}")
-    return Seed(record.line, _with_listed_imports(task, row), [str(named)] if named else fitting)
+    task, kinds = _with_listed_imports(task, row), [str(named)] if named else fitting
+    return Seed(record.line, task, kinds, behaviour=Behaviour.from_text(row.get("behaviour"), task))
 
 
 def _with_listed_imports(task: Task, row: Mapping[str, Any]) -> Task:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,17 +33,17 @@ class Behaviour:
     live: tuple[int, ...]  # the places of the arguments that matter, in the order of their types
     core_shape: str  # the shape that is left without the parts that change no output
 
-    def to_text(self) -> str:
+    def to_text(self, task: Task) -> str:
         live = ",".join(map(str, self.live))
-        return f"{BEHAVIOUR_FORMAT}:{self.signature}:{live}:{self.core_shape}"
+        return f"{_stamp(task)}:{self.signature}:{live}:{self.core_shape}"
 
     @classmethod
-    def from_text(cls, text: object) -> Self | None:
-        """None for one of another format, which must be measured again."""
-        match str(text).split(":"):
-            case [version, signature, live, core_shape] if version == str(BEHAVIOUR_FORMAT):
-                return cls(signature, tuple(map(int, filter(None, live.split(",")))), core_shape)
-        return None
+    def from_text(cls, text: object, task: Task) -> Self | None:
+        """None for one of another format, or of a task that has been edited since."""
+        match = re.fullmatch(r"(\w+:\w+):(\w+):([\d,]*):(\w+)", str(text))
+        if match is None or match[1] != _stamp(task):
+            return None
+        return cls(match[2], tuple(map(int, filter(None, match[3].split(",")))), match[4])
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,10 @@ class Catalogue:
             known[0].program == task.program or _agree(known, (task, behaviour), verifier)
             for known in likeliest[:_MAX_COMPARISONS]
         )
+
+
+def _stamp(task: Task) -> str:
+    return f"{BEHAVIOUR_FORMAT}:{derive_seed(task.program, task.inputs[0]) % 16**8:08x}"
 
 
 def _agree(one: tuple[Task, Behaviour], other: tuple[Task, Behaviour], verifier: Verifier) -> bool:

@@ -41,7 +41,7 @@ def _reserved_programs() -> Catalogue:
     for name in RESERVED_SETS:
         for kind, tasks in reserved_tasks(name).items():
             for task, text in zip(tasks, stored[f"{name}/{kind}"].split(), strict=True):
-                behaviour = Behaviour.from_text(text)
+                behaviour = Behaviour.from_text(text, task)
                 assert behaviour, f"{BEHAVIOURS_FILE} is out of date"
                 catalogue.add(task, behaviour)
     return catalogue

@@ -165,7 +165,7 @@ def test_each_gold_is_right_as_a_model_would_spell_it_and_its_neighbours_is_not(
     for problem, own, other in zip(problems, golds, [*golds[1:], golds[0]], strict=True):
         assert graders.math.can_parse(own), own
         refused += [reply for reply in respellings(own) if not problem.score(reply, graders)]
-        for reply in respellings(other) if other != own else ():
+        for reply in respellings(other) if other.removeprefix("x=") != own else ():
             # Such as 50% for a half.
             is_its_share = "%" in reply and graders.math.equal(own, f"{other}/100")
             if not is_its_share and problem.score(reply, graders):

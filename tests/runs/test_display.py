@@ -42,3 +42,13 @@ def test_progress_is_shown_and_a_models_text_stays_text(terminal):
 def test_the_panel_is_for_terminals_and_plain_lines_are_for_pipes():
     assert "learning for" in shown(terminal=True)
     assert "\x1b" not in shown(terminal=False) and len(shown(terminal=False).splitlines()) == 2
+
+
+@pytest.mark.parametrize(("steps", "lines"), [(10, 0), (0, 1)])
+def test_without_a_terminal_counts_are_shown_only_where_there_are_no_steps(
+    monkeypatch, steps, lines
+):
+    monkeypatch.setattr("azr.runs.display._COUNT_SECONDS", 0)
+    screen = StringIO()
+    Display(steps, Console(file=screen)).count("heldout", 1, 210)
+    assert len(screen.getvalue().splitlines()) == lines

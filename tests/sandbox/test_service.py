@@ -8,12 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
+from starlette.exceptions import HTTPException
 
 import azr
 from azr.assembly import run_to_end
 from azr_sandbox import Limits, RemoteSandbox
 from azr_sandbox.pool import LAYERS
 from azr_sandbox.service.cli import exposure_problem, main
+from azr_sandbox.service.gate import Gate
+from azr_sandbox.service.settings import Settings
 from tests.helpers import ROOT, read_rows
 from tests.sandbox.serving import alive, serving, wait_until
 
@@ -277,3 +280,28 @@ def test_a_short_load_with_workers_being_killed():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     report = json.loads(result.stdout.splitlines()[-1])
     assert report["right"] == 600 and report["workers_killed"] > 5
+
+
+def test_a_wait_that_verl_would_give_up_on_ends_in_504():
+    with serving("--workers", "1") as service, ThreadPoolExecutor(1) as thread:
+        long = thread.submit(service.run, "import time; time.sleep(6.5)")
+        wait_until(lambda: service.metric("azr_sandbox_running"))
+        late = service.post("/run_code", json={"code": "", "compile_timeout": 0})
+        assert (late.status_code, long.result()["status"]) == (504, "Success")
+        assert service.run("print(1)", compile_timeout=0)["status"] == "Success"
+
+
+def test_a_client_that_stalls_in_its_upload_is_cut_off():
+    async def app(scope, receive, send):
+        await receive()
+        await receive()
+
+    async def stall():
+        if not sent:
+            sent.append(True)
+            return {"type": "http.request", "body": b"{", "more_body": True}
+        await asyncio.Event().wait()
+
+    sent, scope = [], {"type": "http", "method": "POST", "headers": []}
+    with pytest.raises(HTTPException, match="408"):
+        asyncio.run(Gate(app, Settings(upload_seconds=0.05))(scope, stall, None))

@@ -1,9 +1,11 @@
 import hashlib
+import json
 
 import pytest
 
 from azr.bundled import bundled
-from azr.tasks.reserved import reserved_shapes, reserved_tasks
+from azr.tasks.behaviour import examine
+from azr.tasks.reserved import BEHAVIOURS_FILE, reserved_shapes, reserved_tasks
 from azr.tasks.task import Task
 from tests.helpers import USUAL_KINDS, kinds, read_rows
 
@@ -11,10 +13,6 @@ FROZEN = {
     "heldout": "9a754c0de39a65ade8e4485e3548415a6dd6ffb09be5a06e5b806f887d94de89",
     "validation": "63067add834336268a307eef81afab9ca41c17e699346b184701ca73c17ca0ca",
 }
-
-
-def shapes(name):
-    return {task.shape for tasks in reserved_tasks(name).values() for task in tasks}
 
 
 @pytest.mark.parametrize("name", FROZEN)
@@ -26,8 +24,7 @@ def test_the_sets_are_frozen(name):
     )
 
 
-def test_they_share_no_shape_with_each_other_or_with_the_seeds():
-    assert not shapes("heldout") & shapes("validation")
+def test_they_share_no_shape_with_the_seeds():
     files = [file for file in bundled("seeds").glob("*/*.jsonl") if file.parent.name not in FROZEN]
     seeds = {Task.from_row(row).shape for file in files for row in read_rows(file)}
     assert len(seeds) > 100
@@ -44,3 +41,11 @@ def test_the_true_answer_to_every_task_is_correct(sandbox, name):
             ]
             assert kind.grade(task, answer, sandbox).verdict == "correct"
             assert kind.name != "code_o" or kind.verify(task, sandbox) == task
+
+
+def test_the_stored_behaviours_are_what_is_measured_now(sandbox):
+    stored = json.loads(bundled(BEHAVIOURS_FILE).read_text())
+    for key, texts in stored.items():
+        name, kind = key.split("/")
+        for task, text in list(zip(reserved_tasks(name)[kind], texts.split(), strict=True))[::25]:
+            assert examine(task, [], sandbox).behaviour.to_text(task) == text

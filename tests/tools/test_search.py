@@ -1,3 +1,4 @@
+import json
 from itertools import product
 from random import Random
 from statistics import fmean
@@ -7,6 +8,7 @@ import requests
 
 import azr
 from azr.config.schema import SearchConfig
+from azr.tools.retriever import Index
 from azr.tools.search import Search, passages
 from tests.helpers import SMOKE_MODEL, read_rows, write_rows
 from tests.tools.serving import retriever
@@ -30,6 +32,28 @@ def test_the_service_speaks_the_protocol_and_the_tool_reads_it(tmp_path):
         )
         with pytest.raises(ValueError, match="status 404"):
             Search(SearchConfig(f"{url}/nowhere")).call("Peru")
+
+
+def test_the_service_refuses_what_is_past_its_limits_and_takes_half_an_emoji(tmp_path):
+    corpus = [{"text": f"word{number} \ud83d"} for number in range(200)]
+    with retriever(write_rows(tmp_path / "corpus.jsonl", corpus)) as url:
+
+        def post(body):
+            headers = {"Content-Type": "application/json"}
+            return requests.post(url, data=json.dumps(body), headers=headers, timeout=30)
+
+        assert post({"queries": ["a"] * 2000, "topk": 1000}).status_code == 413
+        assert post({"queries": ["a" * 1_000_000] * 17}).status_code == 413
+        assert post({"queries": ["a"], "topk": float("nan")}).status_code == 422
+        assert post({"queries": ["word7 \ud83d"]}).json()["result"][0][0]["id"] == "7"
+
+
+@pytest.mark.parametrize(("query", "row"), [("首都是北京吗", 1), ("Zu\u0308rich", 2), ("हिन्दी", 3)])
+def test_text_in_other_scripts_is_found(tmp_path, query, row):
+    texts = ["हद न", "中国的首都是北京。", "Zürich liegt am See.", "वह हिन्दी बोलती है"]
+    index = Index(str(write_rows(tmp_path / "corpus.jsonl", [{"text": text} for text in texts])))
+    ((hit,),) = index.retrieve([query], 1, return_scores=True)["result"]
+    assert hit["document"]["id"] == str(row) and hit["score"] > 0
 
 
 @pytest.mark.parametrize(

@@ -212,7 +212,7 @@ def test_the_interpreter(make_tools, code, reply):
 )
 def test_exact_match(graders, answer, right):
     row = {"question": "?", "reward_model": {"ground_truth": {"target": ["x", "eiffel tower"]}}}
-    (problem,) = question_problems([Record(row, 0, "")], "exact", "")
+    (problem,) = question_problems([Record(row, 0, "")], "squad", "")
     assert problem.score(f"<answer>no</answer><answer>{answer}</answer>", graders) is right
 
 

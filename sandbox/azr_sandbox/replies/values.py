@@ -4,12 +4,14 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from azr_sandbox.literals import read_arguments, read_result
 from azr_sandbox.replies.layout import blocks_of, conclusion
 from azr_sandbox.syntax import ParseError, parse_argument_list, parse_expression, parse_program
 
 _MAX_LINES, _MAX_LINE_CHARACTERS = 200, 2000  # of the prose at a reply's end
+_CLOSING_LINES = 3
 _ANNOUNCEMENT = re.compile(
     r"\b(?:answer|output|result|value|input|arguments?)\b[^:`]{0,40}?(?:\b(?:is|are|be)\b|:)[:*]*"
     r"|\breturns?\b:?",
@@ -89,21 +91,21 @@ def _pieces(text: str) -> Iterator[tuple[str, bool]]:
         if _statement(content) or "\n" not in content:
             yield content, _is_assertion(content)
         else:
-            lines = map(str.strip, content.splitlines()[-_MAX_LINES:])
-            yield from ((line, _is_assertion(line)) for line in lines if _uses_f(line))
+            yield from ((line, _is_assertion(line)) for line in _lines(content) if _uses_f(line))
             yield content, False
     yield from _pieces_of_prose(text[end:], is_last=True)
 
 
 def _pieces_of_prose(prose: str, is_last: bool) -> Iterator[tuple[str, bool]]:
-    lines = [line.strip() for line in prose.splitlines()[-_MAX_LINES:] if line.strip()]
+    lines = _lines(prose)
     for number, line in enumerate(lines, 1):
         if _uses_f(line):
             yield line, _is_assertion(line)
         if len(line) > _MAX_LINE_CHARACTERS or _uses_f(line):
             continue
         is_end = is_last and number == len(lines)
-        leads = list(_ANNOUNCEMENT.finditer(line))
+        # Further up, "it returns 3" is a step of the working.
+        leads = list(_ANNOUNCEMENT.finditer(line)) if len(lines) - number < _CLOSING_LINES else []
         if is_end:
             leads = sorted([*leads, *_ANY_LEAD.finditer(line)], key=re.Match.end)
         # The first lead comes last and so wins, since a later one may stand inside its value.
@@ -114,6 +116,16 @@ def _pieces_of_prose(prose: str, is_last: bool) -> Iterator[tuple[str, bool]]:
                 yield code, True
         if box := re.search(r"\\boxed\{(?:\\text(?:tt)?\{(.*)\}|(.*))\}", line):
             yield re.sub(r"\\([{}])", r"\1", box[1] or box[2] or "").strip(), False
+
+
+def _lines(text: str) -> list[str]:
+    """Of several assertions in a row only the first counts, as in CRUXEval's own runner."""
+    lines = [line.strip() for line in text.splitlines()[-_MAX_LINES:] if line.strip()]
+    return [
+        line
+        for before, line in pairwise(["", *lines])
+        if not (_is_assertion(before) and _is_assertion(line))
+    ]
 
 
 def _without_markup(said: str) -> str:
