@@ -119,8 +119,8 @@ class Episode:
         given = {place for span in reply.given for place in span}
         mask = tuple(place not in given for place in range(len(reply.tokens)))
         sampled = (reply.tokens, mask, reply.logprobs, reply.versions)
-        scored = (reward, group, baseline, reply.truncated, weight, solved)
-        return cls(prompt, *sampled, *scored, temperature=reply.temperature)
+        episode = cls(prompt, *sampled, reward, group, baseline, reply.truncated, weight, solved)
+        return replace(episode, temperature=reply.temperature)
 
     @classmethod
     def demonstration(cls, prompt: Tokens, tokens: Tokens, group: str, weight: float = 1.0) -> Self:

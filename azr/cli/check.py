@@ -49,7 +49,7 @@ def run(options: Namespace) -> None:
     seeds = read_seeds(options.file)
     with closing(start_verifier(config)) as verifier:
         rerun(seeds, kinds, verifier, examine_all=True)
-        report = _report(seeds) | _unwanted_lines(seeds, kinds, verifier)
+        report: dict[str, Any] = _report(seeds) | _unwanted_lines(seeds, kinds, verifier)
     if options.output:
         _write(options.output, seeds)
 

@@ -50,5 +50,6 @@ def _responses(record: Record) -> Responses:
     cut_off = record.select((), lists=("cut_off",)).get("cut_off")
     if not responses:
         raise record.error("the list of responses is empty")
-    known = isinstance(cut_off, list) and len(cut_off) == len(responses)
-    return responses, [bool(cut) for cut in cut_off] if known else None
+    if isinstance(cut_off, list) and len(cut_off) == len(responses):
+        return responses, [bool(cut) for cut in cut_off]
+    return responses, None

@@ -95,7 +95,8 @@ class _Mutator(ast.NodeVisitor):
             case bytes():
                 return ast.Constant(self._text(value.decode("latin-1")).encode("latin-1", "ignore"))
             case None:
-                return ast.Constant(random.choice([None, random.randint(0, 9), self._text("ab")]))
+                others: list[int | str | None] = [None, random.randint(0, 9), self._text("ab")]
+                return ast.Constant(random.choice(others))
         return node
 
     def _members(self, members: list[ast.expr]) -> list[ast.expr]:

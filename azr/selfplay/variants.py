@@ -92,7 +92,8 @@ def is_trivial(kind: TaskKind, task: Task, trials: Trials | None) -> bool:
     if trials is None:
         return False
     own, others = _outputs(kind, trials)
-    return trials.ignores_input or others.count(own) >= max(_LEAST_EVIDENCE, 0.75 * len(others))
+    alike = sum(other == own for other in others)
+    return trials.ignores_input or alike >= max(_LEAST_EVIDENCE, 0.75 * len(others))
 
 
 def guess_rate(kind: TaskKind, trials: Trials) -> float:
@@ -110,7 +111,7 @@ def _outputs(kind: TaskKind, trials: Trials) -> tuple[str | None, list[str]]:
 
 def _by_novelty(kind: TaskKind, trials: Trials) -> Sequence[str]:
     """The inputs that make a task. Those that give an output for the first time come first."""
-    seen, first, later = {kind.output_of(trials.own)}, [], []
+    seen, first, later = {kind.output_of(trials.own)}, list[str](), list[str]()
     for given, outcome in trials.others.items():
         if (output := kind.output_of(outcome)) is not None:
             (later if output in seen else first).append(given)

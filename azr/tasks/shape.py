@@ -156,7 +156,7 @@ def _inline(earlier: ast.stmt, statement: ast.stmt, reads: Counter[str]) -> bool
 
 
 def _is_third_repeat(node: ast.AST) -> bool:
-    steps = []
+    steps: list[tuple[type, str]] = []
     while isinstance(node, ast.BinOp) and len(steps) < 3:
         steps.append((type(node.op), ast.dump(node.right)))
         node = node.left

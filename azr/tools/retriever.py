@@ -96,7 +96,7 @@ def _contents(record: Record) -> str:
 
 def _words(text: str) -> list[str]:
     """Where words cannot be told apart, each character and each pair of neighbours is one."""
-    words = []
+    words: list[str] = []
     for word in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold()):
         words += [*word[0], *map("".join, pairwise(word[0]))] if word[1] else [word[0]]
     return words

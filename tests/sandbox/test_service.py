@@ -300,7 +300,7 @@ def test_a_client_that_stalls_in_its_upload_is_cut_off():
         if not sent:
             sent.append(True)
             return {"type": "http.request", "body": b"{", "more_body": True}
-        await asyncio.Event().wait()
+        return await asyncio.Event().wait()
 
     sent, scope = [], {"type": "http", "method": "POST", "headers": []}
     with pytest.raises(HTTPException, match="408"):
