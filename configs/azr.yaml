@@ -1,5 +1,5 @@
-# Later entries win, and overrides on the command line win over all.
-# azr/config/schema.py lists every key with its default.
+# The root config of a training run. Later entries override earlier ones, and the command line
+# overrides them all. Every key and its default is defined in azr/config/schema/.
 defaults:
   - azr_schema
   - sampler: torch

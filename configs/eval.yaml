@@ -1,4 +1,4 @@
-# The root of `azr eval`, which has no experiment or recipe.
+# The root config of `azr eval`, which has no experiment or recipe.
 defaults:
   - azr_schema
   - sampler: torch

@@ -3,15 +3,17 @@
 import json
 from pathlib import Path
 
-from azr.config.checks import options
 from azr.config.schema import Config, EvalCommandConfig
+from azr.config.validate import options
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "configuration.md"
 HEADER = "| Key | Default | Meaning |\n|---|---|---|\n"
 EVAL_HEADING = """
 ## Keys of `azr eval`
 
-It also takes `model.*`, `prompt.*`, `sampler.*` and `sandbox.*`.
+`azr eval` takes the keys below. It also takes the `model.*`, `prompt.*`, `sampler.*`, `tools.*` and
+`sandbox.*` keys of the table above, except `sampler.temperature`, `sampler.top_p` and
+`prompt.max_tokens`, which apply only to training.
 
 """
 
@@ -24,7 +26,7 @@ def _table(config: object, nested: bool) -> str:
     rows = []
     for key, field, value in options(config):
         choices = ", ".join(f"`{choice}`" for choice in field.metadata.get("choices", ()))
-        meaning = field.metadata["doc"] + (f" From: {choices}." if choices else "")
+        meaning = field.metadata["doc"] + (f" Choices: {choices}." if choices else "")
         default = json.dumps(value).replace('"', "")
         if nested or "." not in key:
             rows.append(f"| `{key}` | `{default}` | {meaning} |\n")

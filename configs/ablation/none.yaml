@@ -1,3 +1,3 @@
 # @package _global_
-# The method as the recipe has it.
+# No ablation: the method stays as the recipe defines it.
 {}

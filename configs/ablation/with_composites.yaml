@@ -1,5 +1,5 @@
 # @package _global_
-# Composite functions, which the paper tried and left out.
+# Proposals that must call earlier programs, which the paper tried and left out.
 selfplay:
   composite:
     chance: 0.5

@@ -1,5 +1,5 @@
 # @package _global_
-# Error prediction as a fourth kind, which the paper tried and left out.
+# Error prediction as a fourth task kind, which the paper tried and left out.
 selfplay:
   kinds: [code_i, code_o, code_e, code_f]
 run:

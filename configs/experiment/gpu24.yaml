@@ -1,5 +1,5 @@
 # @package _global_
-# Our recipe with LoRA, on one GPU of 24 GB.
+# azr's default recipe with a LoRA adapter, on one GPU of 24 GB.
 defaults: [gpu80]
 sampler:
   memory_share: 0.45

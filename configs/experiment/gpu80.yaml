@@ -1,5 +1,5 @@
 # @package _global_
-# Our recipe on one GPU of 80 GB.
+# azr's default recipe on one GPU of 80 GB.
 defaults:
   - override /sampler: vllm
 model:

@@ -1,5 +1,6 @@
 # @package _global_
-# GRPO on generated word problems, in minutes on two cores. dataset.path takes your own.
+# GRPO on generated word problems, which takes minutes on two CPU cores. Set dataset.path to train
+# on your own data.
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt:

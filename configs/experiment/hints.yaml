@@ -1,5 +1,6 @@
 # @package _global_
-# Self-play on output prediction, where older tasks come with the start of their execution trace.
+# Self-play on output prediction. The prompt for an older task includes the start of its execution
+# trace as a hint.
 defaults:
   - quick
   - _self_

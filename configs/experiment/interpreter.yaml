@@ -1,5 +1,5 @@
 # @package _global_
-# Sums that are too large for the model's head, and a Python interpreter.
+# RL with a Python interpreter as a tool, on arithmetic that is too hard for the model alone.
 defaults:
   - search
   - _self_

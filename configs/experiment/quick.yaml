@@ -1,5 +1,5 @@
 # @package _global_
-# A real model for 24 steps, sized for two cores.
+# Self-play with a small pretrained model for 24 steps, sized for two CPU cores.
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt:

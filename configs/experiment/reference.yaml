@@ -1,5 +1,6 @@
 # @package _global_
-# The defaults of the reference implementation's current release, for a launch in its keys.
+# The defaults of the reference implementation's current release. A launch that is written in that
+# implementation's config keys starts from these.
 defaults:
   - override /recipe: paper
   - override /sampler: vllm

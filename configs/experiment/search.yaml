@@ -1,5 +1,6 @@
 # @package _global_
-# Questions on invented people, which only a search can answer. A short warm-up shows the tags.
+# RL with a search tool, on questions about invented people that only a search can answer. A short
+# supervised warm-up teaches the model the tags that call the tool.
 defaults:
   - grpo_math
   - _self_

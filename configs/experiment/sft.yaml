@@ -1,5 +1,5 @@
 # @package _global_
-# Supervised training on generated worked answers. supervised.path takes your own.
+# Supervised training on generated worked answers. Set supervised.path to train on your own data.
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt:

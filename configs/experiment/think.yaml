@@ -1,5 +1,5 @@
 # @package _global_
-# Self-play in the think style, sized for a CPU with 24 GB.
+# Self-play in the think prompt style, sized for a CPU machine with 24 GB of memory.
 model:
   path: HuggingFaceTB/SmolLM2-1.7B-Instruct
 prompt:

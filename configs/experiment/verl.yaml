@@ -1,5 +1,5 @@
 # @package _global_
-# verl's defaults, for a launch in its keys.
+# verl's defaults. A launch that is written in verl's config keys starts from these.
 defaults:
   - override /recipe: paper
   - override /sampler: vllm

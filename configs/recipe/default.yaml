@@ -1,7 +1,8 @@
 # @package _global_
-# Ours: a program gives a task of every kind, the solver also imitates the sandbox where it fails,
-# and the proposer earns nothing for a repeat, a trivial task or a coin flip. In the think style,
-# a reply that breaks the frame is helped to finish.
+# azr's own recipe. Each proposed program becomes a task of every kind, and the solver also imitates
+# the sandbox's answer where it fails. The proposer is penalised for a repeat, a trivial task, or
+# one that a blind guess solves as often as the solver does. In the think prompt style, a reply that
+# breaks the think/answer format is helped to finish.
 selfplay:
   share_programs: true
   proposer:

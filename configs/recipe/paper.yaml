@@ -1,12 +1,13 @@
 # @package _global_
-# The method behind the published Absolute Zero numbers, with our verifier's verdicts.
-# Sizes, the learning rate and the prompt style belong to the experiment.
+# The method behind the published Absolute Zero results, with tasks and answers judged by azr's
+# verifier. The experiment sets the sizes, the learning rate and the prompt style.
 selfplay:
   proposer:
     samples: 1
     weight: 1.0
     single_function: true
-    banned_imports: [calendar, datetime, hashlib, hmac]  # the sandbox refuses the rest of its list
+    # The sandbox already refuses the other modules that the reference implementation bans.
+    banned_imports: [calendar, datetime, hashlib, hmac]
   solver:
     samples: 1
     estimates: 8
@@ -15,7 +16,7 @@ selfplay:
   rewards:
     malformed: -1.0
     wrong: -0.5
-    unlearnable: -0.5  # as the reference implementation; the paper's equations say 0
+    unlearnable: -0.5  # as in the reference implementation; the paper's equations say 0
     repeat: null
 algorithm:
   estimator: reinforce_plus_plus

@@ -1,2 +1,2 @@
-# Samples from the model that the learner trains, on any device.
+# The PyTorch sampler, which generates from the model that the learner trains, on any device.
 name: torch

@@ -1,2 +1,2 @@
-# vLLM, which needs the `vllm` extra and a CUDA GPU.
+# The vLLM sampler, which needs the `vllm` extra and a CUDA GPU.
 name: vllm

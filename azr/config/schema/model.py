@@ -1,0 +1,137 @@
+"""The keys for the model, its prompts and the engine that samples from it."""
+
+from dataclasses import dataclass
+
+from azr.config.schema.fields import option
+
+# The prompt tokens in one vLLM pass, unless `sampler.vllm.max_num_batched_tokens` is set.
+VLLM_PREFILL_TOKENS = 16_384
+
+
+@dataclass
+class ModelConfig:
+    """The `model` section: which model to load, and where and in what precision it computes."""
+
+    path: str = option(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "The model to load, as a Hugging Face Hub id or a local folder.",
+    )
+    revision: str | None = option(
+        None, "The branch, tag or commit of the model on the Hub. null takes the default branch."
+    )
+    end_tokens: list[str] = option(
+        [], "Extra tokens that end a reply, in addition to the model's own end tokens."
+    )
+    trust_remote_code: bool = option(
+        False, "Allow the custom Python code that comes with the model to run."
+    )
+    device: str = option(
+        "auto",
+        "The device on which the model computes. `auto` takes a GPU if there is one, and "
+        "otherwise the CPU.",
+        choices=("auto", "cpu", "cuda", "mps"),
+    )
+    precision: str = option(
+        "auto",
+        "The number type of the model's matrix products. `auto` measures which type is faster. "
+        "The weights that are trained are always kept in float32.",
+        choices=("auto", "float32", "bfloat16"),
+    )
+
+
+@dataclass
+class PromptConfig:
+    """The `prompt` section: how a task is worded and formatted for the model."""
+
+    style: str = option(
+        "think",
+        "How a task is put to the model. `think` is the paper's format, with `<think>` and "
+        "`<answer>` tags. `direct` is an ordinary request, and `plain` is text for the model to "
+        "continue. `auto` picks `direct` for a chat model and `plain` for any other.",
+        choices=("think", "direct", "plain", "auto"),
+    )
+    chat: bool | None = option(
+        None,
+        "Whether the `think` and `direct` styles use the model's chat template. null uses it if "
+        "the model is a chat model.",
+    )
+    template: str | None = option(
+        None,
+        "A file with your own text to put around each task. It must hold `{task}` exactly once. "
+        "null uses the built-in text.",
+    )
+    template_args: dict[str, str] = option(
+        {},
+        "Extra arguments for the model's chat template, as in "
+        "`prompt.template_args.enable_thinking=false`.",
+    )
+    max_tokens: int = option(
+        6144, "The maximum length of a training prompt, in tokens.", at_least=1
+    )
+
+
+@dataclass
+class SamplerConfig:
+    """The `sampler` section: the engine that generates replies, and how it samples them."""
+
+    name: str = option(
+        "torch",
+        "The engine that generates replies. Choose it with `sampler=torch` or `sampler=vllm`.",
+        choices=("torch", "vllm"),
+    )
+    temperature: float = option(
+        1.0,
+        "The sampling temperature in training and when the model writes seed tasks. Evaluation "
+        "has its own setting.",
+        above=0,
+    )
+    top_p: float = option(
+        1.0,
+        "In training and seeding, sample only from the likeliest tokens whose probabilities add "
+        "up to this share (nucleus sampling). 1 turns that off.",
+        above=0,
+        at_most=1,
+    )
+    context_tokens: int | None = option(
+        None,
+        "The maximum length of a prompt and its reply together, in tokens. null uses the model's "
+        "context length.",
+        at_least=2,
+    )
+    max_sequences: int = option(
+        256, "The maximum number of replies that one engine generates at once.", at_least=1
+    )
+    cache_tokens: int = option(
+        65_536,
+        "The number of prompt and reply tokens that the KV cache may hold. Only the torch sampler "
+        "uses this.",
+        at_least=1,
+    )
+    tensor_parallel: int = option(
+        1,
+        "The number of devices over which each copy of the model is split for sampling. More than "
+        "1 needs the vLLM sampler.",
+        at_least=1,
+    )
+    memory_share: float = option(
+        0.4,
+        "The share of a GPU's memory that vLLM takes while it is awake. Only the vLLM sampler "
+        "uses this.",
+        above=0,
+        at_most=1,
+    )
+    sleep: bool = option(
+        True,
+        "Put vLLM to sleep while the learner works on the same GPU, which frees its memory. Only "
+        "the vLLM sampler uses this.",
+    )
+    vllm: dict[str, str] = option(
+        {}, "Extra arguments for the vLLM engine, as in `sampler.vllm.enforce_eager=true`."
+    )
+    max_logprob_gap: float | None = option(
+        0.25,
+        "Stop the run if the sampler's and the learner's log-probs differ by more than this, on "
+        "average per token. The limit is multiplied by one plus the number of steps by which the "
+        "sampler lags. null turns the check off.",
+        above=0,
+    )

@@ -1,0 +1,405 @@
+"""The keys for self-play: the proposer, the solver, the task buffers and the rewards."""
+
+from dataclasses import dataclass, field
+
+from azr.config.schema.fields import option
+
+
+@dataclass
+class ProposerConfig:
+    """The `selfplay.proposer` section: how the model proposes tasks, and which are valid."""
+
+    kinds: list[str] = option(
+        [],
+        "The task kinds for which the proposer is prompted when `selfplay.share_programs` is on. "
+        "The other kinds get their tasks from the shared programs. An empty list prompts it for "
+        "every kind in `selfplay.kinds`.",
+    )
+    prompts: int = option(
+        64, "The number of proposer prompts in each step, for each task kind.", at_least=1
+    )
+    samples: int = option(
+        1, "The number of proposals that are sampled for each proposer prompt.", at_least=1
+    )
+    examples: int = option(
+        6,
+        "The number of earlier tasks that a prompt for a new program shows as examples.",
+        at_least=0,
+    )
+    inputs: int = option(
+        10,
+        "The number of inputs in a `code_f` task. The solver sees the first half with their "
+        "outputs, and the rest are hidden tests.",
+        at_least=2,
+    )
+    max_tokens: int = option(8096, "The maximum length of a proposal, in tokens.", at_least=1)
+    weight: float = option(
+        1.0,
+        "The factor by which the proposer's advantages are multiplied. At 0, tasks are still "
+        "proposed, but the model is not trained on its proposals.",
+        at_least=0,
+    )
+    choice: str = option(
+        "uniform",
+        "How the examples in a proposer prompt are drawn from the buffer of earlier tasks. "
+        "`uniform` gives every task the same chance. `recent` favours newer tasks, by weighting "
+        "each with the step that proposed it plus one.",
+        choices=("uniform", "recent"),
+    )
+    entry: str = option(
+        "f_or_first",
+        "Which function of a proposed program is renamed to `f`, the function that the task "
+        "calls. `first` and `last` choose by position. `f_or_first` and `f_or_last` do so only if "
+        "the program has no `f` already.",
+        choices=("f_or_first", "f_or_last", "first", "last"),
+    )
+    remove: list[str] = option(
+        [],
+        "The parts that are removed from a proposed program before it runs. `comments` includes "
+        "docstrings, `top_level` is every top-level statement other than an import, function or "
+        "class, and `prints` is the `print` statements.",
+        choices=("comments", "top_level", "prints"),
+    )
+    own_tests: str = option(
+        "allow",
+        "How to treat a proposed program that contains a test of itself. `allow` accepts it. "
+        "`discourage` asks in the prompt for no such tests, but still accepts it. `reject` also "
+        "makes the proposal invalid.",
+        choices=("allow", "discourage", "reject"),
+    )
+    banned_error_statements: list[str] = option(
+        ["raise"],
+        "The Python statements that make a proposed `code_e` (error prediction) task invalid.",
+        choices=("raise", "assert", "try", "except"),
+    )
+    single_function: bool = option(
+        False, "Treat a proposed program with more than one `def` as invalid."
+    )
+    banned_imports: list[str] = option(
+        [],
+        "Modules that a proposed program may not import, in addition to those that the sandbox "
+        "refuses.",
+    )
+
+
+@dataclass
+class SolverConfig:
+    """The `selfplay.solver` section: which tasks the model answers, and how many times."""
+
+    tasks: int = option(
+        64,
+        "The number of tasks that the solver trains on in each step, for each task kind. With "
+        "`selfplay.solver.choice=new_first`, it takes more if the step proposed more.",
+        at_least=1,
+    )
+    samples: int = option(
+        1, "The number of answers to each task that are sampled and trained on.", at_least=1
+    )
+    estimates: int = option(
+        8,
+        "The number of extra answers to each newly proposed task that only measure its solve "
+        "rate, and are not trained on. 0 measures the solve rate on the answers that are trained "
+        "on.",
+        at_least=0,
+    )
+    max_tokens: int = option(
+        8096, "The maximum length of the solver's reply, in tokens.", at_least=1
+    )
+    choice: str = option(
+        "new_first",
+        "How the solver's tasks are chosen. `new_first` takes all new tasks and fills up with "
+        "older ones, and `half_new` takes at most half new ones. `uniform` draws evenly from the "
+        "buffer. `recent` favours newer tasks, by weighting each with the step that proposed it "
+        "plus one.",
+        choices=("new_first", "half_new", "uniform", "recent"),
+    )
+    same_step: bool = option(
+        True,
+        "Let the solver train on a task in the same step that proposes it. If false, a task is "
+        "trained on from the next step at the earliest.",
+    )
+    new_steps: int = option(
+        0,
+        "When the solver's tasks are chosen by `new_first` or `half_new`, tasks from this many "
+        "previous steps also count as new. At 0, only the current step's tasks do.",
+        at_least=0,
+    )
+    warmup_steps: int = option(
+        0,
+        "The number of steps at the start of the run in which nothing is proposed, and the solver "
+        "trains on the seed tasks alone.",
+        at_least=0,
+    )
+
+
+@dataclass
+class LabelsConfig:
+    """The `selfplay.labels` section: supervised training on the sandbox's correct answers."""
+
+    weight: float = option(
+        0.0,
+        "The weight of a supervised loss on labels. A label is the sandbox's correct answer to a "
+        "task that the solver got wrong. 0 turns labels off.",
+        at_least=0,
+    )
+    variants: int = option(
+        0,
+        "For each task that gets a label, also train on the correct answers for this many other "
+        "inputs to the same program.",
+        at_least=0,
+    )
+    warmup_steps: int = option(
+        0,
+        "The number of steps at the start of the run in which every task gets a label, even one "
+        "that the solver got right. This applies to the `think` and `direct` prompt styles only.",
+        at_least=0,
+    )
+    fade_at: float = option(
+        0.6,
+        "The weight of the labels falls linearly to zero as the solver's share of correct answers "
+        "rises to this value, and it never rises again. This applies to the `think` and `direct` "
+        "prompt styles only.",
+        at_least=0,
+        at_most=1,
+    )
+
+
+@dataclass
+class ColdStartConfig:
+    """The `selfplay.cold_start` section: help for a model that cannot keep the think format."""
+
+    enabled: bool = option(
+        False,
+        "Help a reply that breaks the think/answer format: azr writes the missing tags, and the "
+        "model then finishes its answer. This applies to the `think` prompt style only.",
+    )
+    proposer_budget: int | None = option(
+        None,
+        "The number of tokens for which the proposer may reason before the cold start ends its "
+        "reasoning and opens its answer. null is three quarters of "
+        "`selfplay.proposer.max_tokens`.",
+        at_least=1,
+    )
+    solver_budget: int | None = option(
+        None,
+        "The number of tokens for which the solver may reason before the cold start ends its "
+        "reasoning and opens its answer. null is three quarters of `selfplay.solver.max_tokens`.",
+        at_least=1,
+    )
+    penalty: float = option(
+        0.25,
+        "The amount that is subtracted from the reward of a reply that the cold start helped to "
+        "finish.",
+        at_least=0,
+    )
+
+
+@dataclass
+class BufferConfig:
+    """The `selfplay.buffer` section: the store of earlier tasks, and which tasks it accepts."""
+
+    size: int = option(
+        16_384,
+        "The maximum number of tasks that the buffer keeps for each task kind. A full buffer "
+        "drops its oldest task.",
+        at_least=1,
+    )
+    max_per_shape: int | None = option(
+        None,
+        "Refuse a proposed program once the buffer has held this many programs of the same shape, "
+        "including any that it has since dropped. A shape is a program's syntax without its "
+        "variable names and constants. null sets no limit.",
+        at_least=1,
+    )
+    by_behaviour: bool = option(
+        False,
+        "Refuse a proposed program that gives the same outputs as one in the buffer. Shapes are "
+        "then also compared without the code that changes no output, so padding does not make a "
+        "program new.",
+    )
+    keep: str = option(
+        "all",
+        "Which new tasks stay in the buffer once their solve rate is known. `all` keeps every "
+        "one, and `not_always_solved` drops those that the solver always got right. "
+        "`sometimes_solved` also drops those that it never got right.",
+        choices=("all", "not_always_solved", "sometimes_solved"),
+    )
+    refresh_every: int = option(
+        1,
+        "The number of steps that draw their examples and older tasks from one snapshot of the "
+        "buffers. 1 takes a new snapshot for every step.",
+        at_least=1,
+    )
+
+
+@dataclass
+class CompositeConfig:
+    """The `selfplay.composite` section: proposals that must build on earlier programs."""
+
+    chance: float = option(
+        0.0,
+        "The probability that a proposer prompt asks for a composite function, which is one that "
+        "calls earlier programs. 0 turns composite functions off.",
+        at_least=0,
+        at_most=1,
+    )
+    start_step: int = option(
+        1, "The first step in which a prompt may ask for a composite function.", at_least=1
+    )
+    min_parts: int = option(
+        1,
+        "The minimum number of earlier programs that a composite function is asked to call. A "
+        "draw of 0 gives an ordinary prompt.",
+        at_least=0,
+    )
+    max_parts: int = option(
+        3,
+        "The maximum number of earlier programs that a composite function is asked to call.",
+        at_least=1,
+    )
+    grows: bool = option(
+        False,
+        "Make composite functions larger and more frequent as the run goes on. Every 50 steps "
+        "after step 101, the maximum number of parts grows by one (up to 3), and the probability "
+        "of such a prompt by 0.01 (up to 0.8).",
+    )
+
+
+@dataclass
+class IntrinsicConfig:
+    """The `selfplay.intrinsic` section: extra proposer rewards for complex or diverse tasks."""
+
+    terms: list[str] = option(
+        [],
+        "Extra reward terms for the proposer that measure the task itself. Each is `complexity`, "
+        "`halstead`, `edit_distance`, `diversity`, `input_diversity`, `output_diversity`, or the "
+        "import path of your own function.",
+    )
+    coefs: list[float] = option(
+        [],
+        "The coefficient of each term in `selfplay.intrinsic.terms`, in the same order. An empty "
+        "list gives every term 1.",
+    )
+    caps: list[float] = option(
+        [],
+        "The highest value that each term in `selfplay.intrinsic.terms` may have after its "
+        "coefficient is applied, in the same order. An empty list caps every term at 0.5.",
+    )
+    combine: str = option(
+        "sum",
+        "How the intrinsic terms are combined with the proposer's reward of 1 - solve rate. `sum` "
+        "adds their sum to it, and `sum_multiply` adds their product. `multiply` multiplies it by "
+        "their product, and `multiply_sum` by their sum.",
+        choices=("sum", "multiply", "sum_multiply", "multiply_sum"),
+    )
+    hierarchical: bool = option(
+        False, "Make the diversity terms reward a rare type of answer as well as a rare value."
+    )
+    own_part: bool = option(
+        True,
+        "When the intrinsic terms measure a composite function, count only its new code and not "
+        "the earlier programs that it calls.",
+    )
+
+
+@dataclass
+class RewardConfig:
+    """The `selfplay.rewards` section: what the proposer and the solver earn for each outcome."""
+
+    malformed: float = option(
+        -1.0,
+        "The reward for a reply that is cut off or badly formatted, or that proposes an invalid "
+        "task.",
+    )
+    wrong: float = option(
+        -0.5,
+        "The solver's reward for an answer that is well formed but wrong. A correct answer gets 1.",
+    )
+    unlearnable: float = option(
+        -0.5,
+        "The proposer's reward for a task that the solver always or never solves. A task that is "
+        "sometimes solved gets 1 - solve rate.",
+    )
+    repeat: float | None = option(
+        None,
+        "The proposer's reward for a task that the buffer refuses as a repeat. null rewards such "
+        "a task by its solve rate, like any other.",
+    )
+    trivial: float | None = option(
+        None,
+        "The proposer's reward for a trivial task, such as one whose output is one of its "
+        "arguments. Such a task is also kept out of the buffer. null treats it like any other "
+        "task.",
+    )
+    against_chance: bool = option(
+        False,
+        "Give the proposer `selfplay.rewards.unlearnable` for a task that the solver gets right "
+        "no more often than a blind guess would.",
+    )
+    learnability: str = option(
+        "one_minus",
+        "How a task's solve rate becomes the proposer's reward. Both choices give 1 - solve rate "
+        "to a task that is sometimes solved. A task that is never solved gets "
+        "`selfplay.rewards.unlearnable` under `one_minus`, and 1 under `inverse`.",
+        choices=("one_minus", "inverse"),
+    )
+    code_f: str = option(
+        "binary",
+        "How an answer to a `code_f` task is scored. `binary` requires every input/output pair to "
+        "pass. `accuracy` gives the share of hidden pairs that pass, and `if_one_correct` gives "
+        "full credit if any hidden pair passes.",
+        choices=("binary", "accuracy", "if_one_correct"),
+    )
+
+
+@dataclass
+class SelfPlayConfig:
+    """The `selfplay` section: the environment in which the model proposes and solves tasks."""
+
+    kinds: list[str] = option(
+        ["code_i", "code_o", "code_f"],
+        "The kinds of task to train on. Each is `code_i` (predict an input), `code_o` (predict "
+        "the output), `code_f` (write the function), `code_e` (predict the error), or the import "
+        "path of your own kind.",
+    )
+    seeds: list[str] = option(
+        ["${bundled:seeds/generator}"],
+        "The files of seed tasks that fill the buffers before the first step. An entry may also "
+        "be a folder of such files.",
+    )
+    max_seeds: int | None = option(
+        None,
+        "Use only this many rows from the start of each seed file. null uses every row.",
+        at_least=1,
+    )
+    model_seeds: int = option(
+        0,
+        "The number of seed tasks that the model writes itself for each kind that the seed files "
+        "do not cover. At 0, such a kind is an error.",
+        at_least=0,
+    )
+    patience: int = option(
+        5,
+        "Stop the run after this many steps in a row without a valid proposal. The same limit "
+        "applies to the rounds in which the model writes seed tasks.",
+        at_least=1,
+    )
+    share_programs: bool = option(
+        False,
+        "Turn each newly proposed program into a task of every kind, and not only of the kind for "
+        "which it was proposed.",
+    )
+    proposer: ProposerConfig = field(default_factory=ProposerConfig)
+    solver: SolverConfig = field(default_factory=SolverConfig)
+    labels: LabelsConfig = field(default_factory=LabelsConfig)
+    cold_start: ColdStartConfig = field(default_factory=ColdStartConfig)
+    buffer: BufferConfig = field(default_factory=BufferConfig)
+    rewards: RewardConfig = field(default_factory=RewardConfig)
+    intrinsic: IntrinsicConfig = field(default_factory=IntrinsicConfig)
+    composite: CompositeConfig = field(default_factory=CompositeConfig)
+
+    @property
+    def proposed_kinds(self) -> list[str]:
+        """The task kinds for which the proposer is prompted."""
+        chosen = [kind for kind in self.kinds if kind in self.proposer.kinds]
+        return chosen if chosen and self.share_programs else self.kinds
