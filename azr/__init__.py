@@ -2,15 +2,14 @@
 
 from azr.api import evaluate, train
 from azr.envs.setup import Setup
-from azr.episode import Environment, Episode, Reply, Request, Rollout
-from azr.errors import RunError, UserError
-from azr.results import EvalResult, TrainResult
+from azr.envs.tools.tool import Tool
+from azr.errors import RejectedError, RunError, UserError
+from azr.prompts.question import Completion, Instruction, Question
 from azr.tasks.code_i import InputPrediction
 from azr.tasks.code_o import OutputPrediction
 from azr.tasks.kind import TaskKind
-from azr.tasks.question import Completion, Instruction, Question
-from azr.tasks.task import RejectedError, Task
-from azr.tools.tool import Tool
+from azr.tasks.task import Task
+from azr.types import Environment, Episode, EvalResult, Reply, Request, Rollout, TrainResult
 
 __all__ = [
     "Completion",

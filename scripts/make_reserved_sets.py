@@ -11,8 +11,8 @@ from pathlib import Path
 from random import Random
 
 from azr.config.schema import ProposerConfig, SelfPlayConfig
-from azr.jsonl import write_lines
-from azr.selfplay.generator import generate_tasks
+from azr.data.files import write_lines
+from azr.envs.selfplay.generator import generate_tasks
 from azr.tasks.kind import TaskKind
 from azr.tasks.registry import make_kinds
 from azr.tasks.shape import shape_of

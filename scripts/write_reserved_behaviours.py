@@ -1,9 +1,9 @@
 """Rewrite seeds/behaviours.json, which saves each run from measuring the held-out programs."""
 
-from azr.bundled import bundled
-from azr.jsonl import write_json
+from azr.data.bundled import bundled
+from azr.data.files import write_json
 from azr.tasks.behaviour import examine
-from azr.tasks.reserved import BEHAVIOURS_FILE, RESERVED_SETS, reserved_tasks
+from azr.tasks.held_out import BEHAVIOURS_FILE, RESERVED_SETS, reserved_tasks
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
 

@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
-from azr.problems.problem import Graders
+from azr.graders.problem import Graders
 from azr_sandbox import Limits, Sandbox
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", NO_PROXY="127.0.0.1")
@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_model():
     """The one download that the tests make."""
-    from azr.model.source import read_config
+    from azr.model.vocabulary import read_config
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     try:

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from azr.bundled import bundled
 from azr.config.schema import ProposerConfig, SelfPlayConfig
+from azr.data.bundled import bundled
+from azr.envs.selfplay.environment import SelfPlay
+from azr.envs.setup import Setup
+from azr.graders.problem import Graders
 from azr.tasks.registry import make_kinds
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -72,3 +75,8 @@ class Notes:
         self.said.append(message)
 
     warn = say
+
+
+def selfplay(config, prompts, verifier, progress=None):
+    """The environment alone. It uses no tools."""
+    return SelfPlay(Setup(config, prompts, Graders(verifier), None, progress or Notes()))

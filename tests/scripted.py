@@ -5,7 +5,7 @@ import asyncio
 from transformers import AutoConfig
 
 from azr.model.vocabulary import Vocabulary
-from azr.sampler.engine import has_ended, make_reply
+from azr.sampler.engine import SampleInFlight
 from tests.helpers import SMOKE_MODEL
 from tests.tiny import TOKENIZER
 
@@ -21,12 +21,13 @@ class Speaker:
 
     def submit(self, request):
         self.requests.append(request)
-        return asyncio.sleep(0, [self._reply(request) for _ in range(request.samples)])
+        for sample in SampleInFlight.all_of(0, request):
+            self._write(sample)
+            finished = sample.finish(VOCABULARY)
+        return asyncio.sleep(0, finished[0][1])
 
-    def _reply(self, request):
-        tokens = []
-        for token in TOKENIZER.encode(self.say(TOKENIZER.decode(request.prompt))):
-            tokens.append(token)
-            if len(tokens) == request.max_tokens or has_ended(tokens, request, VOCABULARY):
+    def _write(self, sample):
+        for token in TOKENIZER.encode(self.say(TOKENIZER.decode(sample.request.prompt))):
+            sample.append(token, -1.0, 0)
+            if len(sample.tokens) == sample.request.max_tokens or sample.has_ended(VOCABULARY):
                 break
-        return make_reply(tokens, [-1.0] * len(tokens), [0] * len(tokens), request, VOCABULARY)

@@ -10,7 +10,7 @@ import pytest
 from azr.cli import COMMANDS, main
 from azr.config.compose import compose
 from azr.config.schema import EvalCommandConfig
-from azr.launch import named_config
+from azr.trainer.launch import named_config
 from scripts.bench.learning.summary import read_study, scores_table, trials_table
 from tests.helpers import ROOT
 

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 import azr
 from azr.cli import main
-from azr.launch import named_config
+from azr.trainer.launch import named_config
 from tests.helpers import ROOT, read_rows
 
 RELEASES = sorted(path.name for path in (ROOT / "tests/releases").iterdir())

@@ -4,9 +4,9 @@ import pytest
 
 from azr.config.compose import compose
 from azr.config.schema import Config
-from azr.episode import Episode, Rollout
-from azr.launch import named_config
-from azr.selfplay.environment import SelfPlay
+from azr.envs.selfplay.environment import SelfPlay
+from azr.trainer.launch import named_config
+from azr.types import Episode, Rollout
 from scripts.bench.learning.arms import ARMS, BENCHMARKS, TRIALS, Shuffled
 from scripts.bench.learning.summary import figures, scores_table, trials_table
 

@@ -9,9 +9,8 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from azr.cli import check, compare, doctor, eval, grade, report, retriever, seed, share, train
-from azr.errors import RunError, UserError
-from azr.shortages import SAMPLER, explained_shortages
-from azr.text import printable
+from azr.data.text import printable
+from azr.errors import SAMPLER_REMEDY, RunError, UserError, explained_shortages
 from azr_sandbox import SandboxError
 
 COMMANDS = {
@@ -45,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a path's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with explained_shortages(SAMPLER):
+        with explained_shortages(SAMPLER_REMEDY):
             return _run(sys.argv[1:] if arguments is None else list(arguments))
     except UserError as error:
         return _fail(str(error), 2)

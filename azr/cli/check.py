@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from azr.cli.arguments import add_sandbox_overrides, sandbox_config
+from azr.data.text import printable
 from azr.errors import UserError
-from azr.text import printable
 
 if TYPE_CHECKING:
-    from azr.selfplay.seeds import Seed
+    from azr.envs.selfplay.seeds import Seed
     from azr.tasks.kind import TaskKind
     from azr_sandbox.rows import Verifier
 
@@ -38,9 +38,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.assembly import start_verifier
+    from azr.cluster.start import start_verifier
     from azr.config.schema import SelfPlayConfig
-    from azr.selfplay.seeds import read_seeds, rerun
+    from azr.envs.selfplay.seeds import read_seeds, rerun
     from azr.tasks.registry import KINDS, make_kinds
 
     if options.output and options.output.exists():
@@ -69,7 +69,7 @@ def run(options: Namespace) -> None:
 
 
 def _write(path: Path, seeds: "list[Seed]") -> None:
-    from azr.jsonl import write_lines
+    from azr.data.files import write_lines
 
     if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".gz"):
         raise UserError(f"--output writes JSON Lines, so {path} should end in .jsonl.")
@@ -85,8 +85,8 @@ def _unwanted_lines(
     """The rows that `recipe=default` would refuse, if they were proposed in this order."""
     from azr.config.compose import compose
     from azr.config.schema import Config
-    from azr.selfplay.novelty import Novelty
-    from azr.selfplay.variants import is_trivial
+    from azr.envs.selfplay.buffer import Novelty
+    from azr.envs.selfplay.variants import is_trivial
 
     novelty, programs = Novelty(compose(Config, []).selfplay.buffer, verifier), set()
     lines: dict[str, list[int]] = {"repeated_lines": [], "trivial_lines": [], "reserved_lines": []}

@@ -9,8 +9,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from azr.data.text import printable
 from azr.errors import UserError
-from azr.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,10 +23,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from azr.evaluation.comparison import compare, differences
-    from azr.evaluation.store import Store
+    from azr.evaluation.folder import EvalFolder
     from azr.evaluation.summary import comparison_table
 
-    before, after = Store(_evaluation(options.before)), Store(_evaluation(options.after))
+    before, after = EvalFolder(_evaluation(options.before)), EvalFolder(_evaluation(options.after))
     changes = compare(before, after)
     if differing := differences(before, after):
         warning = f"Warning: not only the models differ: {'; '.join(differing)}."

@@ -16,7 +16,7 @@ examples:
 from argparse import ArgumentParser, Namespace
 
 from azr.api import evaluate
-from azr.text import printable
+from azr.data.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from azr.cli.arguments import add_sandbox_overrides, sandbox_config
-from azr.problems.records import Record, read_records
+from azr.data.records import Record, read_records
 from azr_sandbox.rows import Row
 
 
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.assembly import start_verifier
+    from azr.cluster.start import start_verifier
 
     config = sandbox_config(options, "azr grade")
     rows = [_row(record) for record in read_records(options.file)]

@@ -8,8 +8,8 @@ examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from azr.data.text import printable
 from azr.errors import UserError
-from azr.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.report.page import write_report
+    from azr.runs.report.page import write_report
     from azr.runs.stored import StoredRun
 
     runs = [StoredRun(path.expanduser()) for path in options.runs]

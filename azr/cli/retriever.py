@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import uvicorn
 
-    from azr.tools.retriever import Index, make_app
+    from azr.envs.tools.retriever import Index, make_app
 
     if options.topk < 1:
         raise UserError("--topk must be at least 1.")

@@ -61,7 +61,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from azr.config.compose import compose
     from azr.config.schema import SeedConfig
-    from azr.seeding import run_seeding
+    from azr.trainer.seeding import run_seeding
 
     config = compose(SeedConfig, options.overrides, options.config_dir)
     refuse_unread(

@@ -10,8 +10,8 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from azr.data.text import printable
 from azr.errors import UserError
-from azr.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,9 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.hub import upload
-    from azr.runs.atomic import whole_folder
-    from azr.sharing import prepare
+    from azr.data.hub import upload
+    from azr.runs.checkpoints import whole_folder
+    from azr.runs.sharing import prepare
 
     if not (options.repo or (options.output and not options.public)):
         raise UserError("Say where it goes: --output DIR, or --repo OWNER/NAME with any --public.")

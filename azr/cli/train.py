@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from azr.api import train
 from azr.cli.arguments import add_launch
-from azr.text import printable
+from azr.data.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.launch import checked_config
+    from azr.trainer.launch import checked_config
 
     if options.dry_run:
         config = checked_config(

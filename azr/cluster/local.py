@@ -7,21 +7,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from threading import Event
-from typing import Any
+from typing import TypeVar
 
 import torch.distributed as dist
 
-from azr.cluster.rank import Rank
+from azr.cluster.learner_worker import LearnerWorker
 from azr.cluster.ray_session import LOOPBACK_INTERFACE
-from azr.cluster.workers import Workers, choose_route, engine_duties
+from azr.cluster.workers import LearnerGroup, Workers, choose_route, engine_options
 from azr.config.schema import Config, ModelConfig, SamplerConfig
 from azr.model.hardware import choose_device, group_backend, release_cores
 from azr.model.policy import Policy
 from azr.sampler.engine import Engine
-from azr.sampler.fleet import Fleet
-from azr.sampler.host import EngineHost
+from azr.sampler.pool import EnginePool
+from azr.sampler.thread import EngineThread
 from azr.sampler.torch_engine import TorchEngine
-from azr.sampler.vllm_engine import Duties, VllmEngine
+from azr.sampler.vllm_engine import EngineOptions, VllmEngine
+
+T = TypeVar("T")
 
 
 def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> Workers:
@@ -33,39 +35,42 @@ def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> 
         dist.init_process_group(backend, store=store, rank=0, world_size=1)
         stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
     route = choose_route(config, on_gpus=choose_device(config.model.device).type == "cuda")
-    rank = Rank(config, route, sharded, None if sharded else stop)
+    rank = LearnerWorker(config, route, sharded, None if sharded else stop)
     build: Callable[[], Engine]
     if route == "shared":
-        build = partial(TorchEngine, rank.policy, config.sampler, config.waves_overlap)
+        build = partial(TorchEngine, rank.learner.policy, config.sampler, config.waves_overlap)
     else:
-        duties = engine_duties(config, route)
-        build = partial(make_engine, config.model, config.sampler, duties, config.waves_overlap)
+        options = engine_options(config, route)
+        build = partial(make_engine, config.model, config.sampler, options, config.waves_overlap)
     with rank.gpu_peak.leaving_out():
-        sampler = fleet_of(build, stack)
+        sampler = pool_of(build, stack)
     thread = stack.enter_context(ThreadPoolExecutor(1, "azr-learner")) if runs_ahead else None
-    return Workers(config, sampler, _OneRank(rank, thread), route)
+    return Workers(sampler, LearnerGroup(config, _OneRank(rank, thread), route))
 
 
-def make_engine(model: ModelConfig, config: SamplerConfig, duties: Duties, overlap: bool) -> Engine:
-    """One with weights of its own."""
+def make_engine(
+    model: ModelConfig, config: SamplerConfig, options: EngineOptions, overlap: bool
+) -> Engine:
+    """Build an engine that holds a copy of the weights of its own."""
     if config.name == "vllm":
-        return VllmEngine(model, config, duties)
+        return VllmEngine(model, config, options)
     policy = Policy.load(model)
     policy.model.requires_grad_(False)
     return TorchEngine(policy.settle(), config, overlap)
 
 
-def fleet_of(build: Callable[[], Engine], stack: ExitStack) -> Fleet:
+def pool_of(build: Callable[[], Engine], stack: ExitStack) -> EnginePool:
     release_cores()  # those that loaded the model
-    return Fleet([stack.enter_context(closing(EngineHost(build)))])
+    return EnginePool([stack.enter_context(closing(EngineThread(build)))])
 
 
 class _OneRank:
-    """It needs a thread only if rollouts go on meanwhile."""
+    """The learner in this process. It needs a thread only if rollouts go on while it works."""
 
-    def __init__(self, rank: Rank, thread: ThreadPoolExecutor | None) -> None:
-        self._rank, self._thread = rank, thread
+    def __init__(self, worker: LearnerWorker, thread: ThreadPoolExecutor | None) -> None:
+        self._worker, self._thread = worker, thread
 
-    async def call(self, method: str, *arguments: Any, first_only: bool = False) -> list[Any]:
-        run = partial(self._rank.call, method, *arguments)
-        return [await asyncio.wrap_future(self._thread.submit(run)) if self._thread else run()]
+    async def run(self, work: Callable[[LearnerWorker], T], first_only: bool = False) -> list[T]:
+        if self._thread is None:
+            return [self._worker.run(work)]
+        return [await asyncio.wrap_future(self._thread.submit(self._worker.run, work))]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from azr.cluster.layout import Layout
+from azr.cluster.devices import DevicePlan
 from azr.config.schema import VLLM_PREFILL_TOKENS, Config
 from azr.model.families import Architecture, can_pack, language_part
 
@@ -11,12 +11,12 @@ _GIB = 2**30
 _OVERHEAD = 2 * _GIB  # CUDA contexts, NCCL's buffers and fragmentation
 _LOGITS = 1.25 * _GIB  # a chunk of them, and its temporaries
 _ASLEEP = 1.5 * _GIB  # what a sleeping vLLM keeps
-_PARCEL = 1 * _GIB  # weights on their way to an engine
+_BUCKET = 1 * _GIB  # weights on their way to an engine
 _EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 
 @dataclass(frozen=True)
-class Shape:
+class ModelShape:
     """Of a model that is built like Llama, with or without experts. A vision tower is left out."""
 
     layers: int
@@ -94,8 +94,8 @@ class Estimate:
         return f"Estimated GiB on each GPU, of {self.device:.0f}: {needs}."
 
 
-def estimate(config: Config, shape: Shape, device_gib: float) -> Estimate:
-    layout, sampler = Layout.of(config), config.sampler
+def estimate(config: Config, shape: ModelShape, device_gib: float) -> Estimate:
+    layout, sampler = DevicePlan.of(config), config.sampler
     context = min(shape.context, sampler.context_tokens or shape.context)
     longest = min(context, config.prompt.max_tokens + config.longest_reply)
     resting, working = _learner(config, shape, len(layout.learners), longest)
@@ -112,12 +112,14 @@ def estimate(config: Config, shape: Shape, device_gib: float) -> Estimate:
         owns_weights = (
             config.cluster.uses_ray or config.algorithm.staleness or config.learner.cpu_offload
         )
-        idle = engine if config.algorithm.staleness else 2 * shape.parameters * bool(owns_weights)
-    needs = {"while learning": resting + working, "while sampling": engine + _PARCEL}
+        idle = 2 * shape.parameters if owns_weights else 0
+        if config.algorithm.staleness:
+            idle = engine
+    needs = {"while learning": resting + working, "while sampling": engine + _BUCKET}
     if layout.is_shared:
         needs = {
             "while learning": resting + working + idle,
-            "as the engine wakes": resting + engine + _PARCEL,
+            "as the engine wakes": resting + engine + _BUCKET,
         }
     needs = {when: (size + _OVERHEAD) / _GIB for when, size in needs.items()}
 
@@ -136,21 +138,21 @@ def estimate(config: Config, shape: Shape, device_gib: float) -> Estimate:
     return Estimate(needs, device_gib, problem)
 
 
-def on_one_cpu(config: Config, shape: Shape) -> float:
+def on_one_cpu(config: Config, shape: ModelShape) -> float:
     """GiB in float32, where frozen weights and activations take twice the room."""
     longest = min(shape.context, config.prompt.max_tokens + config.longest_reply)
     resting, working = _learner(config, shape, 1, longest)
-    frozen = 2 * shape.parameters * bool(config.learner.lora.rank)
+    frozen = 2 * shape.parameters if config.learner.lora.rank else 0
     return (resting + frozen + 1.5 * working) / _GIB
 
 
-def _learner(config: Config, shape: Shape, ranks: int, longest: int) -> tuple[float, float]:
+def _learner(config: Config, shape: ModelShape, ranks: int, longest: int) -> tuple[float, float]:
     """The bytes that it holds between steps, and those that an update adds."""
     learner, kl = config.learner, config.algorithm.kl
     adapter = bool(learner.lora.rank)
-    trained, frozen = shape.trained(learner.lora.rank), shape.parameters * adapter
+    trained, frozen = shape.trained(learner.lora.rank), shape.parameters if adapter else 0
     networks = 2 if config.algorithm.estimator == "gae" else 1
-    reference = 2 * shape.parameters * bool(kl.loss_coef or kl.reward_coef)
+    reference = 2 * shape.parameters if kl.loss_coef or kl.reward_coef else 0
     # A trained weight is float32, with two moments. A frozen one is bfloat16.
     held = (networks * (12 * trained + 2 * frozen) + reference) / ranks
     gradients = 4 * trained / ranks
@@ -163,7 +165,7 @@ def _learner(config: Config, shape: Shape, ranks: int, longest: int) -> tuple[fl
     return held, gradients + copies + _activations(config, shape, longest)
 
 
-def _activations(config: Config, shape: Shape, longest: int) -> float:
+def _activations(config: Config, shape: ModelShape, longest: int) -> float:
     """The bytes of one forward and backward pass."""
     learner = config.learner
     tokens = max(learner.micro_batch_tokens, longest // learner.sequence_parallel)

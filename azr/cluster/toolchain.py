@@ -8,9 +8,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from azr.cluster.gpus import local_gpus, shortfall, torch_build
 from azr.config.schema import Config
 from azr.errors import UserError
-from azr.gpus import local_gpus, shortfall, torch_build
 
 
 def check_torch(config: Config) -> str | None:

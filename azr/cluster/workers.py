@@ -1,80 +1,96 @@
 """The sampler and the learner as the loop sees them, in one process or on a cluster."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
-from azr.cluster.layout import Layout
-from azr.cluster.transfer import joined
+from azr.cluster.devices import DevicePlan
+from azr.cluster.learner_worker import LearnerWorker
+from azr.cluster.weight_sync import merge_buckets
 from azr.config.schema import Config
-from azr.episode import Episode, Metrics
-from azr.hub import read_architecture
+from azr.data.hub import read_architecture
 from azr.model.families import takes_adapter
-from azr.rl.lesson import Lesson
-from azr.rl.objective import needs_assessment
-from azr.sampler.fleet import Fleet
-from azr.sampler.vllm_engine import Duties
+from azr.rl.batch import TrainSample
+from azr.rl.losses import needs_logprobs
+from azr.sampler.pool import EnginePool
+from azr.sampler.vllm_engine import EngineOptions
+from azr.types import Episode, Metrics
+
+T = TypeVar("T")
 
 
-class Learners(Protocol):
-    async def call(self, method: str, *arguments: Any, first_only: bool = False) -> list[Any]:
-        """Call a method of `Rank` on every rank."""
+class Ranks(Protocol):
+    """The processes that a learner runs in: this one, or Ray actors."""
+
+    async def run(self, work: Callable[[LearnerWorker], T], first_only: bool = False) -> list[T]:
+        """Do the same on every rank, and return each one's result."""
         ...
 
 
-class Workers:
-    """`route` is one of those in `transfer.py`, or `shared` where both use the same weights."""
+class LearnerGroup:
+    """The learner, on however many ranks. A sampler that shares its GPUs must sleep meanwhile."""
 
-    def __init__(self, config: Config, sampler: Fleet, learners: Learners, route: str) -> None:
-        self.sampler = sampler
-        self._config, self._learners, self._route = config, learners, route
+    def __init__(self, config: Config, ranks: Ranks, route: str) -> None:
+        self.config, self.ranks = config, ranks
+        self.route = route  # see `choose_route`
 
-    async def assess(self, episodes: Sequence[Episode]) -> list[Lesson]:
-        """From here until `publish`, an engine that shares the learner's GPU sleeps."""
-        await self.sampler.call("rest")
-        if not needs_assessment(self._config):
-            return [Lesson(episode) for episode in episodes]
-        return (await self._learners.call("assess", episodes))[0]
+    async def compute_logprobs(self, episodes: Sequence[Episode]) -> list[TrainSample]:
+        """Add the old and reference log-probs and the critic's values, where they are needed."""
+        if not needs_logprobs(self.config):
+            return [TrainSample(episode) for episode in episodes]
+        return (await self.ranks.run(lambda rank: rank.learner.compute_logprobs(episodes)))[0]
 
-    async def logprobs(self, episodes: Sequence[Episode]) -> Sequence[Tensor]:
-        """The learner's. As in `assess`, the engine sleeps from here until `publish`."""
-        await self.sampler.call("rest")
-        return (await self._learners.call("logprobs", episodes))[0]
+    async def policy_logprobs(self, episodes: Sequence[Episode]) -> Sequence[Tensor]:
+        return (await self.ranks.run(lambda rank: rank.learner.policy_logprobs(episodes)))[0]
 
-    async def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
-        return (await self._learners.call("update", lessons, step))[0]
-
-    async def publish(self, version: int) -> None:
-        await self.sampler.call("begin_update")
-        while self._route != "shared" and (parcels := await self._learners.call("next_parcel"))[0]:
-            receiving = self.sampler.call("receive", joined(parcels))
-            sending = (
-                [self._learners.call("send", first_only=True)] if self._route == "nccl" else []
-            )
-            await asyncio.gather(receiving, *sending)
-        await self.sampler.call("end_update", version)
+    async def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
+        return (await self.ranks.run(lambda rank: rank.update(batch, step)))[0]
 
     async def save(self, folder: Path) -> None:
-        await self._learners.call("save", folder.resolve())
+        folder = folder.resolve()  # a Ray worker has another working folder
+        await self.ranks.run(lambda rank: rank.learner.save(folder))
 
     async def load(self, folder: Path) -> None:
-        await self.sampler.call("rest")
-        await self._learners.call("load", folder.resolve())
+        folder = folder.resolve()
+        await self.ranks.run(lambda rank: rank.load(folder))
 
     async def export(self, folder: Path) -> None:
-        await self.sampler.call("rest")
-        await self._learners.call("export", folder.resolve())
+        folder = folder.resolve()
+        await self.ranks.run(lambda rank: rank.export(folder))
 
     async def hardware(self) -> dict[str, Any]:
-        own = (await self._learners.call("hardware"))[0]
-        return own | {"devices": self._config.cluster.devices, "weights_route": self._route}
+        first, *_ = await self.ranks.run(lambda rank: rank.learner.policy.hardware())
+        return {**first, "devices": self.config.cluster.devices, "weights_route": self.route}
+
+
+class Workers(NamedTuple):
+    sampler: EnginePool
+    learner: LearnerGroup
+
+
+async def sync_weights(learner: LearnerGroup, sampler: EnginePool, version: int) -> None:
+    """Give the sampler the learner's weights, a bucket at a time, and wake it."""
+    await sampler.begin_update()
+    while learner.route != "shared":
+        buckets = await learner.ranks.run(lambda rank: rank.sender.next_bucket())
+        if buckets[0] is None:
+            break
+        transfers = [sampler.receive(merge_buckets([bucket for bucket in buckets if bucket]))]
+        if learner.route == "nccl":
+            transfers.append(_broadcast(learner))
+        await asyncio.gather(*transfers)
+    await sampler.end_update(version)
+
+
+async def _broadcast(learner: LearnerGroup) -> None:
+    await learner.ranks.run(lambda rank: rank.sender.send(), first_only=True)
 
 
 def choose_route(config: Config, on_gpus: bool) -> str:
-    """How the learner's weights reach the engines."""
+    """How the weights reach the engines: a route of `weight_sync.py`, or `shared` for no copy."""
     has_vllm = config.sampler.name == "vllm"
     if has_vllm and config.learner.lora.rank:
         architecture = read_architecture(config.model.path, config.model.revision)
@@ -87,12 +103,12 @@ def choose_route(config: Config, on_gpus: bool) -> str:
         return "memory" if has_own_weights else "shared"
     if not (has_vllm and on_gpus):
         return "files"
-    return "ipc" if Layout.of(config).is_shared else "nccl"  # NCCL refuses two ranks on one GPU
+    return "ipc" if DevicePlan.of(config).is_shared else "nccl"  # NCCL refuses two ranks on one GPU
 
 
-def engine_duties(config: Config, route: str) -> Duties:
-    takes_turns = Layout.of(config).is_shared and not config.algorithm.staleness
-    return Duties(
+def engine_options(config: Config, route: str) -> EngineOptions:
+    takes_turns = DevicePlan.of(config).is_shared and not config.algorithm.staleness
+    return EngineOptions(
         transfer=route if route in ("ipc", "nccl") else "azr",
         lora_rank=config.learner.lora.rank if route == "adapter" else 0,
         sleeps=takes_turns and config.sampler.sleep,

@@ -17,10 +17,10 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from azr.bundled import bundled
-from azr.config.checks import check, nearest, options
 from azr.config.presets import GROUPS, Presets
 from azr.config.schema import Config, EvalCommandConfig
+from azr.config.validate import check, nearest, options
+from azr.data.bundled import bundled
 from azr.errors import UserError
 
 C = TypeVar("C", bound=Config | EvalCommandConfig)

@@ -9,10 +9,10 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from azr.bundled import bundled
-from azr.config.checks import nearest
+from azr.config.validate import nearest
+from azr.data.bundled import bundled
+from azr.data.files import read_text, write_whole
 from azr.errors import UserError
-from azr.jsonl import read_text, write_whole
 
 GROUPS = ("experiment", "recipe", "ablation", "sampler")
 _PACKAGE = re.compile(r"^\s*#\s*@package[ :]+(\S+)", re.MULTILINE)

@@ -8,14 +8,13 @@ from typing import Any
 
 from azr.envs.rows import Batches, read_rows, within_length
 from azr.envs.setup import Setup
-from azr.episode import Environment, Episode, Metrics, Reply, Rollout, Sampler, Tokens
-from azr.errors import RunError
-from azr.problems.problem import Problem
-from azr.problems.questions import question_problems, worked_answer
-from azr.tasks.hints import Curriculum, Hint, revealed
-from azr.tools.shaping import shaped
-from azr.tools.toolbox import ANSWER
-from azr.tools.turns import ToolSampler
+from azr.envs.tools.toolbox import ANSWER
+from azr.envs.tools.turns import ToolSampler, shaped
+from azr.errors import RunError, is_outage
+from azr.graders.problem import Problem
+from azr.graders.questions import question_problems, worked_answer
+from azr.prompts.hints import Hint, HintCurriculum, revealed
+from azr.types import Environment, Episode, Metrics, Reply, Rollout, Sampler, Tokens
 
 _PIECES = {"words": r"\s*\S+", "lines": r"\s*[^\n]+"}
 
@@ -34,7 +33,7 @@ class DatasetRL(Environment):
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._config = config = setup.config.dataset
-        self._hints = Curriculum(setup.config)
+        self._hints = HintCurriculum(setup.config)
         records = read_rows(config, "dataset")
         problems = question_problems(records, config.grader, "dataset.grader", config.prompt_field)
         if self._hints:
@@ -87,14 +86,14 @@ class DatasetRL(Environment):
     async def _answer(
         self, sampler: Sampler, problem: Problem, group: str, hint: Hint | None
     ) -> list[_Answer]:
-        config, prompter = self._config, self._setup.prompter
+        config, prompts = self._config, self._setup.prompts
         if hint:
             start = self._start_of(problem.solution or "", hint.portion)
-            problem = replace(problem, question=prompter.with_hint(problem.question, start))
+            problem = replace(problem, question=prompts.with_hint(problem.question, start))
         request = self._setup.request(problem.question, config.samples, config.max_tokens, group)
         replies = await sampler.submit(request)
         await self._check_gold(problem)
-        responses = [prompter.style.response(problem.question, reply.text) for reply in replies]
+        responses = [prompts.style.response(problem.question, reply.text) for reply in replies]
         scores = await problem.score_all(
             responses, [reply.truncated for reply in replies], self._setup.graders
         )
@@ -113,7 +112,7 @@ class DatasetRL(Environment):
             )
 
     def _start_of(self, solution: str, portion: float) -> str:
-        encoder, unit = self._setup.prompter.style.encoder, self._setup.config.hints.cut_at
+        encoder, unit = self._setup.prompts.style.encoder, self._setup.config.hints.cut_at
         if unit == "tokens":
             return encoder.decode(revealed(encoder.continuation(solution), portion))
         return "".join(revealed(re.findall(_PIECES[unit], solution), portion))
@@ -123,7 +122,7 @@ class DatasetRL(Environment):
         score = float(answer.score or 0)
         solved = score >= 1
         if reply.turns:
-            opening, shaping = self._setup.prompter.style.opening, self._setup.tools.config.shaping
+            opening, shaping = self._setup.prompts.style.opening, self._setup.tools.config.shaping
             score = shaped(score, reply.turns, problem.answers, opening, shaping)
         reward = config.wrong + (config.right - config.wrong) * score
         rollout.episodes.append(
@@ -144,9 +143,9 @@ class DatasetRL(Environment):
         rollout.samples.append(sample | {name: part for name, part in extras.items() if part})
 
     def _excess(self, problem: Problem) -> str | None:
-        prompter = self._setup.prompter
-        tokens = len(prompter.style.encode(problem.question))
-        most = prompter.longest_prompt(self._setup.config.prompt.max_tokens)
+        prompts = self._setup.prompts
+        tokens = len(prompts.style.encode(problem.question))
+        most = prompts.max_prompt_tokens
         if tokens > most:
             return f"its prompt has {tokens} tokens, and prompt.max_tokens allows {most}"
         return None
@@ -154,7 +153,7 @@ class DatasetRL(Environment):
 
 def _check_for_outage(faults: list[str], episodes: int) -> None:
     """With many left out, what remains would be a batch that avoids the tool."""
-    if len(faults) > episodes // 4 + (episodes > 1):
+    if is_outage(len(faults), episodes):
         raise RunError(
             f"{faults[0]}, in {len(faults)} of {episodes} episodes. Mend the tool or raise "
             "tools.retries. The same command then resumes the run."

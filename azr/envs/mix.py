@@ -7,17 +7,17 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from azr.config.checks import nearest
+from azr.config.validate import nearest
 from azr.envs.dataset import DatasetRL
+from azr.envs.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
 from azr.envs.supervised import Supervised
-from azr.episode import Environment, Episode, Rollout, Sampler
 from azr.errors import UserError
 from azr.plugins import is_import_path, load_plugin
-from azr.selfplay.environment import SelfPlay
+from azr.types import Environment, Episode, Rollout, Sampler
 
 _BUILT_IN: dict[str, Callable[[Setup], Environment]] = {
-    "selfplay": lambda s: SelfPlay(s.config, s.prompter, s.sandbox, s.progress),
+    "selfplay": SelfPlay,
     "dataset": DatasetRL,
     "supervised": Supervised,
 }
@@ -32,6 +32,8 @@ def find_environment(name: str) -> Callable[[Setup], Environment]:
 
 
 class Mix(Environment):
+    """Runs the environments that `mix` names side by side, and joins their rollouts."""
+
     def __init__(self, setup: Setup) -> None:
         self._config, self._sampling = setup.config.mix, setup.config.sampler
         self._parts = {name: find_environment(name)(setup) for name in self._config.in_use}

@@ -7,11 +7,11 @@ from random import Random
 from typing import Generic, TypeVar
 
 from azr.config.schema import RowsConfig
-from azr.episode import Progress, derive_seed
+from azr.data import generated
+from azr.data.records import ENDINGS, HubSet, Record, read_file, read_hub
 from azr.errors import UserError
-from azr.problems import generated
-from azr.problems.problem import Problem
-from azr.problems.records import ENDINGS, HubSet, Record, read_file, read_hub
+from azr.graders.problem import Problem
+from azr.types import Progress, derive_seed
 
 T = TypeVar("T")
 

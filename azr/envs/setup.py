@@ -3,20 +3,24 @@
 from dataclasses import dataclass
 
 from azr.config.schema import Config
-from azr.episode import Progress, Request, derive_seed
-from azr.problems.problem import Graders
-from azr.tasks.prompter import Prompter
-from azr.tasks.question import Completion, Instruction, Question
-from azr.tools.toolbox import Toolbox
+from azr.envs.tools.toolbox import Toolbox
+from azr.graders.problem import Graders
+from azr.prompts.builder import PromptBuilder
+from azr.prompts.question import Completion, Instruction, Question
+from azr.types import Progress, Request, derive_seed
 from azr_sandbox.rows import Verifier
 
 
 @dataclass(frozen=True)
 class Setup:
-    """Public are `options`, `sandbox` and `request`."""
+    """What an environment's constructor is given.
+
+    Use `options` for your own settings, `sandbox` to run code, and `request` to ask the model.
+    The fields are azr's own, and may change.
+    """
 
     config: Config
-    prompter: Prompter
+    prompts: PromptBuilder
     graders: Graders
     tools: Toolbox
     progress: Progress
@@ -33,10 +37,10 @@ class Setup:
     def request(
         self, prompt: str | Question[str], samples: int, max_tokens: int, name: str
     ) -> Request:
-        """In the run's prompt style and temperature. Its seed comes from the run's and `name`."""
+        """Make a request in the run's prompt style, seeded from `run.seed` and `name`."""
         if isinstance(prompt, str):
             prompt = Question(Instruction(prompt, str), Completion(prompt, (), str))
         seed, sampling = derive_seed(self.config.run.seed, name), self.config.sampler
-        return self.prompter.request(
+        return self.prompts.request(
             prompt, samples, max_tokens, seed, sampling.temperature, sampling.top_p
         )

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from azr.envs.rows import Batches, read_rows, within_length
 from azr.envs.setup import Setup
-from azr.episode import Environment, Episode, Rollout, Sampler, Tokens
-from azr.problems.problem import Problem
-from azr.problems.questions import demonstration
-from azr.tools.turns import demonstrate
+from azr.envs.tools.turns import demonstrate
+from azr.graders.problem import Problem
+from azr.graders.questions import demonstration
+from azr.types import Environment, Episode, Rollout, Sampler, Tokens
 
 
 class Supervised(Environment):
@@ -35,7 +35,7 @@ class Supervised(Environment):
 
     async def _episode(self, problem: Problem, group: str) -> Episode:
         (prompt, tokens), tools = self._encode(problem), self._setup.tools
-        style, solution = self._setup.prompter.style, problem.solution or ""
+        style, solution = self._setup.prompts.style, problem.solution or ""
         if not any(tag in solution for tag in tools.stop[:-1]):
             return Episode.demonstration(prompt, tokens, group)
         solution = style.joined(solution.strip().removeprefix(style.opening))
@@ -45,12 +45,12 @@ class Supervised(Environment):
         return replace(episode, loss_mask=tuple(mask[:room]))
 
     def _encode(self, problem: Problem) -> tuple[Tokens, Tokens]:
-        style = self._setup.prompter.style
+        style = self._setup.prompts.style
         return style.encode(problem.question), style.encode_reply(problem.solution or "")
 
     def _excess(self, problem: Problem) -> str | None:
         tokens = sum(map(len, self._encode(problem)))
-        most = min(self._config.max_tokens, self._setup.prompter.context_tokens)
+        most = min(self._config.max_tokens, self._setup.prompts.context_tokens)
         return (
             f"it has {tokens} tokens, and supervised.max_tokens allows {most}"
             if tokens > most

@@ -5,16 +5,15 @@ from statistics import fmean
 from typing import Any, Literal
 
 from azr.errors import UserError
-from azr.evaluation.intervals import paired_change
-from azr.evaluation.scores import Results, Row, by_kind
-from azr.evaluation.store import Store, is_same_problem
+from azr.evaluation.folder import EvalFolder, is_same_problem
+from azr.evaluation.scores import GradedProblem, Results, by_kind, paired_change
 
 # With fewer changed problems, even all in one direction is not significant by the sign test.
 _LEAST_CHANGED = 6
 _TELLING_SETTINGS = ("prompt.", "temperature", "top_p", "max_tokens")
 
 
-def compare(before: Store, after: Store) -> Results:
+def compare(before: EvalFolder, after: EvalFolder) -> Results:
     """For each benchmark in both: the change in pass@1 over the problems that both scored."""
     for store in (before, after):
         if not store.benchmarks():
@@ -37,7 +36,7 @@ def compare(before: Store, after: Store) -> Results:
     return changes
 
 
-def differences(before: Store, after: Store) -> list[str]:
+def differences(before: EvalFolder, after: EvalFolder) -> list[str]:
     """The settings that would move the scores even with the same weights."""
     old, new = _settings(before), _settings(after)
     return [
@@ -54,20 +53,20 @@ def verdict_on(change: dict[str, Any]) -> Literal["gain", "loss", "noise"]:
     return "gain" if low > 0 else "loss"
 
 
-def _settings(store: Store) -> dict[str, Any]:
+def _settings(store: EvalFolder) -> dict[str, Any]:
     """A run's evaluations have them only in their results."""
     recorded = (result["settings"] for result in store.results().values() if "settings" in result)
     return store.settings() or next(recorded, {})
 
 
-def _rows(store: Store, benchmark: str) -> list[Row]:
+def _rows(store: EvalFolder, benchmark: str) -> list[GradedProblem]:
     rows = store.rows(benchmark)
     if not all("id" in row and row.get("correct") for row in rows):
         raise UserError(f"{store.file(benchmark)} holds no verdicts. Score it with `azr eval`.")
     return rows
 
 
-def _change(old: dict[str, Row], rows: Sequence[Row]) -> dict[str, Any]:
+def _change(old: dict[str, GradedProblem], rows: Sequence[GradedProblem]) -> dict[str, Any]:
     before = [fmean(old[row["id"]]["correct"]) for row in rows]
     after = [fmean(row["correct"]) for row in rows]
     change, reach = paired_change(before, after)

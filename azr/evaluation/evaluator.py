@@ -7,15 +7,15 @@ from itertools import compress
 from typing import Any
 
 from azr.config.schema import EvalConfig, ToolsConfig
-from azr.episode import Progress, Request, Sampler, derive_seed
+from azr.envs.tools.toolbox import Toolbox
+from azr.envs.tools.turns import ToolSampler
 from azr.errors import RunError, UserError
 from azr.evaluation.benchmarks import expand, first_problems, load_problems, takes_tools
-from azr.evaluation.scores import Results, Row, results_of
-from azr.evaluation.store import Store, is_same_problem
-from azr.problems.problem import Graders, Problem
-from azr.tasks.prompter import Prompter
-from azr.tools.toolbox import Toolbox
-from azr.tools.turns import ToolSampler
+from azr.evaluation.folder import EvalFolder, is_same_problem
+from azr.evaluation.scores import GradedProblem, Results, results_of
+from azr.graders.problem import Graders, Problem
+from azr.prompts.builder import PromptBuilder
+from azr.types import Progress, Request, Sampler, derive_seed
 
 Benchmarks = Mapping[str, Sequence[Problem]]
 # A problem's responses, and which of them were cut off if that is known.
@@ -31,9 +31,11 @@ def load_benchmarks(config: EvalConfig, prefix: str) -> Benchmarks:
     }
 
 
-def response_settings(config: EvalConfig, prompter: Prompter, tools: ToolsConfig) -> dict[str, Any]:
+def response_settings(
+    config: EvalConfig, prompts: PromptBuilder, tools: ToolsConfig
+) -> dict[str, Any]:
     """How a model's responses are made, as the results record it."""
-    prompt = {f"prompt.{key}": value for key, value in prompter.style.settings.items()}
+    prompt = {f"prompt.{key}": value for key, value in prompts.style.settings.items()}
     return config.sampling() | prompt | ({"tools": tools.use} if tools.use else {})
 
 
@@ -53,7 +55,7 @@ class Evaluator:
         self._record = {"settings": dict(settings), "versions": {p: version(p) for p in packages}}
 
     async def score(
-        self, respond: Callable[[str, Problem], Awaitable[Responses]], store: Store
+        self, respond: Callable[[str, Problem], Awaitable[Responses]], store: EvalFolder
     ) -> Results:
         """Problems that the store already holds are not asked again."""
         rows = {name: await self._score_one(name, respond, store) for name in self._benchmarks}
@@ -78,8 +80,8 @@ class Evaluator:
         return self._unparsed[name]
 
     async def _score_one(
-        self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], store: Store
-    ) -> list[Row]:
+        self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], store: EvalFolder
+    ) -> list[GradedProblem]:
         problems = self._benchmarks[name]
         prints = {problem.id: problem.fingerprint for problem in problems}
         rows = {row["id"]: row for row in store.rows(name)}
@@ -105,7 +107,7 @@ class Evaluator:
 
     async def _judge(
         self, problem: Problem, responses: Sequence[str], cut_off: Sequence[bool] | None
-    ) -> Row:
+    ) -> GradedProblem:
         scores = await problem.score_all(
             responses, cut_off or [False] * len(responses), self._graders
         )
@@ -120,18 +122,18 @@ class Evaluator:
         return {name: value for name, value in row.items() if value is not None}
 
 
-class Respondent:
+class EvalGenerator:
     """The model as it is evaluated. Checks at once that every prompt leaves it room to reply."""
 
     def __init__(
         self,
         benchmarks: Benchmarks,
         config: EvalConfig,
-        prompter: Prompter,
+        prompts: PromptBuilder,
         sampler: Sampler,
         tools: Toolbox,
     ) -> None:
-        self._prompter = prompter
+        self._prompts = prompts
         equipped = [name for name in benchmarks if tools and takes_tools(name)]
         self._samplers: dict[str, Sampler] = dict.fromkeys(benchmarks, sampler)
         self._samplers |= dict.fromkeys(equipped, ToolSampler(sampler, tools))
@@ -147,12 +149,12 @@ class Respondent:
         replies = await self._samplers[benchmark].submit(self._requests[benchmark, problem.id])
         for fault in filter(None, (reply.fault for reply in replies)):
             raise RunError(f"{fault}. Once it is mended, the same command resumes.")
-        texts = [self._prompter.style.response(problem.question, reply.text) for reply in replies]
+        texts = [self._prompts.style.response(problem.question, reply.text) for reply in replies]
         return texts, [reply.truncated for reply in replies]
 
     def _request(self, benchmark: str, problem: Problem, config: EvalConfig) -> Request:
-        usual = problem.reasoning_tokens if self._prompter.style.reasons else problem.plain_tokens
-        request = self._prompter.request(
+        usual = problem.reasoning_tokens if self._prompts.style.reasons else problem.plain_tokens
+        request = self._prompts.request(
             problem.question,
             config.samples,
             config.max_tokens or usual,

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from azr.config.schema import EvalCommandConfig
+from azr.data.records import Record, read_file
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand, first_problems, load_problems
 from azr.evaluation.evaluator import Responses
-from azr.evaluation.store import Store
-from azr.problems.problem import Problem
-from azr.problems.records import Record, read_file
+from azr.evaluation.folder import EvalFolder
+from azr.graders.problem import Problem
 
 
 class SavedResponses:
@@ -18,7 +18,7 @@ class SavedResponses:
         self._responses: dict[tuple[str, str], Responses] = {}
         self.benchmarks: dict[str, list[Problem]] = {}
         for name in expand(config.benchmarks, config.data, ""):
-            records = read_file(Store(source).file(name) if source.is_dir() else source)
+            records = read_file(EvalFolder(source).file(name) if source.is_dir() else source)
             problems = load_problems(name, config.data.get(name), "", config.grader)
             self._match(name, records, problems)
             answered = [problem for problem in problems if (name, problem.id) in self._responses]

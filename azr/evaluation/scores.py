@@ -1,15 +1,16 @@
-"""From scored responses to a benchmark's results, and to the paper's averages."""
+"""From graded responses to a benchmark's scores, with their intervals, and the paper's averages."""
 
 from collections.abc import Mapping, Sequence
-from math import hypot
-from statistics import fmean
+from math import comb, hypot, sqrt
+from statistics import fmean, pvariance, stdev
 from typing import Any
 
-from azr.episode import Metrics
 from azr.evaluation.benchmarks import CODE_SUITE, MATH_SUITE
-from azr.evaluation.intervals import mean_interval, pass_at
+from azr.types import Metrics
 
-Row = dict[str, Any]  # {id, responses, correct, parsed}, and `cut_off` and `kind` where known
+GradedProblem = dict[
+    str, Any
+]  # {id, responses, correct, parsed}, and `cut_off` and `kind` where known
 Results = dict[str, dict[str, Any]]
 
 _USUAL_KS = (1, 5, 10, 100, *(2**power for power in range(1, 11)))
@@ -19,8 +20,10 @@ _AVERAGES = {
     "overall_average": ("code_average", "math_average"),
 }
 
+_Z = 1.959964
 
-def results_of(rows_by_benchmark: Mapping[str, Sequence[Row]]) -> Results:
+
+def results_of(rows_by_benchmark: Mapping[str, Sequence[GradedProblem]]) -> Results:
     results = {}
     for benchmark, rows in rows_by_benchmark.items():
         results[benchmark] = _score(rows)
@@ -43,12 +46,12 @@ def metrics_of(results: Results) -> Metrics:
     return metrics
 
 
-def by_kind(rows: Sequence[Row]) -> dict[str, list[Row]]:
+def by_kind(rows: Sequence[GradedProblem]) -> dict[str, list[GradedProblem]]:
     kinds = dict.fromkeys(row["kind"] for row in rows if row.get("kind"))
     return {kind: [row for row in rows if row.get("kind") == kind] for kind in kinds}
 
 
-def _score(rows: Sequence[Row]) -> dict[str, Any]:
+def _score(rows: Sequence[GradedProblem]) -> dict[str, Any]:
     samples = min(len(row["correct"]) for row in rows)
     result: dict[str, Any] = {}
     for k in sorted({k for k in (*_USUAL_KS, samples) if k <= samples}):
@@ -76,3 +79,30 @@ def _average(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "interval": [mean - below, mean + above],
         "n": sum(part["n"] for part in parts),
     }
+
+
+def pass_at(k: int, marks: Sequence[bool]) -> float:
+    """The unbiased estimate of the chance that one of `k` samples is right."""
+    return 1 - comb(len(marks) - sum(marks), k) / comb(len(marks), k)
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
+    """Unlike the normal approximation, it stays honest near 0 and 1, where small models live."""
+    centre = share + _Z**2 / (2 * count)
+    reach = _Z * sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
+    scale = 1 + _Z**2 / count
+    return max(0.0, (centre - reach) / scale), min(1.0, (centre + reach) / scale)
+
+
+def mean_interval(scores: Sequence[float], samples: int) -> tuple[float, float]:
+    """Wilson's, at the number of right-or-wrong trials that would vary as much as these scores."""
+    share, spread = fmean(scores), pvariance(scores)
+    worth = min(samples, share * (1 - share) / spread) if spread else 1
+    return wilson_interval(share, len(scores) * worth)
+
+
+def paired_change(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
+    """The mean change over the same problems, and the half-width of its interval."""
+    changes = [new - old for old, new in zip(before, after, strict=True)]
+    spread = stdev(changes) if len(changes) > 1 else 1.0
+    return fmean(changes), _Z * spread / sqrt(len(changes))

@@ -1,5 +1,7 @@
 """The learner: the policy, and the critic and the reference model where the algorithm has them."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,21 +10,16 @@ from threading import Event
 import torch
 from torch import Tensor
 
-from azr.config.schema import Config
-from azr.episode import Episode, Metrics
+from azr.config.schema import Config, ScheduleConfig
 from azr.errors import StoppedError, UserError
 from azr.learner.network import Network
-from azr.learner.packing import Row, filler, pack
-from azr.learner.ranks import Ranks
-from azr.learner.readout import logprob_and_entropy, value
-from azr.learner.scoring import Scores
-from azr.learner.tally import Tally
+from azr.learner.packing import PackedRow, filler, pack
+from azr.learner.parallel import ParallelContext
+from azr.learner.scoring import Scores, logprob_and_entropy, value
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
-from azr.rl.advantages import indices_by
-from azr.rl.lesson import Lesson
-from azr.rl.objective import (
-    Targets,
+from azr.rl.batch import MicroBatch, TrainSample, indices_by
+from azr.rl.losses import (
     Terms,
     critic_loss,
     has_gradient,
@@ -30,57 +27,65 @@ from azr.rl.objective import (
     needs_old_logprobs,
     policy_loss,
 )
-from azr.rl.schedules import lr_factor
+from azr.types import Episode, Metrics
 
-Loss = Callable[[Tensor, Targets], tuple[Tensor, Terms]]
+Loss = Callable[[Tensor, MicroBatch], tuple[Tensor, Terms]]
 
 
 class Learner:
-    """With several ranks, each runs one of these and makes the same calls."""
+    """Computes losses and updates weights. With several ranks, each makes the same calls."""
 
     def __init__(
-        self, config: Config, policy: Policy, ranks: Ranks | None = None, stop: Event | None = None
+        self,
+        config: Config,
+        policy: Policy,
+        parallel: ParallelContext | None = None,
+        stop: Event | None = None,
     ) -> None:
         """`stop` ends a step early, unless it has changed a weight. Only a lone rank takes it."""
         self._stop, self._updates_before = stop, 0
         self._config = config
-        self._ranks = ranks or Ranks()
-        if self._ranks.sequence_parallel > 1 and not policy.packs:
+        self._parallel = parallel or ParallelContext()
+        if self._parallel.sp_size > 1 and not policy.packs:
             raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
         # `auto` is a measurement, and all ranks must come to one result.
-        policy.precision = self._ranks.gather(policy.precision)[0]
+        policy.precision = self._parallel.gather(policy.precision)[0]
         readout = logprob_and_entropy(config.algorithm.entropy_bonus > 0)
         add_adapter(policy.model, config.learner.lora, config.run.seed)
         self.policy = policy
-        self._actor = Network(policy, readout, config.learner, self._ranks)
+        self._actor = Network(policy, readout, config.learner, self._parallel)
         self._critic = self._reference = None
         kl = config.algorithm.kl
         if config.algorithm.estimator == "gae":
             critic = self._load_peer(config.critic.path, config.critic.revision, "critic.path")
             add_adapter(critic.model, config.learner.lora, config.run.seed)
-            self._critic = Network(critic.with_value_head(), value, config.learner, self._ranks)
+            self._critic = Network(critic.with_value_head(), value, config.learner, self._parallel)
         if kl.loss_coef or kl.reward_coef:
             reference = self._load_peer(kl.reference, kl.revision, "algorithm.kl.reference")
             reference.model.requires_grad_(False)
-            self._reference = Network(reference, readout, config.learner, self._ranks)
+            self._reference = Network(reference, readout, config.learner, self._parallel)
 
-    def assess(self, episodes: Sequence[Episode]) -> list[Lesson]:
-        """What the models make of the sampled episodes, before this step changes them."""
+    def compute_logprobs(self, episodes: Sequence[Episode]) -> list[TrainSample]:
+        """Score the sampled episodes with each model that needs to, before this step's updates."""
         self._updates_before = self._updates
         actor = self._actor if needs_old_logprobs(self._config) else None
-        lessons = [Lesson(episode) for episode in episodes]
-        played = [lesson for lesson in lessons if not lesson.episode.imitated]
-        replies = [lesson.episode for lesson in played]
-        columns = [self._read(net, replies) for net in (actor, self._reference, self._critic)]
-        for lesson, *readings in zip(played, *columns, strict=True):
-            lesson.old_logprobs, lesson.reference_logprobs, lesson.values = readings
-        return lessons
+        batch = [TrainSample(episode) for episode in episodes]
+        sampled = [sample for sample in batch if not sample.episode.imitated]
+        scored = [sample.episode for sample in sampled]
+        columns = [
+            self._read(network, scored) if network else [None] * len(scored)
+            for network in (actor, self._reference, self._critic)
+        ]
+        for sample, *readings in zip(sampled, *columns, strict=True):
+            sample.old_logprobs, sample.reference_logprobs, sample.values = readings
+        return batch
 
-    def logprobs(self, episodes: Sequence[Episode]) -> Sequence[Tensor | None]:
-        """The policy's, at each trained token."""
+    def policy_logprobs(self, episodes: Sequence[Episode]) -> list[Tensor]:
+        """The policy's log-prob of each trained token."""
         return self._read(self._actor, episodes)
 
-    def update(self, lessons: Sequence[Lesson], step: int) -> Metrics:
+    def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
+        """Train the critic, if there is one, and then the policy."""
         config, self._updates_before = self._config, self._updates
         factor = lr_factor(config.learner.schedule, step, config.run.steps)
         metrics: Metrics = {}
@@ -88,20 +93,20 @@ class Learner:
             metrics |= self._train(
                 "critic",
                 self._critic,
-                [lesson for lesson in lessons if lesson.returns is not None],
-                lambda scores, targets: critic_loss(scores[:, 0], targets, config),
-                lambda lesson: True,
+                [sample for sample in batch if sample.returns is not None],
+                lambda scores, tokens: critic_loss(scores[:, 0], tokens, config),
+                lambda sample: True,
                 factor * config.critic.lr,
             )
         # The critic has nothing to learn from before RL begins, and a demonstration needs none.
         if 0 < step - config.mix.warmup_steps <= config.critic.warmup_steps:
-            lessons = [lesson for lesson in lessons if lesson.episode.imitated]
+            batch = [sample for sample in batch if sample.episode.imitated]
         return metrics | self._train(
             "learner",
             self._actor,
-            lessons,
-            lambda scores, targets: policy_loss(scores[:, 0], scores[:, 1], targets, config),
-            lambda lesson: has_gradient(lesson, config.algorithm),
+            batch,
+            lambda scores, tokens: policy_loss(scores[:, 0], scores[:, 1], tokens, config),
+            lambda sample: has_gradient(sample, config.algorithm),
             factor * config.learner.lr,
         )
 
@@ -125,67 +130,82 @@ class Learner:
         source = replace(
             own, path=path or own.path, revision=revision or (None if path else own.revision)
         )
-        return self.policy.load_peer(source, key, with_weights=self._ranks.own == 0)
+        return self.policy.load_peer(source, key, with_weights=self._parallel.rank == 0)
 
     def _train(
         self,
         name: str,
         network: Network,
-        lessons: Sequence[Lesson],
+        batch: Sequence[TrainSample],
         loss_of: Loss,
-        teaches: Callable[[Lesson], bool],
+        has_gradient: Callable[[TrainSample], bool],
         lr: float,
     ) -> Metrics:
-        """One optimiser step for each mini-batch of each epoch."""
-        tally, computed, skipped, trained = Tally(), 0, 0, dict[int, Episode]()
-        for batch in self._mini_batches(lessons):
-            # Lessons without a gradient are skipped, but have counted in the others' weights.
-            weighted = zip(batch, loss_weights(batch, self._config), strict=True)
-            teaching = [
-                (lesson, weight) for lesson, weight in weighted if weight and teaches(lesson)
+        """Take one optimiser step for each mini-batch of each epoch."""
+        means, computed_tokens, skipped_updates = MetricAccumulator(), 0, 0
+        trained: dict[int, Episode] = {}
+        for mini_batch in self._mini_batches(batch):
+            # Samples without a gradient are skipped, but have counted in the others' weights.
+            weights = loss_weights(mini_batch, self._config)
+            kept = [
+                (sample, weight)
+                for sample, weight in zip(mini_batch, weights, strict=True)
+                if weight and has_gradient(sample)
             ]
-            if not teaching:
+            if not kept:
                 continue
-            episodes = [lesson.episode for lesson, _ in teaching]
-            for row, scores in self._passes(network, episodes):
-                members = [teaching[index] for index in row.episodes]
-                targets = Targets.of([m for m, _ in members], [weight for _, weight in members])
-                loss, terms = loss_of(
-                    scores.values, targets.part(scores.own, network.policy.device)
-                )
-                network.backward(loss)
-                tally.add_each(terms)
-                tally.add("loss", loss.item(), 0)
-                computed += row.size * (self._ranks.seat == 0)
-            trained |= {id(episode): episode for episode in episodes}
-            tally.add("grad_norm", norm := network.step(lr), 1)
-            skipped += not norm < torch.inf
-            tally.add("loss", 0, 1 / self._ranks.count)  # the ranks' losses are parts of one
-        metrics = tally.means(self._ranks) | {
-            "computed_tokens": sum(self._ranks.gather(computed)),
+            computed_tokens += self._accumulate_gradient(network, kept, loss_of, means)
+            grad_norm = network.step(lr)
+            if not math.isfinite(grad_norm):
+                skipped_updates += 1
+            trained |= {id(sample.episode): sample.episode for sample, _ in kept}
+            means.add("grad_norm", grad_norm, 1)
+            means.add("loss", 0, 1 / self._parallel.world_size)  # each rank has a part of one loss
+        metrics = means.over_all_ranks(self._parallel) | {
+            "computed_tokens": sum(self._parallel.gather(computed_tokens)),
             "lr": lr,
-            "skipped_updates": skipped,
+            "skipped_updates": skipped_updates,
             "trained_tokens": sum(e.trained_tokens for e in trained.values()),
             "sampled_tokens": sum(e.trained_tokens for e in trained.values() if not e.imitated),
         }
         return {f"{name}/{key}": figure for key, figure in metrics.items()}
 
-    def _mini_batches(self, lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
-        """Groups are dealt out whole, so that a prompt is still computed once."""
+    def _accumulate_gradient(
+        self,
+        network: Network,
+        weighted: Sequence[tuple[TrainSample, float]],
+        loss_of: Loss,
+        means: "MetricAccumulator",
+    ) -> int:
+        """Run a forward and a backward pass for each packed row. Return the tokens computed."""
+        tokens = 0
+        for row, scores in self._passes(network, [sample.episode for sample, _ in weighted]):
+            members = [weighted[index] for index in row.episodes]
+            micro_batch = MicroBatch.of([s for s, _ in members], [w for _, w in members])
+            loss, terms = loss_of(
+                scores.values, micro_batch.part(scores.own, network.policy.device)
+            )
+            network.backward(loss)
+            means.add_each(terms)
+            means.add("loss", loss.item(), 0)
+            if self._parallel.sp_rank == 0:  # ranks that share a row count it once
+                tokens += row.size
+        return tokens
+
+    def _mini_batches(self, batch: Sequence[TrainSample]) -> Iterator[list[TrainSample]]:
+        """Split the batch for each epoch. Groups stay whole, so a prompt is still computed once."""
         algorithm = self._config.algorithm
-        groups = indices_by([lesson.episode.group for lesson in lessons])
+        groups = indices_by([sample.episode.group for sample in batch])
         for _ in range(algorithm.epochs):
             for first in range(algorithm.mini_batches):
-                yield [
-                    lessons[i] for group in groups[first :: algorithm.mini_batches] for i in group
-                ]
+                yield [batch[i] for group in groups[first :: algorithm.mini_batches] for i in group]
 
     def _passes(
         self, network: Network, episodes: Sequence[Episode]
-    ) -> Iterator[tuple[Row, Scores]]:
-        budget = self._config.learner.micro_batch_tokens * self._ranks.sequence_parallel
-        rows = pack(episodes, budget if network.policy.packs else -1, self._ranks.teams)
-        for row in self._ranks.deal(rows, [row.size for row in rows], filler()):
+    ) -> Iterator[tuple[PackedRow, Scores]]:
+        budget = self._config.learner.micro_batch_tokens * self._parallel.sp_size
+        rows = pack(episodes, budget if network.policy.packs else -1, self._parallel.dp_size)
+        for row in self._parallel.split_rows(rows, [row.size for row in rows], filler()):
             if self._stop and self._stop.is_set() and self._updates == self._updates_before:
                 raise StoppedError
             temperatures = [
@@ -196,12 +216,10 @@ class Learner:
             yield row, network.score(row, torch.tensor(temperatures))
 
     @torch.no_grad()
-    def _read(
-        self, network: Network | None, episodes: Sequence[Episode]
-    ) -> Sequence[Tensor | None]:
-        """The network's first score at each trained token."""
-        if network is None or not episodes:
-            return [None] * len(episodes)
+    def _read(self, network: Network, episodes: Sequence[Episode]) -> list[Tensor]:
+        """Return the network's log-prob, or the critic's value, at each trained token."""
+        if not episodes:
+            return []
         sizes = [episode.trained_tokens for episode in episodes]
         whole = torch.zeros(sum(sizes))
         places = torch.arange(len(whole)).split(sizes)
@@ -210,4 +228,39 @@ class Learner:
                 in_row = torch.cat([places[index] for index in row.episodes])
                 whole[in_row[scores.own]] = scores.values[:, 0].cpu()
         network.release()
-        return [part.clone() for part in torch.stack(self._ranks.gather(whole)).sum(0).split(sizes)]
+        return [
+            part.clone() for part in torch.stack(self._parallel.gather(whole)).sum(0).split(sizes)
+        ]
+
+
+def lr_factor(config: ScheduleConfig, step: int, last_step: int) -> float:
+    """The share of the learning rate at this step. The decay ends one step after the last."""
+    if step <= config.warmup_steps:
+        return step / config.warmup_steps
+    span = max(1, (config.steps or last_step) - config.warmup_steps)
+    done = min(1.0, (step - 1 - config.warmup_steps) / span)
+    left = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+    return config.floor + (1 - config.floor) * left[config.shape]
+
+
+class MetricAccumulator:
+    """Keeps sums and counts, so that the means do not depend on how the work was split."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+
+    def add(self, name: str, total: float, count: float) -> None:
+        entry = self._entries[name]
+        entry[:] = entry[0] + total, entry[1] + count
+
+    def add_each(self, terms: dict[str, Tensor]) -> None:
+        for name, values in terms.items():
+            self.add(name, values.sum().item(), len(values))
+
+    def over_all_ranks(self, parallel: ParallelContext) -> Metrics:
+        whole = MetricAccumulator()
+        for entries in parallel.gather(dict(self._entries)):
+            for name, (total, count) in entries.items():
+                whole.add(name, total, count)
+        means = {name: total / count for name, (total, count) in whole._entries.items() if count}
+        return {name: mean for name, mean in means.items() if math.isfinite(mean)}

@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from azr.config.schema import LearnerConfig
-from azr.learner.packing import Row
-from azr.learner.ranks import Ranks
-from azr.learner.readout import Readout
-from azr.learner.scoring import Scorer, Scores
+from azr.learner.packing import PackedRow
+from azr.learner.parallel import ParallelContext
+from azr.learner.scoring import Readout, Scorer, Scores
 from azr.learner.shards import ShardReader, local, save_shards
 from azr.model.policy import Policy
 
@@ -19,27 +18,27 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Network:
-    """Trains the parameters that require a gradient, and may have none."""
+    """A model with its optimiser. A reference model is one with no trained parameter."""
 
     def __init__(
-        self, policy: Policy, readout: Readout, config: LearnerConfig, ranks: Ranks
+        self, policy: Policy, readout: Readout, config: LearnerConfig, parallel: ParallelContext
     ) -> None:
         self.policy = policy
         self._config = config
-        self._ranks = ranks
+        self._parallel = parallel
         self._loss = 0.0
         self.updates = 0
-        self._scorer = Scorer(policy, readout, ranks)
+        self._scorer = Scorer(policy, readout, parallel)
         policy.model.eval()  # dropout stays off, as it was in sampling
         self._layers = [
             m for m in policy.model.modules() if isinstance(m, GradientCheckpointingLayer)
         ]
-        if ranks.joined:
+        if parallel.is_distributed:
             self._shard()
         else:
             policy.settle()
         # A CPU pays for fresh memory, and has no engine waiting for what the gradients free.
-        self._keeps_gradients = policy.device.type == "cpu" and not ranks.joined
+        self._keeps_gradients = policy.device.type == "cpu" and not parallel.is_distributed
         embedding, head = policy.model.get_input_embeddings(), policy.model.get_output_embeddings()
         if self._keeps_gradients and isinstance(embedding, nn.Embedding):
             embedding.sparse = embedding.weight is head.weight  # the head's gradient makes it dense
@@ -53,7 +52,7 @@ class Network:
         if config.activation_checkpointing and self._trained:
             policy.model.gradient_checkpointing_enable({"use_reentrant": False})
 
-    def score(self, row: Row, temperatures: Tensor) -> Scores:
+    def score(self, row: PackedRow, temperatures: Tensor) -> Scores:
         for layer in self._layers:  # only checkpointing needs the flag
             layer.training = torch.is_grad_enabled()
         with self.policy.autocast():
@@ -61,7 +60,7 @@ class Network:
         return scores
 
     def backward(self, loss: Tensor) -> None:
-        (loss * self._ranks.count).backward()  # FSDP averages where we want the sum
+        (loss * self._parallel.world_size).backward()  # FSDP averages where we want the sum
         self._loss += loss.item()
 
     def step(self, lr: float) -> float:
@@ -70,7 +69,7 @@ class Network:
         If it or any rank's loss is not finite, neither is the result, and nothing is applied.
         """
         gradients = [local(p.grad) for p in self._trained.values() if p.grad is not None]
-        norm = self._ranks.norm(torch.nn.utils.get_total_norm(gradients) + 0 * self._loss)
+        norm = self._parallel.norm(torch.nn.utils.get_total_norm(gradients) + 0 * self._loss)
         if norm < torch.inf:
             if norm > self._config.max_grad_norm:
                 torch._foreach_mul_(gradients, self._config.max_grad_norm / norm)
@@ -83,7 +82,7 @@ class Network:
 
     def release(self) -> None:
         """After passes without a backward one, FSDP's root still holds whole parameters."""
-        if self._ranks.joined:
+        if self._parallel.is_distributed:
             self._scorer.reshard()  # type: ignore[operator]
 
     def save(self, stem: Path) -> None:
@@ -91,11 +90,11 @@ class Network:
         for name, parameter in self._trained.items():
             own = {"weights": parameter, **self._optimizer.state.get(parameter, {})}
             state |= {f"{part}/{name}": tensor for part, tensor in own.items()}
-        save_shards(state, stem, self._ranks)
+        save_shards(state, stem, self._parallel)
 
     def load(self, stem: Path, with_optimizer: bool = True) -> None:
         """The learning rate and the other settings stay those of the config."""
-        with ShardReader(stem, self._ranks) as reader:
+        with ShardReader(stem, self._parallel) as reader:
             for name, parameter in self._trained.items():
                 reader.read_into(f"weights/{name}", parameter)
                 if with_optimizer and f"step/{name}" in reader.keys:
@@ -112,17 +111,17 @@ class Network:
 
         policy = self.policy
         options: dict[str, Any] = {
-            "mesh": init_device_mesh(policy.device.type, (self._ranks.count,)),
+            "mesh": init_device_mesh(policy.device.type, (self._parallel.world_size,)),
             "mp_policy": fsdp.MixedPrecisionPolicy(
                 policy.precision, torch.float32, cast_forward_inputs=False
             ),
         }
         if self._config.cpu_offload:
             options["offload_policy"] = fsdp.CPUOffloadPolicy(policy.device.type == "cuda")
-        self._ranks.share(policy.model.buffers(), policy.device)
+        self._parallel.broadcast(policy.model.buffers(), policy.device)
         module: nn.Module
         for module in (*self._layers, self._scorer):
             policy.cast(module)
             unsharded = [p for p in module.parameters() if not hasattr(p, "to_local")]
-            self._ranks.share(unsharded, policy.device)
+            self._parallel.broadcast(unsharded, policy.device)
             fsdp.fully_shard(module, **options)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from azr.episode import Episode, Tokens
 from azr.model.segments import Tree, split_at_stems
+from azr.types import Episode, Tokens
 
 
-class Row(Tree):
+class PackedRow(Tree):
     """One forward pass. `sources` and `targets` list every trained token, episode by episode."""
 
     def __init__(self) -> None:
@@ -27,25 +27,25 @@ class Row(Tree):
         self.episodes.append(index)
 
 
-def filler() -> Row:
-    """For a rank that has no row of its own left, and must still take part in a pass."""
-    row = Row()
+def filler() -> PackedRow:
+    """A row for a rank that has none of its own left, and must still take part in a pass."""
+    row = PackedRow()
     row.add([(0,)])
     return row
 
 
-def pack(episodes: Sequence[Episode], max_tokens: int, teams: int = 1) -> list[Row]:
+def pack(episodes: Sequence[Episode], max_tokens: int, dp_size: int = 1) -> list[PackedRow]:
     """Rows of at most `max_tokens`, except that an episode is never split.
 
-    For several teams of ranks, the rows are made as even as they can be without more passes.
+    For several ranks, the rows are made as even as they can be without more passes.
     """
     prompts = split_at_stems(episode.prompt for episode in episodes)
     groups: dict[Tokens, list[tuple[int, Episode]]] = {prompt: [] for prompt in prompts}
     for index, episode in enumerate(episodes):
         groups[episode.prompt].append((index, episode))
 
-    def fill(size: int) -> Iterator[Row]:
-        row = Row()
+    def fill(size: int) -> Iterator[PackedRow]:
+        row = PackedRow()
         for prompt, group in groups.items():
             # A group that spills into the next row pays for its prompt twice, so start it there.
             replies = {episode.tokens[:-1] for _, episode in group}
@@ -55,15 +55,15 @@ def pack(episodes: Sequence[Episode], max_tokens: int, teams: int = 1) -> list[R
                 needed = whole if index == group[0][0] else row.cost(pieces)
                 if row.episodes and row.size + needed > size:
                     yield row
-                    row = Row()
+                    row = PackedRow()
                 row.add_episode(index, episode, pieces)
         if row.episodes:
             yield row
 
     rows = list(fill(max_tokens))
-    room = len(rows) + -len(rows) % teams
+    room = len(rows) + -len(rows) % dp_size
     low, high = 0, max_tokens
-    while teams > 1 and high - low > max(1, high // 20):
+    while dp_size > 1 and high - low > max(1, high // 20):
         middle = (low + high) // 2
         if len(evener := list(fill(middle))) <= room:
             rows, high = evener, middle

@@ -1,20 +1,26 @@
 """One forward pass: a log-prob and an entropy, or a value, at each trained token of a row."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from azr.learner.packing import Row
-from azr.learner.ranks import Ranks
-from azr.learner.readout import Readout
+from azr.learner.packing import PackedRow
+from azr.learner.parallel import ParallelContext
 from azr.learner.ulysses import UlyssesLayout
-from azr.model.attention import Layout
+from azr.model.attention import AttentionLayout
 from azr.model.policy import Policy
 from azr.model.segments import TreeLayout
+from azr.rl.losses import entropy
 
 _CHUNK_LOGITS = 1 << 26  # 256 MB in float32
+
+# Takes the logits, the sampled tokens and their temperatures, and gives [token, score].
+Readout = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+_CPU_BLOCK = 200_000  # logits at a time, so that their temporaries stay in the processor's cache
 
 
 class Scores(NamedTuple):
@@ -25,15 +31,15 @@ class Scores(NamedTuple):
 class Scorer(nn.Module):
     """The root that FSDP wraps, so that the output head is at hand for as long as it is needed."""
 
-    def __init__(self, policy: Policy, readout: Readout, ranks: Ranks) -> None:
+    def __init__(self, policy: Policy, readout: Readout, parallel: ParallelContext) -> None:
         super().__init__()
         self.model = policy.model
-        self._policy, self._readout, self._ranks = policy, readout, ranks
+        self._policy, self._readout, self._parallel = policy, readout, parallel
 
-    def forward(self, row: Row, temperatures: Tensor) -> Scores:
+    def forward(self, row: PackedRow, temperatures: Tensor) -> Scores:
         """A model that does not pack takes rows of one episode."""
-        width = -(-row.size // self._ranks.sequence_parallel)
-        start = self._ranks.seat * width
+        width = -(-row.size // self._parallel.sp_size)
+        start = self._parallel.sp_rank * width
         sources, targets = (torch.tensor(x, dtype=torch.long) for x in (row.sources, row.targets))
         own = torch.nonzero((start <= sources) & (sources < start + width))[:, 0]
         sources, targets, temperatures = (
@@ -60,9 +66,9 @@ class Scorer(nn.Module):
         states = output.last_hidden_state[0].index_select(0, sources)
         return Scores(own, self._read_in_chunks(states, targets, temperatures))
 
-    def _layout(self, row: Row) -> Layout:
+    def _layout(self, row: PackedRow) -> AttentionLayout:
         layout = TreeLayout(row.segments, self._policy.device)
-        group = self._ranks.team_group
+        group = self._parallel.sp_group
         return layout if group is None else UlyssesLayout(layout, row.size, group)
 
     def _read_in_chunks(self, states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
@@ -76,3 +82,48 @@ class Scorer(nn.Module):
         # The backward pass starts at the last chunk, so only the others need computing again.
         chunks = [checkpoint(read, *chunk, use_reentrant=False) for chunk in early]
         return torch.cat([*chunks, read(*last)])
+
+
+def logprob_and_entropy(entropy_gradient: bool) -> Readout:
+    return lambda *tensors: _LogprobAndEntropy.apply(*tensors, entropy_gradient)
+
+
+def value(logits: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
+    return logits.float()
+
+
+class _LogprobAndEntropy(torch.autograd.Function):
+    """Autograd would keep several float32 tensors of the logits' size. This keeps the logits."""
+
+    @staticmethod
+    def forward(
+        context: Any, logits: Tensor, targets: Tensor, temperatures: Tensor, entropy_gradient: bool
+    ) -> Tensor:
+        scores = logits.new_empty(len(logits), 2, dtype=torch.float32)
+        for rows, logprobs in _blocks(logits, temperatures):
+            scores[rows, 0] = logprobs.gather(-1, targets[rows, None])[:, 0]
+            scores[rows, 1] = entropy(logprobs)
+        context.save_for_backward(logits, targets, temperatures, scores)
+        context.entropy_gradient = entropy_gradient
+        return scores
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        logits, targets, temperatures, scores = context.saved_tensors
+        of_logprob, of_entropy = (upstream / temperatures[:, None]).split(1, -1)
+        gradient = torch.empty_like(logits)
+        for rows, logprobs in _blocks(logits, temperatures):
+            # d logp = onehot - p, and d entropy = -p (log p + entropy)
+            factor = of_logprob[rows]
+            if context.entropy_gradient:
+                factor = factor + of_entropy[rows] * (logprobs + scores[rows, 1:])
+            block = logprobs.exp_().mul_(-factor)
+            gradient[rows] = block.scatter_add_(-1, targets[rows, None], of_logprob[rows])
+        return gradient, None, None, None
+
+
+def _blocks(logits: Tensor, temperatures: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    size = max(1, _CPU_BLOCK // logits.shape[1] if logits.is_cpu else len(logits))
+    for start in range(0, len(logits), size):
+        rows = slice(start, start + size)
+        yield rows, (logits[rows] / temperatures[rows, None]).log_softmax(-1)

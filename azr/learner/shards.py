@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from azr.learner.ranks import Ranks
+from azr.learner.parallel import ParallelContext
 
 
 def local(tensor: Any) -> Tensor:
@@ -21,20 +21,20 @@ def local(tensor: Any) -> Tensor:
     return (tensor.to_local() if hasattr(tensor, "to_local") else tensor).detach()
 
 
-def save_shards(state: Mapping[str, Tensor], stem: Path, ranks: Ranks) -> None:
+def save_shards(state: Mapping[str, Tensor], stem: Path, parallel: ParallelContext) -> None:
     slices = {key: local(tensor).cpu().contiguous() for key, tensor in state.items()}
-    save_file(slices, f"{stem}-{ranks.own:05d}-of-{ranks.count:05d}.safetensors")
+    save_file(slices, f"{stem}-{parallel.rank:05d}-of-{parallel.world_size:05d}.safetensors")
 
 
 class ShardReader(ExitStack):
-    """Raises ValueError if the files do not hold what is asked."""
+    """Reads this rank's slices. Raises ValueError if the files do not hold what is asked."""
 
-    def __init__(self, stem: Path, ranks: Ranks) -> None:
+    def __init__(self, stem: Path, parallel: ParallelContext) -> None:
         super().__init__()
         paths = sorted(stem.parent.glob(f"{stem.name}-*-of-*.safetensors"))
         if not paths or len(paths) != int(paths[0].stem.rpartition("-")[2]):
             raise ValueError(f"some of its {stem.name} files are missing")
-        self._ranks = ranks
+        self._parallel = parallel
         self._files = [self.enter_context(safe_open(path, "pt")) for path in paths]
         self.keys = set(self._files[0].keys())
 
@@ -47,7 +47,9 @@ class ShardReader(ExitStack):
         if shape != list(target.shape):
             raise ValueError(f"{key} has the shape {shape}, not {list(target.shape)}")
         own = local(target)
-        start = self._ranks.own * -(-len(target) // self._ranks.count)  # as torch.chunk cuts
+        start = self._parallel.rank * -(
+            -len(target) // self._parallel.world_size
+        )  # as torch.chunk cuts
         parts = []
         for part in slices:
             rows = part.get_shape()[0]

@@ -8,12 +8,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from azr.model.attention import Layout
+from azr.model.attention import AttentionLayout
 
 
 @dataclass(frozen=True)
 class UlyssesLayout:
-    whole: Layout
+    whole: AttentionLayout
     tokens: int  # in the whole row, without the padding that makes its parts equal
     group: Any
 

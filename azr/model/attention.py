@@ -1,6 +1,6 @@
 """Attention over one packed row of tokens, through transformers' attention interface.
 
-The model's own code computes everything else. A `Layout`, passed with each forward call, says
+The model's own code computes everything else. The `AttentionLayout` of each forward call says
 which tokens attend to which: that is how a group's replies all read one copy of their prompt.
 """
 
@@ -17,7 +17,7 @@ from azr.model.families import can_pack
 PACKED_ATTENTION = "azr_packed"
 
 
-class Layout(Protocol):
+class AttentionLayout(Protocol):
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         """Takes and returns tensors of shape [tokens, heads, head size]."""
         ...
@@ -67,7 +67,7 @@ def _packed_attention(
     mask: None,
     *,
     scaling: float,
-    layout: Layout,
+    layout: AttentionLayout,
     **_: Any,
 ) -> tuple[Tensor, None]:
     # Under autocast the rotary embedding leaves queries and keys in float32.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, PreTrainedModel
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
@@ -21,9 +21,7 @@ from azr.model.attention import PACKED_ATTENTION, choose_attention
 from azr.model.cpu_linear import use_cpu_linears
 from azr.model.hardware import choose_device, choose_precision, keep_freed_memory
 from azr.model.lora import merged_weights
-from azr.model.rounding import round_without_bias
-from azr.model.source import explained_failures
-from azr.model.vocabulary import Vocabulary
+from azr.model.vocabulary import Vocabulary, explained_failures
 
 
 @dataclass
@@ -176,3 +174,16 @@ def _freeze_other_modalities(model: PreTrainedModel) -> None:
         model.requires_grad_(False)
         model.get_decoder().requires_grad_(True)
         model.get_output_embeddings().requires_grad_(True)
+
+
+def round_without_bias(weight: Tensor, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
+    """Round each element to one of its two neighbours, the nearer one the likelier.
+
+    RL moves most weights by less than half a bfloat16 step, so rounding to the nearest would put
+    them back where they began. This keeps the update on average, and exact values as they are.
+    """
+    nearest = weight.to(dtype)
+    error = weight - nearest.float()
+    other = nearest.nextafter(torch.inf * error.sign().to(dtype))
+    chance = error / (other.float() - nearest.float())  # nan, so never, where there is no error
+    return torch.where(torch.rand(weight.shape, generator=generator) < chance, other, nearest)

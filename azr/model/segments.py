@@ -8,8 +8,8 @@ from operator import itemgetter
 import torch
 from torch import Tensor
 
-from azr.episode import Tokens
 from azr.model.attention import attend
+from azr.types import Tokens
 
 # Short siblings attend in one masked call. Its cost grows with the square of this.
 _BLOCK_TOKENS = 256

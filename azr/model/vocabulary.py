@@ -1,16 +1,26 @@
-"""What is known of a model without its weights: its tokens, and how many it can hold."""
+"""What is read of a model without its weights: its config, its tokens and its context length."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Self
 
-from transformers import AutoTokenizer, GenerationConfig, PreTrainedTokenizerBase
+from safetensors import SafetensorError
+from transformers import (
+    AutoConfig,
+    AutoTokenizer,
+    GenerationConfig,
+    PreTrainedConfig,
+    PreTrainedTokenizerBase,
+)
 
-from azr.config.schema import ModelConfig
+from azr.config.schema import ModelConfig, PromptConfig, SamplerConfig
+from azr.data.hub import explain_hub_failure, read_architecture
 from azr.errors import UserError
-from azr.model.source import explained_failures, read_config
+from azr.prompts.builder import PromptBuilder
+from azr.prompts.encoding import Encoder
+from azr.prompts.styles import make_style
 
 
 @dataclass(frozen=True)
@@ -51,3 +61,37 @@ class Vocabulary:
     def decode(self, tokens: Sequence[int]) -> str:
         known = [token for token in tokens if token < self.size and token not in self.end_tokens]
         return str(self.tokenizer.decode(known, clean_up_tokenization_spaces=False))
+
+
+def read_config(model: ModelConfig) -> PreTrainedConfig:
+    read_architecture(model.path, model.revision)  # for its plainer errors
+    with explained_failures(model.path):
+        config: PreTrainedConfig = AutoConfig.from_pretrained(
+            model.path, revision=model.revision, trust_remote_code=model.trust_remote_code
+        )
+    return config
+
+
+@contextmanager
+def explained_failures(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        detail = str(error).strip().partition("\n")[0][:200]
+        unfit = f"not a causal language model that transformers can load. {detail}"
+        if "trust_remote_code" in str(error):
+            unfit = (
+                "it runs Python of its own. If you trust that, set model.trust_remote_code=true."
+            )
+        raise UserError(
+            f"model.path={path}: {explain_hub_failure(error, 'model') or unfit}"
+        ) from error
+
+
+def load_prompt_builder(
+    model: ModelConfig, prompt: PromptConfig, sampling: SamplerConfig
+) -> PromptBuilder:
+    vocabulary = Vocabulary.load(model)
+    encoder = Encoder(vocabulary.tokenizer, vocabulary.end_tokens, prompt.template_args)
+    context_tokens = min(vocabulary.context_tokens, sampling.context_tokens or 1 << 30)
+    return PromptBuilder(make_style(prompt, encoder), context_tokens, prompt.max_tokens)

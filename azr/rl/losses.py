@@ -1,10 +1,103 @@
-"""Per-token terms of the objective, and the weights under which they are summed."""
+"""The losses of the policy and the critic, token by token."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from azr.config.schema import AlgorithmConfig, Config
+from azr.rl.batch import MicroBatch, TrainSample, indices_by, logprob_gaps
+
+Terms = dict[str, Tensor]  # by metric: the values, for some tokens, whose mean it is
+
+
+def policy_loss(
+    logprobs: Tensor, entropies: Tensor, tokens: MicroBatch, config: Config
+) -> tuple[Tensor, Terms]:
+    """The policy's loss on one micro-batch, and its metrics.
+
+    For a sampled token:   w * clipped PPO loss + kl_coef * KL - entropy_bonus * entropy
+    For an imitated one:   -log p
+
+    w is the importance weight, which corrects for a sampler that lags. Each token's term is
+    multiplied by its weight from `loss_weights`, and all are summed.
+    """
+    algorithm = config.algorithm
+    old = tokens.old_logprobs if needs_old_logprobs(config) else logprobs.detach()
+    losses, clipped, dual_clipped = clipped_policy_loss(
+        logprobs - old,
+        tokens.advantages,
+        algorithm.clip,
+        algorithm.clip_high or algorithm.clip,
+        algorithm.dual_clip,
+    )
+    gaps = logprob_gaps(old, tokens.sampler_logprobs)
+    terms = {
+        "entropy": entropies,
+        "clipped_share": clipped,
+        "dual_clipped_share": dual_clipped,
+        "update_kl": old - logprobs,
+        "logprob_gap": gaps.abs(),
+    }
+    if config.importance != "none":
+        log_ratios = gaps if config.importance == "token" else tokens.sequence_log_ratios
+        cap = algorithm.importance_cap
+        losses = losses * importance_weights(log_ratios, cap, algorithm.importance_overflow)
+        terms["importance_capped_share"] = log_ratios.exp() > (cap or torch.inf)
+    if algorithm.kl.loss_coef:
+        # A demonstration has no reference, and a distance from zero could overflow.
+        reference = torch.where(tokens.imitated, logprobs.detach(), tokens.reference_logprobs)
+        kl = kl_estimate(logprobs, reference, algorithm.kl.loss_estimator)
+        losses, terms["kl"] = losses + algorithm.kl.loss_coef * kl, kl
+    losses = torch.where(tokens.imitated, -logprobs, losses - algorithm.entropy_bonus * entropies)
+    terms = {name: term[~tokens.imitated] for name, term in terms.items()}
+    return losses @ tokens.weights, terms | {"supervised_loss": -logprobs[tokens.imitated]}
+
+
+def critic_loss(values: Tensor, tokens: MicroBatch, config: Config) -> tuple[Tensor, Terms]:
+    """The critic's loss on one micro-batch, and its metrics."""
+    losses, clipped = value_loss(values, tokens.values, tokens.returns, config.critic.clip)
+    error = (tokens.values - tokens.returns).square()
+    return losses @ tokens.weights, {"error": error, "clipped_share": clipped, "value": values}
+
+
+def loss_weights(batch: Sequence[TrainSample], config: Config) -> list[float]:
+    """The weight of each sample's tokens in the loss.
+
+    Each environment's loss is aggregated alone, and then counts by its share.
+    """
+    weights = [0.0] * len(batch)
+    episodes = [sample.episode for sample in batch]
+    for members in indices_by([(episode.source, episode.imitated) for episode in episodes]):
+        first = episodes[members[0]]
+        aggregation = "token-mean" if first.imitated else config.algorithm.aggregation
+        lengths = [episodes[index].trained_tokens for index in members]
+        for index, weight in zip(
+            members, token_weights(lengths, aggregation, config.longest_reply), strict=True
+        ):
+            episode = episodes[index]
+            masked = episode.truncated and config.algorithm.mask_cut_off
+            scale = episode.share * (episode.weight if episode.imitated else 1)
+            weights[index] = 0.0 if masked else weight * scale
+    return weights
+
+
+def has_gradient(sample: TrainSample, config: AlgorithmConfig) -> bool:
+    regularised = bool(config.entropy_bonus or config.kl.loss_coef)
+    return sample.advantages is None or regularised or bool(sample.advantages.any())
+
+
+def needs_old_logprobs(config: Config) -> bool:
+    """Whether they need a pass of their own. If not, the one update's log-probs serve."""
+    algorithm = config.algorithm
+    several_updates = algorithm.epochs * algorithm.mini_batches > 1
+    return several_updates or algorithm.kl.reward_coef > 0 or config.importance == "sequence"
+
+
+def needs_logprobs(config: Config) -> bool:
+    algorithm = config.algorithm
+    return needs_old_logprobs(config) or algorithm.kl.loss_coef > 0 or algorithm.estimator == "gae"
 
 
 class PolicyLoss(NamedTuple):
@@ -16,6 +109,11 @@ class PolicyLoss(NamedTuple):
 def clipped_policy_loss(
     log_ratios: Tensor, advantages: Tensor, low: float, high: float, dual: float | None
 ) -> PolicyLoss:
+    """PPO's loss (Schulman et al., 2017): max(-A * r, -A * clip(r, 1 - low, 1 + high)).
+
+    r is the new probability over the old. With `dual`, a token of negative advantage costs at
+    most -A * dual (Ye et al., 2020).
+    """
     ratios = log_ratios.clamp(-20, 20).exp()
     plain, limited = -advantages * ratios, -advantages * ratios.clamp(1 - low, 1 + high)
     clipped = limited > plain
@@ -26,14 +124,17 @@ def clipped_policy_loss(
 
 
 def value_loss(values: Tensor, old: Tensor, returns: Tensor, clip: float) -> tuple[Tensor, Tensor]:
-    """The loss, and whether the clip acted."""
+    """PPO's value loss: half the larger squared error, of the value or of the clipped value.
+
+    Also returns whether the clip acted.
+    """
     plain = (values - returns).square()
     limited = (old + (values - old).clamp(-clip, clip) - returns).square()
     return torch.where(limited > plain, limited, plain) / 2, limited > plain
 
 
 def importance_weights(log_ratios: Tensor, cap: float | None, overflow: str) -> Tensor:
-    """For tokens that a policy other than the learner's sampled."""
+    """The learner's probability over the sampler's, truncated or dropped above `cap`."""
     weights = log_ratios.detach().clamp(-20, 20).exp()
     if cap is None:
         return weights
@@ -41,7 +142,7 @@ def importance_weights(log_ratios: Tensor, cap: float | None, overflow: str) -> 
 
 
 def entropy(logprobs: Tensor) -> Tensor:
-    """Of each distribution along the last dimension."""
+    """The entropy of each distribution along the last dimension."""
     return -(logprobs.exp() * logprobs).sum(-1)
 
 
@@ -61,3 +162,15 @@ def token_weights(lengths: Sequence[int], aggregation: str, max_length: int) -> 
         }[aggregation]
         for length in lengths
     ]
+
+
+def kl_estimate(logprobs: Tensor, reference: Tensor, estimator: str) -> Tensor:
+    """Estimate the KL to the reference from each sampled token. With d = log p - log p_ref:
+
+    k1 = d,  k2 = d^2 / 2,  k3 = exp(-d) + d - 1  (Schulman, "Approximating KL Divergence")
+    """
+    gap = logprobs - reference
+    if estimator == "k3":
+        gap = gap.clamp(-20, 20)
+        return ((-gap).exp() + gap - 1).clamp(-10, 10)
+    return {"k1": gap, "k2": gap.square() / 2, "abs": gap.abs()}[estimator]

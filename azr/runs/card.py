@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from azr.jsonl import write_whole
+from azr.data.files import write_whole
 from azr.runs.stored import StoredRun
 
 _STYLES = {

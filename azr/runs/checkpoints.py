@@ -1,20 +1,26 @@
-"""Checkpoints: each holds all of a run's state, or does not exist."""
+"""Checkpoints on disk. Each holds all of a run's state, or does not exist."""
 
 import json
+import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from azr.errors import UserError
-from azr.runs.atomic import remove_folder, whole_folder
-from azr.runs.checksum import crc32_of
 
 CHECKPOINT_FORMAT = 1
 
 _MANIFEST = "manifest.json"
+
+
+_BLOCK_BYTES = 1 << 22
+_THREADS = 16
 
 
 class Checkpoints:
@@ -77,3 +83,65 @@ def step_name(step: int) -> str:
 
 def _fingerprint(file: Path) -> dict[str, int]:
     return {"bytes": file.stat().st_size, "crc32": crc32_of(file)}
+
+
+@contextmanager
+def whole_folder(target: Path) -> Iterator[Path]:
+    """A folder to fill, which takes the place of `target` only once it is all on disk."""
+    partial = target.with_name(f".{target.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for weights in partial.glob("*.safetensors"):  # that library ignores the umask
+            weights.chmod(partial.stat().st_mode & 0o666)
+        for path in (*partial.iterdir(), partial):
+            _sync(path)
+        if target.exists():
+            remove_folder(target)
+        partial.rename(target)
+        _sync(target.parent)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def remove_folder(folder: Path) -> None:
+    leaving = folder.with_name(".leaving")
+    shutil.rmtree(leaving, ignore_errors=True)
+    shutil.rmtree(folder.rename(leaving))
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def crc32_of(file: Path) -> int:
+    with file.open("rb") as stream, ThreadPoolExecutor(_THREADS) as threads:
+        blocks = file.stat().st_size // _BLOCK_BYTES
+
+        def read(block: int) -> bytes:
+            return os.pread(stream.fileno(), _BLOCK_BYTES, block * _BLOCK_BYTES)
+
+        checksum = 0
+        for of_block in threads.map(lambda block: zlib.crc32(read(block)), range(blocks)):
+            checksum = _after_a_block(checksum) ^ of_block
+        return zlib.crc32(read(blocks), checksum)
+
+
+def _after_a_block(checksum: int) -> int:
+    """A CRC is linear, so each of its bits changes the next block's CRC in one fixed way."""
+    change = 0
+    for bit in range(32):
+        if checksum >> bit & 1:
+            change ^= _effect_of(bit)
+    return change
+
+
+@cache
+def _effect_of(bit: int) -> int:
+    zeros = bytes(_BLOCK_BYTES)
+    return zlib.crc32(zeros, 1 << bit) ^ zlib.crc32(zeros)

@@ -2,8 +2,7 @@
 
 import re
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
 from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
@@ -13,9 +12,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from azr.episode import Metrics, Progress
-from azr.runs.health import StepTimes
-from azr.text import duration, printable
+from azr.data.text import duration, printable
+from azr.types import Metrics
 
 _TASK_LINES = 10
 _HEADLINES = r"[^/]+/reward|learner/supervised_loss|critic/error"
@@ -23,7 +21,7 @@ _COUNT_SECONDS = 15  # between lines of progress, where there is no live panel
 
 
 class Display:
-    """Also times the phases, since it is told of each."""
+    """Shows progress and messages. Text from a model is never read as markup."""
 
     def __init__(self, steps: int = 0, console: Console | None = None) -> None:
         self._steps = steps
@@ -34,7 +32,6 @@ class Display:
         self._task = ""
         self._count, self._counted_at = "", time.monotonic()
         self._phase, self._phase_began = "starting", time.monotonic()
-        self._seconds: Counter[str] = Counter()
         self._live = Live(
             console=self._console,
             get_renderable=self._render,
@@ -58,9 +55,7 @@ class Display:
         self._console.print(Text(printable(f"Warning: {message}"), "yellow"), soft_wrap=True)
 
     def phase(self, name: str) -> None:
-        now = time.monotonic()
-        self._seconds.update({self._phase: now - self._phase_began})
-        self._phase, self._phase_began, self._count = name, now, ""
+        self._phase, self._phase_began, self._count = name, time.monotonic(), ""
 
     def count(self, what: str, done: int, total: int) -> None:
         self._count = printable(f"{what} {done}/{total}")
@@ -69,28 +64,14 @@ class Display:
             self._counted_at = time.monotonic()
             self.say(self._count)
 
-    def without_phases(self) -> Progress:
-        return _WithoutPhases(self)
-
-    def begin_step(self, step: int, take_sampling_seconds: Callable[[], float]) -> None:
-        self.phase("waiting")
+    def begin_step(self, step: int) -> None:
         self._step = step - 1
-        take_sampling_seconds()
-        self._step_began, self._take_sampling_seconds = time.monotonic(), take_sampling_seconds
 
     def show_scores(self, step: int, results: dict[str, dict[str, Any]]) -> None:
         for name, result in results.items():
             self.say(f"{name} at step {step}: {result['pass@1']:.1%} of {result['n']}")
 
-    def take_timings(self) -> Metrics:
-        """Seconds by phase since the last call. Saving follows, and counts toward the next."""
-        self.phase("saving")
-        seconds, self._seconds = self._seconds, Counter()
-        return {f"perf/{phase}_seconds": round(value, 3) for phase, value in seconds.items()}
-
-    def finish_step(self, metrics: Metrics, samples: list[dict[str, Any]]) -> StepTimes:
-        self.phase("saving")
-        seconds = time.monotonic() - self._step_began
+    def finish_step(self, metrics: Metrics, samples: list[dict[str, Any]], seconds: float) -> None:
         self._step, self._metrics = self._step + 1, metrics
         self._step_seconds.append(seconds)
         new = [sample["task"] for sample in samples if sample.get("new") and "task" in sample]
@@ -109,8 +90,6 @@ class Display:
         self.say("  ".join([*parts, f"{duration(seconds)}, {self._time_left()}"]))
         if task and not self._live.is_started:
             self.say(f"  {' '.join(self._task.split())[:160]}")
-        learning = self._seconds["learning"] + self._seconds["publishing"]
-        return StepTimes(seconds, learning, self._take_sampling_seconds())
 
     @property
     def _kinds(self) -> list[str]:
@@ -151,11 +130,3 @@ class Display:
         )
         task = Text("\n".join(lines) or "none yet", no_wrap=True, overflow="ellipsis")
         return Group(heading, rates, Panel(task, title="a recent task", title_align="left"))
-
-
-class _WithoutPhases:
-    def __init__(self, display: Display) -> None:
-        self.count, self.say, self.warn = display.count, display.say, display.warn
-
-    def phase(self, name: str) -> None:
-        pass

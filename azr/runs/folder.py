@@ -11,17 +11,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from azr.bundled import bundled
 from azr.config.schema import Config
-from azr.episode import Metrics, Progress
+from azr.data.bundled import bundled
+from azr.data.files import append_lines, write_json, write_lines, write_whole
 from azr.errors import UserError
-from azr.jsonl import append_lines, write_json, write_lines, write_whole
+from azr.runs.alerts import MetricAlerts
 from azr.runs.checkpoints import step_name
 from azr.runs.digest import digest
-from azr.runs.findings import Watch
 from azr.runs.resuming import find_start
 from azr.runs.stored import RUN_FORMAT, StoredRun
 from azr.runs.trackers import Trackers
+from azr.types import Metrics, Progress
 
 
 class RunFolder(StoredRun):
@@ -39,7 +39,7 @@ class RunFolder(StoredRun):
         self.last_logged = -1
         self.best_step: int | None = None  # the first with the highest score on `eval.best`
         self._best_score = -1.0
-        self._watch = Watch()
+        self._alerts = MetricAlerts()
 
     def begin(self, facts: dict[str, Any]) -> None:
         """Write the config, and forget what came after the checkpoint that the run resumes from."""
@@ -52,7 +52,9 @@ class RunFolder(StoredRun):
         packages = {name: version(name) for name in ("azr", "torch", "transformers", "numpy")}
         self.id = earlier.get("id") or secrets.token_hex(6)
         record = {"format": RUN_FORMAT, "id": self.id, "versions": packages, **facts}
-        resumed = earlier.get("resumed_from", []) + [start] * (0 < start < self._config.run.steps)
+        resumed = earlier.get("resumed_from", [])
+        if 0 < start < self._config.run.steps:
+            resumed.append(start)
         write_json(
             self.path / "run.json",
             record | {"bundled_at": str(bundled("")), "resumed_from": resumed},
@@ -72,8 +74,8 @@ class RunFolder(StoredRun):
         row = {"step": step, **metrics}
         append_lines(self.path / "metrics.jsonl", [row])
         self._trackers.log(step, metrics)
-        for finding in self._note(row):
-            self._progress.warn(finding)
+        for alert in self._note(row):
+            self._progress.warn(alert)
 
     @contextmanager
     def saving(self, step: int, state: dict[str, Any]) -> Iterator[Path]:
@@ -93,7 +95,7 @@ class RunFolder(StoredRun):
         score = row.get(f"eval/{self._config.eval.best}/pass@1", -1)
         if self.last_logged and score > self._best_score:
             self.best_step, self._best_score = self.last_logged, score
-        return self._watch.note(row)
+        return self._alerts.note(row)
 
     def _write_buffers(self, state: dict[str, Any]) -> None:
         """A copy for people, and for use as seeds. A resume reads the checkpoint's own."""
@@ -123,7 +125,8 @@ class RunFolder(StoredRun):
         for part, last in (("samples", step), ("eval", self.last_logged)):
             for path in self.path.glob(f"{part}/step-*"):
                 if path.name >= step_name(last + 1):
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                    remove = shutil.rmtree if path.is_dir() else os.unlink
+                    remove(path)
 
 
 def _lock(path: Path) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from azr.bundled import bundled
-from azr.config.checks import options
 from azr.config.schema import Config
+from azr.config.validate import options
+from azr.data.bundled import bundled
 from azr.errors import UserError
 from azr.runs.stored import StoredRun
 
@@ -95,8 +95,9 @@ def _start_afresh(run: StoredRun) -> Start:
             f"{run.path} has been trained, but its checkpoints are gone. Put them back, or choose "
             "another run.dir."
         )
-    note = f"{run.path} ended before its first checkpoint, so it starts again."
-    return Start(notes=[note] * bool(reached))
+    if reached:
+        return Start(notes=[f"{run.path} ended before its first checkpoint, so it starts again."])
+    return Start()
 
 
 def _newest_whole(run: StoredRun, steps: list[int]) -> Start:

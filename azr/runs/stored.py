@@ -1,4 +1,4 @@
-"""Reading a run folder. `docs/runs.md` describes what is in it."""
+"""Reading a run folder, which `docs/runs.md` describes, and a trained model's `azr.json`."""
 
 import io
 import re
@@ -8,12 +8,14 @@ from typing import Any, TextIO
 
 import yaml
 
-from azr.episode import Metrics
+from azr.data.files import parse_lines, read_json, read_text, write_json
 from azr.errors import UserError
-from azr.jsonl import parse_lines, read_json, read_text
 from azr.runs.checkpoints import Checkpoints, step_name
+from azr.types import Metrics
 
 RUN_FORMAT = 1
+
+NOTE, NOTE_FORMAT = "azr.json", 1
 
 
 class StoredRun:
@@ -92,3 +94,22 @@ class StoredRun:
 
     def evaluation(self, step: int) -> Path:
         return self.path / "eval" / step_name(step)
+
+
+def write_note(folder: Path, prompt: dict[str, Any]) -> None:
+    write_json(folder / NOTE, {"format": NOTE_FORMAT, "prompt": prompt})
+
+
+def read_prompt(note: Path, scratch: Path) -> dict[str, Any]:
+    """Values for `prompt.*`, from a note or a `run.json`. A template is written into `scratch`."""
+    if not note.exists():
+        return {}
+    record = read_json(note)
+    if note.name == NOTE and record.get("format", 0) > NOTE_FORMAT:
+        raise UserError(f"{note} was written by a newer azr. Upgrade to use this model.")
+    prompt = {key: record.get("prompt", {}).get(key) for key in ("style", "chat", "template")}
+    prompt["template_args"] = record.get("prompt", {}).get("template_args", {})
+    if prompt["template"]:
+        (scratch / "template.txt").write_text(prompt["template"], encoding="utf-8")
+        prompt["template"] = str(scratch / "template.txt")
+    return prompt if prompt["style"] else {}

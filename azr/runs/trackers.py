@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any, Protocol
 
 from azr.config.schema import Config
-from azr.episode import Metrics, Progress
+from azr.types import Metrics, Progress
 
 _COLUMNS = ["step", "kind", "task", "solve rate", "answer"]
 _TABLE_ROWS = 16  # of each step

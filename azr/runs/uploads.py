@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Self
 
 from azr.config.schema import UploadConfig
-from azr.episode import Progress
+from azr.data.hub import upload
 from azr.errors import RunError
-from azr.hub import upload
 from azr.runs.checkpoints import step_name
 from azr.runs.stored import StoredRun
+from azr.types import Progress
 
 
 class Uploads:

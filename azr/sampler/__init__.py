@@ -1,1 +1,1 @@
-"""Samplers: they turn requests into replies, behind `azr.episode.Sampler`."""
+"""Samplers: they turn requests into replies, behind `azr.types.Sampler`."""

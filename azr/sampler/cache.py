@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from azr.episode import Tokens
+from azr.types import Tokens
 
 _FIRST_REPLY_ROOM = 32  # it doubles as replies grow
 

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from azr.episode import Tokens
-from azr.model.attention import Layout
+from azr.model.attention import AttentionLayout
 from azr.model.policy import Policy
 from azr.model.segments import Segment, Tree, TreeLayout, split_at_stems
 from azr.sampler.cache import SharedPromptCache
+from azr.types import Tokens
 
 _PREFILL_TOKENS = 1024  # per forward pass
 
@@ -63,7 +63,7 @@ class PackedDecoder:
     def extend(self, tokens: list[int]) -> Tensor:
         return self._logits(self._forward(tokens, self._cache.advance(), self._cache))
 
-    def _forward(self, tokens: list[int], positions: Tensor, layout: Layout) -> Tensor:
+    def _forward(self, tokens: list[int], positions: Tensor, layout: AttentionLayout) -> Tensor:
         output = self._policy.model.base_model(
             input_ids=self._tensor(tokens)[None],
             position_ids=positions[None],
@@ -93,7 +93,7 @@ def _prefill_rows(prompts: Sequence[Tokens]) -> Iterator[tuple[Tree, dict[Tokens
 class _Prefill:
     """Attends as in training, and stores each prompt at its place in the cache."""
 
-    layout: Layout
+    layout: AttentionLayout
     cache: SharedPromptCache
     stores: list[tuple[int, list[Segment]]]
 

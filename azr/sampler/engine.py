@@ -1,60 +1,95 @@
-"""What generates tokens, as its host drives it, and the rules that all engines share."""
+"""The interface of an engine, which generates tokens, and the rules that all engines share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from azr.episode import Reply, Request
 from azr.model.vocabulary import Vocabulary
+from azr.types import Reply, Request
 
-Finished = list[tuple[int, list[Reply]]]
-# Some of the weights, or how to get them. `cluster/transfer.py` makes these.
-Parcel = dict[str, Any]
+Finished = list[tuple[int, list[Reply]]]  # requests that have ended, by id
+# Some of the weights, or how to get them. `cluster/weight_sync.py` makes these.
+WeightBucket = dict[str, Any]
 
 
 class Engine(Protocol):
-    """Only its host's thread calls it. Generation that is under way survives an update."""
+    """One copy of the model that samples. Only its own thread calls it."""
 
     @property
-    def busy(self) -> bool: ...
+    def busy(self) -> bool:
+        """Whether `step` has work. That is never so in the middle of an update."""
+        ...
 
-    def add(self, wave: Sequence[tuple[int, Request]]) -> None: ...
+    def add(self, wave: Sequence[tuple[int, Request]]) -> None:
+        """Queue requests, each with an id."""
+        ...
 
     def step(self) -> Finished:
         """Advance a little, and return the requests whose last sample has ended."""
         ...
 
-    def rest(self) -> None:
+    def sleep(self) -> None:
         """Give up the device's memory, if it can, until the next update has ended."""
         ...
 
-    def begin_update(self) -> None: ...
+    def begin_update(self) -> None:
+        """Get ready for new weights. Samples that are under way go on afterwards."""
+        ...
 
-    def receive(self, parcel: Parcel) -> None: ...
+    def receive(self, bucket: WeightBucket) -> None: ...
 
     def end_update(self, version: int) -> None: ...
 
     def close(self) -> None: ...
 
 
-def has_ended(tokens: Sequence[int], request: Request, vocabulary: Vocabulary) -> bool:
-    if tokens[-1] in vocabulary.end_tokens:
-        return True
-    if not request.stop:
-        return False
-    # A token holds at least a byte, so this many cover any stop string that has just ended.
-    tail = vocabulary.decode(tokens[-request.stop_bytes - 1 :])
-    return any(stop in tail for stop in request.stop)
+@dataclass
+class SampleInFlight:
+    """One of a request's samples, while it is being generated."""
 
+    request_id: int
+    request: Request
+    replies: list[Reply | None]  # shared by all samples of the request
+    number: int
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    versions: list[int] = field(default_factory=list)
 
-def make_reply(
-    tokens: Sequence[int],
-    logprobs: Sequence[float],
-    versions: Sequence[int],
-    request: Request,
-    vocabulary: Vocabulary,
-) -> Reply:
-    text = vocabulary.decode(tokens)
-    end = min((text.index(s) + len(s) for s in request.stop if s in text), default=len(text))
-    truncated = not has_ended(tokens, request, vocabulary)
-    sampled = (tuple(tokens), tuple(logprobs), tuple(versions))
-    return Reply(*sampled, text[:end], truncated, temperature=request.temperature)
+    @classmethod
+    def all_of(cls, request_id: int, request: Request) -> list["SampleInFlight"]:
+        replies: list[Reply | None] = [None] * request.samples
+        return [cls(request_id, request, replies, number) for number in range(request.samples)]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.replies[self.number] is not None
+
+    def append(self, token: int, logprob: float, version: int) -> None:
+        self.tokens.append(token)
+        self.logprobs.append(logprob)
+        self.versions.append(version)
+
+    def has_ended(self, vocabulary: Vocabulary) -> bool:
+        """Whether the model has ended it, by an end token or a stop string."""
+        if self.tokens[-1] in vocabulary.end_tokens:
+            return True
+        if not self.request.stop:
+            return False
+        # A token holds at least a byte, so this many cover any stop string that has just ended.
+        tail = vocabulary.decode(self.tokens[-self.request.stop_bytes - 1 :])
+        return any(stop in tail for stop in self.request.stop)
+
+    def finish(self, vocabulary: Vocabulary) -> Finished:
+        """Make its reply. If it was the request's last sample, return the request."""
+        text = vocabulary.decode(self.tokens)
+        stops = (text.index(stop) + len(stop) for stop in self.request.stop if stop in text)
+        self.replies[self.number] = Reply(
+            tuple(self.tokens),
+            tuple(self.logprobs),
+            tuple(self.versions),
+            text[: min(stops, default=len(text))],
+            truncated=not self.has_ended(vocabulary),
+            temperature=self.request.temperature,
+        )
+        replies = [reply for reply in self.replies if reply]
+        return [(self.request_id, replies)] if len(replies) == len(self.replies) else []

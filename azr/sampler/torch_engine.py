@@ -4,34 +4,28 @@ import random
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
 from azr.config.schema import SamplerConfig
-from azr.episode import Reply, Request, Tokens, derive_seed
 from azr.model.hardware import release_cores
 from azr.model.policy import Policy
 from azr.sampler.decoders import Decoder, PackedDecoder, PlainDecoder
-from azr.sampler.draw import draw
-from azr.sampler.engine import Finished, Parcel, has_ended, make_reply
+from azr.sampler.engine import Finished, SampleInFlight, WeightBucket
+from azr.types import Request, Tokens, derive_seed
 
 _JOIN_BELOW = 0.75  # joining moves the cache, so wait until this much or less of it is in use
 
 
 @dataclass
 class _Row:
-    """One sample in the making."""
+    """A sample in the batch, with random numbers of its own."""
 
-    id: int
-    request: Request
-    replies: list[Reply | None]  # shared by its request's rows
-    number: int
+    sample: SampleInFlight
     random: random.Random
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-    versions: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,7 @@ class _Group:
 
 
 class TorchEngine:
-    """Finished rows leave the batch and waiting ones join it.
+    """An engine with continuous batching: finished rows leave the batch, and waiting ones join.
 
     Unless waves `overlap`, each waits for the last to end, so that no batch depends on timing.
     """
@@ -52,6 +46,7 @@ class TorchEngine:
     def __init__(self, policy: Policy, config: SamplerConfig, overlap: bool = False) -> None:
         self._policy, self._config, self._overlap = policy, config, overlap
         self._version = 0
+        self._is_updating = False
         self._waiting: deque[_Group] = deque()
         self._rows: list[_Row] = []
         self._batch: object = None
@@ -60,17 +55,16 @@ class TorchEngine:
 
     @property
     def busy(self) -> bool:
-        return bool(self._rows or self._waiting)
+        return bool(self._rows or self._waiting) and not self._is_updating
 
     def add(self, wave: Sequence[tuple[int, Request]]) -> None:
         """Prompts of like length go together, since the cache pads them."""
         for id, request in sorted(
             wave, key=lambda w: (w[1].temperature, w[1].top_p, len(w[1].prompt))
         ):
-            replies: list[Reply | None] = [None] * request.samples
             rows = [
-                _Row(id, request, replies, n, random.Random(derive_seed(request.seed, n)))
-                for n in range(request.samples)
+                _Row(sample, random.Random(derive_seed(request.seed, sample.number)))
+                for sample in SampleInFlight.all_of(id, request)
             ]
             batch = (request.temperature, request.top_p, self._overlap or wave[0][0])
             most = self._config.max_sequences
@@ -86,13 +80,15 @@ class TorchEngine:
             self._modes.enter_context(self._policy.autocast())
             self._decoder = (PackedDecoder if self._policy.packs else PlainDecoder)(self._policy)
         logits = (
-            [self._decoder.extend([row.tokens[-1] for row in self._rows])] if self._rows else []
+            [self._decoder.extend([row.sample.tokens[-1] for row in self._rows])]
+            if self._rows
+            else []
         )
         if joining := self._admit(self._decoder):
             logits.append(self._decoder.join([(group.text, len(group.rows)) for group in joining]))
             self._rows += (row for group in joining for row in group.rows)
         finished = self._extend(torch.cat(logits) if len(logits) > 1 else logits[0])
-        alive = [n for n, row in enumerate(self._rows) if row.replies[row.number] is None]
+        alive = [n for n, row in enumerate(self._rows) if not row.sample.is_finished]
         survivors = _close_gaps(alive)
         self._rows = [self._rows[n] for n in survivors]
         if survivors:
@@ -101,22 +97,25 @@ class TorchEngine:
             self.close()
         return finished
 
-    def rest(self) -> None:
-        """It holds no cache between waves."""
+    def sleep(self) -> None:
+        """Do nothing, since this engine holds no cache between waves."""
 
     def begin_update(self) -> None:
         """The cache is the old weights', so each row starts again from its text so far."""
+        self._is_updating = True
         for row in reversed(self._rows):
-            self._waiting.appendleft(_Group((*row.request.prompt, *row.tokens), [row], self._batch))
+            self._waiting.appendleft(
+                _Group((*row.sample.request.prompt, *row.sample.tokens), [row], self._batch)
+            )
         self._rows = []
         self.close()
 
-    def receive(self, parcel: Parcel) -> None:
-        for name, weight in (parcel.get("tensors") or load_file(parcel["path"])).items():
+    def receive(self, bucket: WeightBucket) -> None:
+        for name, weight in (bucket.get("tensors") or load_file(bucket["path"])).items():
             self._policy.model.get_parameter(name).detach().copy_(weight)
 
     def end_update(self, version: int) -> None:
-        self._version = version
+        self._version, self._is_updating = version, False
 
     def close(self) -> None:
         self._decoder = None
@@ -126,7 +125,7 @@ class TorchEngine:
     def _admit(self, decoder: Decoder) -> list[_Group]:
         """The waiting groups that fit in the cache, were every reply to reach its limit."""
         texts, longest, rows = *decoder.extent, len(self._rows)
-        reply = max((row.request.max_tokens for row in self._rows), default=0)
+        reply = max((row.sample.request.max_tokens for row in self._rows), default=0)
 
         def fill() -> float:
             tokens = (texts * longest + rows * reply) / self._config.cache_tokens
@@ -138,7 +137,7 @@ class TorchEngine:
         while self._waiting:
             group, alone = self._waiting[0], not rows
             texts, longest, rows = texts + 1, max(longest, len(group.text)), rows + len(group.rows)
-            reply = max(reply, group.rows[0].request.max_tokens)
+            reply = max(reply, group.rows[0].sample.request.max_tokens)
             if not (alone or (self._policy.packs and group.batch == self._batch and fill() <= 1)):
                 break
             self._batch = group.batch
@@ -148,7 +147,7 @@ class TorchEngine:
     def _extend(self, logits: torch.Tensor) -> Finished:
         # 24 bits, so that float32 holds the number exactly and it stays below 1.
         uniforms = [row.random.getrandbits(24) / 2**24 for row in self._rows]
-        settings, vocabulary = self._rows[0].request, self._policy.vocabulary
+        settings, vocabulary = self._rows[0].sample.request, self._policy.vocabulary
         tokens, logprobs = draw(
             logits,
             torch.tensor(uniforms, device=logits.device),
@@ -157,17 +156,10 @@ class TorchEngine:
         )
         finished: Finished = []
         for row, token, logprob in zip(self._rows, tokens.tolist(), logprobs.tolist(), strict=True):
-            row.tokens.append(token)
-            row.logprobs.append(logprob)
-            row.versions.append(self._version)
-            if len(row.tokens) == row.request.max_tokens or has_ended(
-                row.tokens, row.request, vocabulary
-            ):
-                row.replies[row.number] = make_reply(
-                    row.tokens, row.logprobs, row.versions, row.request, vocabulary
-                )
-                if all(row.replies):
-                    finished.append((row.id, [reply for reply in row.replies if reply]))
+            sample = row.sample
+            sample.append(token, logprob, self._version)
+            if len(sample.tokens) == sample.request.max_tokens or sample.has_ended(vocabulary):
+                finished += sample.finish(vocabulary)
         return finished
 
 
@@ -176,3 +168,30 @@ def _close_gaps(survivors: list[int]) -> list[int]:
     staying = {row for row in survivors if row < len(survivors)}
     movers = iter(survivors[len(staying) :])
     return [row if row in staying else next(movers) for row in range(len(survivors))]
+
+
+def draw(
+    logits: Tensor, uniforms: Tensor, temperature: float, top_p: float
+) -> tuple[Tensor, Tensor]:
+    """Tokens, and their log-probs under the whole distribution. Temperature 0 is greedy.
+
+    Each row inverts its cumulative distribution at its own uniform number, so that a sequence's
+    randomness does not depend on the rest of the batch.
+    """
+    logits = logits.float()
+    if temperature == 0:
+        best, tokens = logits.max(-1)
+        return tokens, best - logits.logsumexp(-1)
+    probabilities = (logits if temperature == 1 else logits / temperature).softmax(-1)
+    cumulative = (probabilities if top_p == 1 else _nucleus(probabilities, top_p)).cumsum(-1)
+    # A target in (0, total] never lands on a token of probability zero.
+    targets = (1 - uniforms[:, None]) * cumulative[:, -1:]
+    tokens = torch.searchsorted(cumulative, targets).clamp(max=logits.shape[-1] - 1)
+    return tokens[:, 0], probabilities.gather(-1, tokens)[:, 0].log()
+
+
+def _nucleus(probabilities: Tensor, top_p: float) -> Tensor:
+    """Zero all but the likeliest tokens that together reach `top_p`."""
+    ranked, order = probabilities.sort(dim=-1, descending=True, stable=True)
+    kept = ranked.masked_fill(ranked.cumsum(-1) - ranked >= top_p, 0)
+    return torch.zeros_like(probabilities).scatter(-1, order, kept)

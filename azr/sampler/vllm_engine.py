@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 import yaml
 
 from azr.config.schema import VLLM_PREFILL_TOKENS, ModelConfig, SamplerConfig
-from azr.episode import Reply, Request, derive_seed
 from azr.errors import UserError
 from azr.model.hardware import choose_device, choose_precision
 from azr.model.vocabulary import Vocabulary
-from azr.sampler.engine import Finished, Parcel, has_ended, make_reply
+from azr.sampler.engine import Finished, SampleInFlight, WeightBucket
+from azr.types import Request, derive_seed
 
 _ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -36,19 +36,8 @@ def environment() -> dict[str, str]:
     return _DEFAULTS | dict(os.environ) | _ENVIRONMENT
 
 
-@dataclass
-class _Sample:
-    id: int
-    request: Request
-    replies: list[Reply | None]  # shared by its request's samples
-    number: int
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-    versions: list[int] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
-class Duties:
+class EngineOptions:
     """What training asks of an engine beyond sampling."""
 
     transfer: str = "azr"  # the backend through which weights arrive
@@ -57,32 +46,31 @@ class Duties:
 
 
 class VllmEngine:
-    """Its log-probs are at `config.temperature`, whatever a request samples at."""
+    """vLLM as an engine. Its log-probs are at `config.temperature`, whatever a request asks for."""
 
-    def __init__(self, model: ModelConfig, config: SamplerConfig, duties: Duties) -> None:
+    def __init__(self, model: ModelConfig, config: SamplerConfig, options: EngineOptions) -> None:
         os.environ.update(environment())
         self._vocabulary = Vocabulary.load(model)
-        self._temperature, self._duties = config.temperature, duties
+        self._temperature, self._options = config.temperature, options
         threads = torch.get_num_threads()
-        self._engine = _start(model, config, duties, self._vocabulary)
+        self._engine = _start(model, config, options, self._vocabulary)
         if torch.get_num_threads() != threads:  # vLLM leaves one, and the learner may be here too
             torch.set_num_threads(threads)
         self._engine.collective_rpc("divide_logits", args=(config.temperature,))
-        self._samples: dict[str, _Sample] = {}
+        self._samples: dict[str, SampleInFlight] = {}
         self._version = 0
         self._adapter: Any = None
         self._adapters = 0
-        self._asleep = False
+        self._asleep = self._is_updating = False
 
     @property
     def busy(self) -> bool:
-        return bool(self._samples)
+        return bool(self._samples) and not self._is_updating
 
     def add(self, wave: Sequence[tuple[int, Request]]) -> None:
         for id, request in wave:
-            replies: list[Reply | None] = [None] * request.samples
-            for number in range(request.samples):
-                self._start_sample(_Sample(id, request, replies, number))
+            for sample in SampleInFlight.all_of(id, request):
+                self._start_sample(sample)
 
     def step(self) -> Finished:
         finished: Finished = []
@@ -92,57 +80,50 @@ class VllmEngine:
                 del self._samples[output.request_id]
                 if not output.finished:
                     self._engine.abort_request([output.request_id])
-                sample.replies[sample.number] = make_reply(
-                    sample.tokens,
-                    sample.logprobs,
-                    sample.versions,
-                    sample.request,
-                    self._vocabulary,
-                )
-                if all(sample.replies):
-                    finished.append((sample.id, [reply for reply in sample.replies if reply]))
+                finished += sample.finish(self._vocabulary)
         return finished
 
     def connect(self, init_info: dict[str, Any]) -> None:
         self._engine.collective_rpc("init_weight_transfer_engine", args=(init_info,))
 
-    def rest(self) -> None:
-        if self._duties.sleeps and not self._asleep:
+    def sleep(self) -> None:
+        if self._options.sleeps and not self._asleep:
             self._drain()
             # Level 2 drops the weights, which only a whole update brings back.
-            self._engine.sleep(1 if self._duties.lora_rank else 2)
+            self._engine.sleep(1 if self._options.lora_rank else 2)
             self._asleep = True
 
     def begin_update(self) -> None:
+        self._is_updating = True
         self._engine.abort_request(list(self._samples))
         self._drain()
         if self._asleep:
             self._engine.wake_up(["weights"])
-        if not self._duties.lora_rank:
+        if not self._options.lora_rank:
             self._engine.collective_rpc("start_weight_update")
 
-    def receive(self, parcel: Parcel) -> None:
+    def receive(self, bucket: WeightBucket) -> None:
         from vllm.lora.request import LoRARequest
 
-        if "adapter" not in parcel:
-            self._engine.collective_rpc("update_weights", args=(parcel,))
+        if "adapter" not in bucket:
+            self._engine.collective_rpc("update_weights", args=(bucket,))
             return
         if self._adapter:
             self._engine.remove_lora(self._adapters)
         self._adapters += 1  # vLLM ignores new weights under an id that it has seen
-        self._adapter = LoRARequest(f"policy-{self._adapters}", self._adapters, parcel["adapter"])
+        self._adapter = LoRARequest(f"policy-{self._adapters}", self._adapters, bucket["adapter"])
         self._engine.add_lora(self._adapter)
 
     def end_update(self, version: int) -> None:
         """Each sample that was under way goes on from its tokens so far."""
-        if not self._duties.lora_rank:
+        if not self._options.lora_rank:
             self._engine.collective_rpc("finish_weight_update")
         if self._asleep:
             self._engine.wake_up(["kv_cache"])
             self._asleep = False
         if not self._engine.reset_prefix_cache():
             raise RuntimeError("vLLM kept a prefix cache of the old weights")
-        self._version = version
+        self._version, self._is_updating = version, False
         interrupted, self._samples = self._samples, {}
         for sample in interrupted.values():
             self._start_sample(sample)
@@ -161,7 +142,7 @@ class VllmEngine:
         while self._engine.engine_core.engine_core.batch_queue:
             self._engine.step()
 
-    def _start_sample(self, sample: _Sample) -> None:
+    def _start_sample(self, sample: SampleInFlight) -> None:
         from vllm import SamplingParams
         from vllm.sampling_params import RequestOutputKind
 
@@ -177,18 +158,16 @@ class VllmEngine:
             detokenize=False,
             output_kind=RequestOutputKind.DELTA,
         )
-        name = f"{sample.id}-{sample.number}-{self._version}"
+        name = f"{sample.request_id}-{sample.number}-{self._version}"
         prompt = {"prompt_token_ids": [*request.prompt, *sample.tokens]}
         self._engine.add_request(name, prompt, settings, lora_request=self._adapter)
         self._samples[name] = sample
 
-    def _take(self, sample: _Sample, new: Any) -> bool:
+    def _take(self, sample: SampleInFlight, new: Any) -> bool:
         """Append the new tokens, and say whether it has ended. Stops follow our one rule."""
         for token, logprobs in zip(new.token_ids, new.logprobs or [], strict=True):
-            sample.tokens.append(token)
-            sample.logprobs.append(logprobs[token].logprob)
-            sample.versions.append(self._version)
-            if has_ended(sample.tokens, sample.request, self._vocabulary):
+            sample.append(token, logprobs[token].logprob, self._version)
+            if sample.has_ended(self._vocabulary):
                 return True
         if new.finish_reason not in (None, "length"):
             raise RuntimeError(f"vLLM ended a request with {new.finish_reason!r}")
@@ -196,7 +175,7 @@ class VllmEngine:
 
 
 def _start(
-    model: ModelConfig, config: SamplerConfig, duties: Duties, vocabulary: Vocabulary
+    model: ModelConfig, config: SamplerConfig, options: EngineOptions, vocabulary: Vocabulary
 ) -> Any:
     device = choose_device(model.device)
     if device.type != "cuda" and "worker_cls" not in config.vllm:
@@ -221,15 +200,15 @@ def _start(
         "tensor_parallel_size": config.tensor_parallel,
         "distributed_executor_backend": "mp" if config.tensor_parallel > 1 else "uni",
         "gpu_memory_utilization": config.memory_share,
-        "enable_sleep_mode": duties.sleeps and device.type == "cuda",
+        "enable_sleep_mode": options.sleeps and device.type == "cuda",
         "worker_extension_cls": "azr.sampler.vllm_worker.Extension",
-        "weight_transfer_config": {"backend": duties.transfer},
+        "weight_transfer_config": {"backend": options.transfer},
         "disable_log_stats": True,
         "use_tqdm_on_load": False,
     }
-    if duties.lora_rank:
-        sizes = (size for size in (8, 16, 32, 64, 128, 256, 512) if size >= duties.lora_rank)
-        arguments |= {"enable_lora": True, "max_lora_rank": next(sizes, duties.lora_rank)}
+    if options.lora_rank:
+        sizes = (size for size in (8, 16, 32, 64, 128, 256, 512) if size >= options.lora_rank)
+        arguments |= {"enable_lora": True, "max_lora_rank": next(sizes, options.lora_rank)}
     arguments |= {name: yaml.safe_load(value) for name, value in config.vllm.items()}
     try:
         return LLMEngine.from_engine_args(EngineArgs(**arguments))

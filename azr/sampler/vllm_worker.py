@@ -34,13 +34,13 @@ class _Nothing(base.WeightTransferInitInfo):  # type: ignore[misc]
 
 
 @dataclass
-class _Parcel(base.WeightTransferUpdateInfo):  # type: ignore[misc]
+class _Bucket(base.WeightTransferUpdateInfo):  # type: ignore[misc]
     path: str | None = None
     tensors: Any = None  # where the learner is in the same process
 
 
 class _PlainTransfer(base.WeightTransferEngine):  # type: ignore[misc]
-    init_info_cls, update_info_cls = _Nothing, _Parcel
+    init_info_cls, update_info_cls = _Nothing, _Bucket
 
     def init_transfer_engine(self, init_info: _Nothing) -> None:
         pass
@@ -48,8 +48,8 @@ class _PlainTransfer(base.WeightTransferEngine):  # type: ignore[misc]
     def start_weight_update(self) -> None:
         reload.initialize_layerwise_reload(self.model)
 
-    def receive_weights(self, parcel: _Parcel) -> None:
-        self.model.load_weights((parcel.tensors or load_file(parcel.path or "")).items())
+    def receive_weights(self, bucket: _Bucket) -> None:
+        self.model.load_weights((bucket.tensors or load_file(bucket.path or "")).items())
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()  # the learner frees the tensors next, on a stream of its own
 

@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from azr.episode import derive_seed
 from azr.tasks.probes import PROBES, Type, probes_of, type_of
 from azr.tasks.shape import shape_of
 from azr.tasks.task import Task
+from azr.types import derive_seed
 from azr_sandbox import Limits, SandboxError
 from azr_sandbox.literals import are_literal_arguments, read_value
 from azr_sandbox.rows import Row, Verifier
@@ -176,4 +176,4 @@ def _trials(report: dict[str, Any], others: Sequence[str]) -> Trials:
 
 @cache
 def _prober() -> str:
-    return (Path(__file__).parent / "confined/prober.py").read_text(encoding="utf-8")
+    return Path(__file__).with_name("prober.py").read_text(encoding="utf-8")

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from azr.episode import derive_seed
-from azr.tasks.question import Completion, Instruction, Question, fence, opening
-from azr.tasks.task import RejectedError, Task
+from azr.errors import RejectedError
+from azr.prompts.question import Completion, Instruction, Question, fence, opening
+from azr.tasks.program_kind import ProgramKind
+from azr.tasks.task import Task
 from azr.tasks.trace import lines_run
-from azr.tasks.triple import ProgramKind
+from azr.types import derive_seed
 from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Row, Verifier
@@ -101,7 +102,10 @@ class ErrorPrediction(ProgramKind):
 
     def rules(self) -> list[str]:
         banned = self.config.proposer.banned_error_statements
-        return super().rules() + [f"It uses none of these: {', '.join(banned)}."] * bool(banned)
+        rules = super().rules()
+        if banned:
+            rules.append(f"It uses none of these: {', '.join(banned)}.")
+        return rules
 
 
 def names_an_error(task: Task) -> bool:

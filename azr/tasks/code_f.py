@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from azr.tasks.induction import distinct_inputs, leak_in, spelled_alike
-from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
-from azr.tasks.question import (
+from azr.errors import RejectedError
+from azr.prompts.question import (
     CALL_OPENING,
     NEXT_STATEMENT,
     PROGRAM_OPENING,
@@ -22,9 +21,11 @@ from azr.tasks.question import (
     names_in,
     opening,
 )
+from azr.tasks.induction import distinct_inputs, leak_in, spelled_alike
+from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.shape import ingredients_hint
 from azr.tasks.source import top_level_names
-from azr.tasks.task import RejectedError, Task
+from azr.tasks.task import Task
 from azr_sandbox import Verdict
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.replies.layout import PYTHON_LABELS, fenced

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from azr.tasks.question import (
+from azr.prompts.question import (
     CALL_OPENING,
     Completion,
     Instruction,
@@ -11,9 +11,9 @@ from azr.tasks.question import (
     fence,
     malformed,
 )
+from azr.tasks.program_kind import ProgramKind
 from azr.tasks.task import Task
 from azr.tasks.trace import lines_run
-from azr.tasks.triple import ProgramKind
 from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.replies import extract_answer, find_answer
 from azr_sandbox.rows import Verifier

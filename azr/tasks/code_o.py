@@ -1,9 +1,9 @@
 """Deduction: given a program and an input, predict the output."""
 
-from azr.tasks.question import Completion, Instruction, Question, fence, opening
+from azr.prompts.question import Completion, Instruction, Question, fence, opening
+from azr.tasks.program_kind import ProgramKind
 from azr.tasks.task import Task
 from azr.tasks.trace import lines_run, trace_of
-from azr.tasks.triple import ProgramKind
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Verifier
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from azr.config.schema import SelfPlayConfig
-from azr.tasks.question import Question
-from azr.tasks.task import RejectedError, Task
+from azr.errors import RejectedError
+from azr.prompts.question import Question
+from azr.tasks.task import Task
 from azr_sandbox import Verdict
 from azr_sandbox.rows import Row, Verifier
 

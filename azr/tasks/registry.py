@@ -2,8 +2,8 @@
 
 import re
 
-from azr.config.checks import nearest
 from azr.config.schema import SelfPlayConfig
+from azr.config.validate import nearest
 from azr.errors import UserError
 from azr.plugins import is_import_path, load_plugin
 from azr.tasks.code_e import ErrorPrediction

@@ -1,9 +1,14 @@
-"""Reading and renaming the names that a program defines."""
+"""Reading and editing a program's source. What an edit does not remove stays as it was written."""
 
 import ast
+import io
 import re
+import tokenize
+from collections.abc import Callable, Iterable, Iterator
 
 from azr_sandbox.syntax import parse_program
+
+_KEPT_AT_TOP = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def count_functions(program: str) -> int:
@@ -51,3 +56,76 @@ def renamed(program: str, old: str, new: str) -> str:
                 header, f"def {new}".encode(), lines[node.lineno - 1], count=1
             )
     return b"".join(lines).decode()
+
+
+def without_comments(program: str) -> str:
+    """Nor docstrings, nor blank lines outside strings."""
+    program = _without(
+        program,
+        lambda node: (
+            isinstance(getattr(node, "value", None), ast.Constant) and isinstance(node, ast.Expr)
+        ),
+    )
+    lines = io.StringIO(program).readlines()
+    in_strings: set[int] = set()
+    for token in tokenize.generate_tokens(io.StringIO(program).readline):
+        row, column = token.start
+        if token.type == tokenize.COMMENT:
+            lines[row - 1] = lines[row - 1][:column].rstrip() + "\n"
+        in_strings.update(range(row, token.end[0]))
+    return "".join(x for n, x in enumerate(lines) if x.strip() or n in in_strings).rstrip()
+
+
+def without_top_level_statements(program: str) -> str:
+    """Only imports, functions and classes stay."""
+    others = [node for node in parse_program(program).body if not isinstance(node, _KEPT_AT_TOP)]
+    return _replaced(program, ((node, "") for node in others))
+
+
+def without_prints(program: str) -> str:
+    def prints(node: ast.stmt) -> bool:
+        match node:
+            case ast.Expr(ast.Call(ast.Name("print"))):
+                return True
+        return False
+
+    return _without(program, prints)
+
+
+def holds_its_own_test(program: str) -> bool:
+    """Whether it tries itself out, or names a test's values, outside its functions."""
+    if re.search(r"^#.*\b(test|example)", program, re.IGNORECASE | re.MULTILINE):
+        return True
+    for statement in parse_program(program).body:
+        for node in () if isinstance(statement, _KEPT_AT_TOP) else ast.walk(statement):
+            named = isinstance(node, ast.Name) and re.search(
+                "^f$|input|expected|output|result", node.id
+            )
+            if named or isinstance(node, ast.Assert):
+                return True
+    return False
+
+
+def _without(program: str, unwanted: Callable[[ast.stmt], bool]) -> str:
+    """A block that this would empty gets `pass`."""
+
+    def edits() -> Iterator[tuple[ast.stmt, str]]:
+        for parent in ast.walk(parse_program(program)):
+            for field in ("body", "orelse", "finalbody"):
+                block = getattr(parent, field, None)
+                gone = list(filter(unwanted, block)) if isinstance(block, list) else []
+                for node in gone:
+                    yield node, "pass" if node is gone[0] and gone == block else ""
+
+    return _replaced(program, edits())
+
+
+def _replaced(program: str, edits: Iterable[tuple[ast.stmt, str]]) -> str:
+    lines = program.encode().splitlines(keepends=True)  # the parser counts columns in bytes
+    for node, text in sorted(edits, key=lambda e: (e[0].lineno, e[0].col_offset), reverse=True):
+        first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+        before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+        after = after if text else re.sub(rb"^[ \t]*;[ \t]*", b"", after)
+        line = before + text.encode() + after
+        lines[first : last + 1] = [line] if line.strip() else []
+    return b"".join(lines).decode().strip()

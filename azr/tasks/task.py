@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Self
 
 from azr.tasks.shape import shape_of
-from azr_sandbox import Verdict
 from azr_sandbox.literals import read_value
 from azr_sandbox.programs import import_statements
 from azr_sandbox.syntax import ParseError, parse_program
@@ -26,18 +25,6 @@ ROW_TEXTS = (
     "message",
 )
 ROW_LISTS = ("inputs", "outputs", "imports")
-
-
-class RejectedError(Exception):
-    """A reply or a draft that goes no further, with the verdict that says why."""
-
-    def __init__(self, verdict: Verdict) -> None:
-        super().__init__(verdict.reason)
-        self.verdict = verdict
-
-    @classmethod
-    def invalid(cls, cause: str, reason: str) -> Self:
-        return cls(Verdict("invalid", reason, cause))
 
 
 @dataclass(frozen=True)

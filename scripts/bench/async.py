@@ -1,4 +1,4 @@
-"""Asynchronous against synchronous training: the real scheduler and fleet, on SIMULATED devices.
+"""Asynchronous against synchronous training: the real queue and pool, on SIMULATED devices.
 
 Time is virtual. A sampling device serves 32 requests at 25 ms a token, a learning device trains
 5,000 tokens a second, and publishing weights takes no time. Start-up and the last steps count.
@@ -9,13 +9,13 @@ import asyncio
 import json
 import math
 import selectors
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from random import Random
 from typing import Any
 
-from azr.episode import Environment, Episode, Reply, Request, Rollout, Sampler, derive_seed
-from azr.sampler.fleet import Fleet
-from azr.scheduler import Scheduler
+from azr.sampler.pool import EnginePool
+from azr.trainer.rollouts import RolloutQueue
+from azr.types import Environment, Episode, Reply, Request, Rollout, Sampler, derive_seed
 
 DEVICES, EPISODES = 8, 384
 MEDIAN_TOKENS, SIGMA, MAX_TOKENS = 1000, 1.0, 8096
@@ -50,8 +50,11 @@ class SimulatedEngine:
         for finished in asyncio.as_completed(tasks):
             yield await finished
 
-    async def call(self, method: str, *arguments: Any) -> None:
-        (self._version,) = arguments
+    async def run(self, work: Callable[[Any], None]) -> None:
+        work(self)
+
+    def end_update(self, version: int) -> None:
+        self._version = version
 
     async def _serve(self, place: int, request: Request) -> tuple[int, list[Reply]]:
         length = Random(request.seed).lognormvariate(math.log(MEDIAN_TOKENS), SIGMA)
@@ -70,14 +73,14 @@ class OneWave(Environment):
 
 
 async def train(sampling: int, learning: int, staleness: int, steps: int) -> dict[str, float]:
-    fleet = Fleet([SimulatedEngine() for _ in range(sampling)])
-    scheduler = Scheduler(OneWave(), fleet, staleness, steps)
+    pool = EnginePool([SimulatedEngine() for _ in range(sampling)])
+    rollouts = RolloutQueue(OneWave(), pool, staleness, steps)
     learning_seconds = max_lag = 0.0
     for step in range(1, steps + 1):
-        metrics = (await scheduler.rollout(step)).metrics
+        metrics = (await rollouts.get(step)).metrics
         seconds = metrics["sampler/generated_tokens"] / (learning * LEARNED_PER_SECOND)
         await asyncio.sleep(seconds)
-        await fleet.call("end_update", step)
+        await pool.end_update(step)
         learning_seconds, max_lag = (
             learning_seconds + seconds,
             max(max_lag, metrics["sampler/max_lag"]),
@@ -85,7 +88,7 @@ async def train(sampling: int, learning: int, staleness: int, steps: int) -> dic
     whole = asyncio.get_running_loop().time()
     return {
         "step_seconds": whole / steps,
-        "sampler_idle": 1 - fleet.take_busy_seconds() / whole,
+        "sampler_idle": 1 - pool.take_busy_seconds() / whole,
         "learner_idle": 1 - learning_seconds / whole,
         "max_lag": max_lag,
     }

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from azr.jsonl import read_lines
+from azr.data.files import read_lines
 from azr_sandbox.pool import available_cores
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"

@@ -122,7 +122,7 @@ def ctrl_c(folder: Path) -> None:
 
 def learner_rank(folder: Path) -> None:
     run = Run(folder, "cluster.devices_per_node=2")
-    run.helpers("ray::RankActor")[-1].kill()
+    run.helpers("ray::LearnerActor")[-1].kill()
     run.ends(0, "A learner rank was lost", "Restarting, 1 of 3")
 
 

@@ -17,16 +17,16 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
 
-from azr.bundled import bundled
 from azr.config.schema import AlgorithmConfig, Config, LearnerConfig, SamplerConfig
-from azr.episode import Episode, Request
+from azr.data.bundled import bundled
 from azr.learner.learner import Learner
 from azr.model.attention import PACKED_ATTENTION
 from azr.model.hardware import choose_precision
 from azr.model.policy import Policy
 from azr.model.vocabulary import Vocabulary
-from azr.rl.lesson import Lesson
+from azr.rl.batch import TrainSample
 from azr.sampler.torch_engine import TorchEngine
+from azr.types import Episode, Request
 
 ROOT = Path(__file__).resolve().parents[2]
 TEST_SECONDS = 420
@@ -110,21 +110,21 @@ def benchmark(
     )
     engine, learner = TorchEngine(policy, SamplerConfig()), Learner(config, policy)
     requests = [Request(tuple(row), samples, length, n) for n, row in enumerate(ids.tolist())]
-    lessons: list[Lesson] = []
+    batch: list[TrainSample] = []
 
     def sample() -> None:
-        lessons.clear()
+        batch.clear()
         engine.add(list(enumerate(requests)))
         while engine.busy:
             for n, replies in engine.step():
                 episodes = (Episode.from_reply(requests[n].prompt, r, 0, str(n)) for r in replies)
-                lessons.extend(
-                    Lesson(episode, advantages=torch.ones(length)) for episode in episodes
+                batch.extend(
+                    TrainSample(episode, advantages=torch.ones(length)) for episode in episodes
                 )
 
     figures["sampling"] = seconds_of(sample, device)
     figures["learning"] = seconds_of(
-        lambda: figures.update(logprob_gap=learner.update(lessons, 1)["learner/logprob_gap"]),
+        lambda: figures.update(logprob_gap=learner.update(batch, 1)["learner/logprob_gap"]),
         device,
     )
     return figures

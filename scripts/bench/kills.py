@@ -58,7 +58,7 @@ def main() -> None:
     random, steps = Random(options.seed), options.kills + 1
     processes = multiprocessing.get_context("forkserver")  # which imports torch only once
     processes.set_forkserver_preload(
-        ["azr.training", "azr.cluster.local", "transformers.models.llama.modeling_llama"]
+        ["azr.trainer.build", "azr.cluster.local", "transformers.models.llama.modeling_llama"]
     )
 
     def start(folder: Path) -> Any:

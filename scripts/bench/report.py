@@ -18,8 +18,8 @@ from playwright.sync_api import Page, sync_playwright
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 import azr
-from azr.jsonl import write_lines
-from azr.report.page import write_report
+from azr.data.files import write_lines
+from azr.runs.report.page import write_report
 from azr.runs.stored import StoredRun
 
 _ROUNDS = 5

@@ -16,8 +16,8 @@ import psutil
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 import azr
-from azr.episode import Metrics
 from azr.runs.folder import RunFolder
+from azr.types import Metrics
 from scripts.bench.speed.ours import padded_buffers
 
 RUN = [

@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
-from azr.jsonl import to_line, write_whole
+from azr.data.files import to_line, write_whole
 from scripts.bench.learning.arms import ARMS, TRIALS
 from scripts.bench.learning.records import run_arm, trivial_rules
 from scripts.bench.learning.summary import (

@@ -18,8 +18,8 @@ from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
-from azr.cluster.memory import Shape
-from azr.hub import read_architecture
+from azr.cluster.memory import ModelShape
+from azr.data.hub import read_architecture
 from scripts.bench.speed.workload import Workload
 
 PARTS = ("step", "uneven", "selfplay", "scale")
@@ -62,7 +62,7 @@ def race(
 def against_trl(work: Workload, options: argparse.Namespace) -> dict[str, float]:
     ours, theirs = race("8 prompts x 8, 127 + 32", work, options, options.steps)
     rate = apart("ours", "product_rate", work.precision)["flops"]
-    shape = Shape.of(read_architecture(work.model, None))
+    shape = ModelShape.of(read_architecture(work.model, None))
     assert shape
     # Six for each weight and token. Attention's own products are not counted.
     body, head = shape.layers * shape.per_layer, shape.vocabulary * shape.hidden

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 
-from azr.bundled import bundled
 from azr.cli import main
+from azr.data.bundled import bundled
 from tests.helpers import SMOKE_MODEL, USUAL_KINDS, azr, read_rows, shared, write_rows
 from tests.tiny import tiny_policy
 

@@ -6,9 +6,9 @@ from transformers import AutoTokenizer
 
 import azr
 from azr.cli import main
+from azr.cli.doctor.tokenizer import examine_tokenizer
 from azr.config.compose import compose
 from azr.config.schema import Config
-from azr.doctor.tokenizer import examine_tokenizer
 from tests.helpers import SMOKE_MODEL
 from tests.tiny import tiny_folder, tiny_policy
 

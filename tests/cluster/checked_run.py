@@ -12,12 +12,13 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import azr
-from azr.cluster import transfer
-from azr.cluster.workers import Workers
-from azr.episode import Request
-from azr.learner.ranks import Ranks
+from azr.cluster import weight_sync
+from azr.cluster.workers import sync_weights
+from azr.learner.parallel import ParallelContext
 from azr.learner.shards import ShardReader
 from azr.model.lora import add_adapter
+from azr.trainer import checkpointer, loop
+from azr.types import Request
 from tests.tiny import chosen, plain_logprobs
 
 # Long enough to fill blocks of the prefix cache, and the same each time.
@@ -25,13 +26,13 @@ PROMPT = tuple(range(40, 110))
 
 
 def main(overrides):
-    publish, models, gaps = Workers.publish, [], []
+    models, gaps = [], []
 
-    async def publish_and_probe(workers, version):
-        config = workers._config
-        await publish(workers, version)
+    async def sync_and_probe(learner, sampler, version):
+        config = learner.config
+        await sync_weights(learner, sampler, version)
         request = Request(PROMPT, 2, 12, version, config.sampler.temperature, top_p=0.8)
-        waves = [workers.sampler.submit(request) for _ in workers.sampler.hosts]
+        waves = [sampler.submit(request) for _ in sampler.engines]
         replies = [reply for wave in waves for reply in await wave]
         assert {v for reply in replies for v in reply.versions} == {version}
         if not models:
@@ -39,14 +40,14 @@ def main(overrides):
                 AutoModelForCausalLM.from_pretrained(config.model.path, dtype=torch.float32)
             )
         with tempfile.TemporaryDirectory() as folder:
-            await workers.save(Path(folder))
+            await learner.save(Path(folder))
             models.append(saved_model(config, Path(folder)))
         gaps.append(
             [gap(model, replies, request.temperature) for model in (models[-1], models[-2])]
         )
 
-    transfer._PARCEL_BYTES = 500_000  # several, where the learner is in this process
-    Workers.publish = publish_and_probe
+    weight_sync._BUCKET_BYTES = 500_000  # several, where the learner is in this process
+    loop.sync_weights = checkpointer.sync_weights = sync_and_probe
     azr.train(overrides)
     print(json.dumps(gaps))
 
@@ -54,7 +55,7 @@ def main(overrides):
 def saved_model(config, folder):
     model = AutoModelForCausalLM.from_pretrained(config.model.path, dtype=torch.float32)
     add_adapter(model, config.learner.lora, 0)
-    with ShardReader(folder / "policy", Ranks()) as reader:
+    with ShardReader(folder / "policy", ParallelContext()) as reader:
         for name, parameter in model.named_parameters():
             if parameter.requires_grad:
                 reader.read_into(f"weights/{name}", parameter)

@@ -16,10 +16,10 @@ from types import ModuleType
 
 import torch
 
+from azr.cli.doctor.cycle import Cycle
 from azr.cluster.local import start_local
 from azr.config.compose import compose
 from azr.config.schema import Config
-from azr.doctor.cycle import Cycle
 from azr.sampler import vllm_engine
 from tests.cluster.settings import VLLM_ON_CPU
 from tests.tiny import tiny_folder
@@ -45,8 +45,8 @@ def cycle(folder, family, rank):
 
         async def run():
             finding = await Cycle({}).run(workers, config, tuple(range(40, 60)))
-            route = (await workers.hardware())["weights_route"]
-            await workers.sampler.call("rest")  # a run ends asleep
+            route = (await workers.learner.hardware())["weights_route"]
+            await workers.sampler.sleep()  # a run ends asleep
             return {"level": finding.level, "text": finding.text, "route": route}
 
         return asyncio.run(run())

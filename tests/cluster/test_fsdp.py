@@ -9,7 +9,7 @@ from torch.multiprocessing import spawn
 
 from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig, ModelConfig
 from azr.learner.learner import Learner
-from azr.learner.ranks import Ranks
+from azr.learner.parallel import ParallelContext
 from azr.model.hardware import group_backend
 from azr.model.lora import merged_weights
 from azr.model.policy import Policy
@@ -54,7 +54,9 @@ def with_peers(folder, device, sequence_parallel=1):
     config = config_for(algorithm, lr=0.01, micro_batch_tokens=40)
     config.model = replace(config.model, path=str(folder / "peer"), device=device)
     return Learner(
-        config, policy_for("llama", device)[0], Ranks(dist.is_initialized(), sequence_parallel)
+        config,
+        policy_for("llama", device)[0],
+        ParallelContext(dist.is_initialized(), sequence_parallel),
     )
 
 
@@ -65,10 +67,10 @@ def with_adapter(policy, ranks=None):
 
 def step_and_weights(learner):
     episodes, advantages = uneven_batch()
-    lessons = learner.assess(episodes)
-    for lesson, its in zip(lessons, advantages, strict=True):
-        lesson.advantages = lesson.returns = its[torch.tensor(lesson.episode.loss_mask)]
-    metrics = learner.update(lessons, 1)
+    batch = learner.compute_logprobs(episodes)
+    for sample, its in zip(batch, advantages, strict=True):
+        sample.advantages = sample.returns = its[torch.tensor(sample.episode.loss_mask)]
+    metrics = learner.update(batch, 1)
     return metrics, torch.cat([w.flatten().cpu() for _, w in merged_weights(learner.policy.model)])
 
 
@@ -79,7 +81,7 @@ def mixed_precision_gradients(device):
         policy = replace(policy_for("llama", device)[0], precision=precision)
         config = config_for(lora=LoraConfig(rank=4), activation_checkpointing=True)
         gradients.append(
-            gradient_of_update(Learner(config, policy, Ranks(True)), *batch_of(99)).cpu()
+            gradient_of_update(Learner(config, policy, ParallelContext(True)), *batch_of(99)).cpu()
         )
     return gradients
 
@@ -91,14 +93,14 @@ def rank_main(rank, folder, device):
     dist.init_process_group(backend, f"file://{folder}/store", rank=rank, world_size=2)
     results = {}
     for name, (architecture, settings, count) in CASES.items():
-        ranks = Ranks(True, settings.get("sequence_parallel", 1))
+        ranks = ParallelContext(True, settings.get("sequence_parallel", 1))
         learner = Learner(config_for(**settings), policy_for(architecture, device)[0], ranks)
         results[name] = gradient_of_update(learner, *batch_of(count)).cpu()
     policy = Policy.load(
         ModelConfig(str(folder / "experts"), device=device), with_weights=rank == 0
     )
     assert all(parameter.is_meta == (rank > 0) for parameter in policy.model.parameters())
-    results["experts"] = step_and_weights(with_adapter(policy, Ranks(True)))
+    results["experts"] = step_and_weights(with_adapter(policy, ParallelContext(True)))
     results["mixed precision"] = mixed_precision_gradients(device)
     for width in (2, 1):
         learner = with_peers(folder, device, width)

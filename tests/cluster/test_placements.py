@@ -138,7 +138,7 @@ def test_a_run_folder_that_a_node_cannot_see_fails_at_once(two_nodes, tmp_path, 
 def test_a_bug_in_a_worker_shows_its_traceback_and_is_no_lost_worker(two_nodes):
     import ray
 
-    from azr.cluster.handles import plain_errors
+    from azr.cluster.ray_actors import plain_errors
 
     def fail(error):
         raise error

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import azr
-from azr.bundled import bundled
-from azr.config.checks import options
 from azr.config.compose import compose
 from azr.config.schema import Config, EvalCommandConfig, SeedConfig
+from azr.config.validate import options
+from azr.data.bundled import bundled
 from azr.errors import UserError
-from azr.preflight import check_files, check_names
+from azr.trainer.preflight import check_files, check_names
 from scripts import write_config_docs
 from tests.helpers import ROOT
 

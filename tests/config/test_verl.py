@@ -7,11 +7,11 @@ import yaml
 
 import azr
 from azr.cli import main
-from azr.config.checks import options
-from azr.launch import checked_config, resolve
+from azr.config.validate import options
+from azr.trainer.launch import checked_config, resolve
+from tests.envs.tools.serving import retriever
 from tests.helpers import SMOKE_MODEL, read_rows, shared, write_rows
 from tests.tiny import TOKENIZER, tiny_folder
-from tests.tools.serving import retriever
 
 ARR = "actor_rollout_ref"
 

@@ -9,10 +9,10 @@ import pytest
 
 import azr
 from azr.config.schema import RowsConfig
+from azr.data import generated
+from azr.data.records import Record
 from azr.envs.rows import Batches
-from azr.problems import generated
-from azr.problems.questions import question_problems
-from azr.problems.records import Record
+from azr.graders.questions import question_problems
 from tests.helpers import ROOT, read_rows, write_rows
 
 REWARDS = ROOT / "tests/envs/rewards.py"
@@ -165,7 +165,7 @@ def test_overlong_rows_are_dropped_only_when_asked_and_then_counted(tmp_path, ca
         (
             {"grader": "exact", "answer": ["Paris", "eiffel tower"]},
             "The  Eiffel Tower!",
-            "Eiffel-Tower",
+            "Eiffel Towers",
         ),
         ({"grader": "exact", "answer": "A"}, "<answer>a</answer>", "the"),
         ({"reward_model": {"ground_truth": "72"}}, "#### 72", "#### 27"),

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from azr.data.records import HubSet, Record, read_hub
 from azr.errors import UserError
 from azr.evaluation.benchmarks import BENCHMARKS, load_problems
-from azr.problems.records import HubSet, Record, read_hub
 from azr_sandbox.replies.values import read_call, read_output
 from tests.helpers import write_rows
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from azr.evaluation.intervals import mean_interval, paired_change, pass_at, wilson_interval
+from azr.evaluation.scores import mean_interval, paired_change, pass_at, wilson_interval
 
 
 @pytest.mark.parametrize(

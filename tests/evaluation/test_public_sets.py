@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import azr
+from azr.data.records import read_file
 from azr.evaluation.benchmarks import load_problems
-from azr.problems.math_answers import last_boxes
-from azr.problems.records import read_file
+from azr.graders.math_answers import last_boxes
 from tests.helpers import read_rows, shared
 
 pytestmark = pytest.mark.slow

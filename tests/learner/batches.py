@@ -6,8 +6,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from azr.config.schema import AlgorithmConfig, Config, LearnerConfig, SamplerConfig
-from azr.episode import Episode
 from azr.model.lora import whole
+from azr.types import Episode
 from tests.tiny import chosen, plain_logprobs
 
 TEMPERATURE = 0.7
@@ -71,10 +71,10 @@ def config_for(algorithm=None, **settings):
 
 
 def teach(learner, episodes, advantages, step=1):
-    lessons = learner.assess(episodes)
-    for lesson, its_advantages in zip(lessons, advantages, strict=True):
-        lesson.advantages = its_advantages[torch.tensor(lesson.episode.loss_mask)]
-    return learner.update(lessons, step)
+    batch = learner.compute_logprobs(episodes)
+    for sample, its_advantages in zip(batch, advantages, strict=True):
+        sample.advantages = its_advantages[torch.tensor(sample.episode.loss_mask)]
+    return learner.update(batch, step)
 
 
 def gradient_of_update(learner, episodes, advantages):

@@ -8,11 +8,11 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from transformers import AutoModelForCausalLM
 
 from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig, SamplerConfig
-from azr.episode import Episode, Request
 from azr.learner import packing, scoring
 from azr.learner.learner import Learner
 from azr.model import segments
 from azr.sampler.torch_engine import TorchEngine
+from azr.types import Episode, Request
 from tests.helpers import sample
 from tests.learner.batches import (
     TEMPERATURE,

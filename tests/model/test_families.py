@@ -9,14 +9,14 @@ from safetensors import safe_open
 from transformers import AutoModelForCausalLM
 
 from azr.cli import main
-from azr.cluster import transfer
-from azr.cluster.memory import Shape
+from azr.cluster import weight_sync
+from azr.cluster.memory import ModelShape
 from azr.config.schema import LoraConfig, ModelConfig, SamplerConfig
-from azr.episode import Request
 from azr.errors import UserError
 from azr.learner.learner import Learner
 from azr.model.policy import Policy
 from azr.sampler.torch_engine import TorchEngine
+from azr.types import Request
 from tests.helpers import sample
 from tests.learner.batches import TEMPERATURE, config_for, teach, uneven_batch
 from tests.tiny import FAMILIES, chosen, plain_logprobs, tiny_config, tiny_folder
@@ -67,13 +67,13 @@ def test_a_vision_tower_is_not_trained_and_its_settings_are_exported(tmp_path, r
 
 @pytest.mark.parametrize("family", ["mixtral", "gemma3"])
 def test_vllm_is_sent_the_stored_names_a_layer_at_a_time(tmp_path, monkeypatch, family):
-    monkeypatch.setattr(transfer, "_PARCEL_BYTES", 1)
+    monkeypatch.setattr(weight_sync, "_BUCKET_BYTES", 1)
     source = tiny_folder(tmp_path, family)
     config = replace(config_for(), sampler=SamplerConfig("vllm"))
-    publisher = transfer.Publisher(load(source), "memory", config, True)
-    parcels = [set(parcel["tensors"]) for parcel in iter(publisher.next_parcel, None)]
-    assert set().union(*parcels) == stored_names(source)
-    layers = [[n for n in (0, 1) if any(f"model.layers.{n}." in x for x in p)] for p in parcels]
+    publisher = weight_sync.WeightSender(load(source), "memory", config, True)
+    buckets = [set(bucket["tensors"]) for bucket in iter(publisher.next_bucket, None)]
+    assert set().union(*buckets) == stored_names(source)
+    layers = [[n for n in (0, 1) if any(f"model.layers.{n}." in x for x in p)] for p in buckets]
     assert list(filter(None, layers)) == [[0], [1]]
 
 
@@ -95,7 +95,7 @@ def test_the_memory_estimate_counts_the_language_models_weights(family):
     config = tiny_config(family, hidden_size=256)
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config.get_text_config())
-    shape = Shape.of(json.loads(config.to_json_string()))
+    shape = ModelShape.of(json.loads(config.to_json_string()))
     assert shape.parameters == pytest.approx(model.num_parameters(), rel=0.02)
 
 

@@ -8,10 +8,9 @@ from transformers import AutoModelForCausalLM
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
 from azr.model import hardware
-from azr.model.policy import Policy
-from azr.model.rounding import round_without_bias
+from azr.model.policy import Policy, round_without_bias
 from azr.model.vocabulary import Vocabulary
-from azr.trained import find_model
+from azr.runs.load_model import find_model
 from tests.helpers import SMOKE_MODEL
 
 

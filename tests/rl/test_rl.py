@@ -14,14 +14,18 @@ from azr.config.schema import (
     MixConfig,
     ScheduleConfig,
 )
-from azr.episode import Episode
-from azr.rl.advantages import gae
-from azr.rl.credit import Credit
-from azr.rl.kl import adapted, kl_estimate
-from azr.rl.lesson import Lesson
-from azr.rl.losses import entropy, value_loss
-from azr.rl.objective import Targets, loss_weights, policy_loss
-from azr.rl.schedules import lr_factor
+from azr.learner.learner import lr_factor
+from azr.rl.advantages import AdvantageEstimator, adapted_kl_coef, gae
+from azr.rl.batch import TrainSample
+from azr.rl.losses import (
+    MicroBatch,
+    entropy,
+    kl_estimate,
+    loss_weights,
+    policy_loss,
+    value_loss,
+)
+from azr.types import Episode
 
 REWARDS, LENGTHS = [1, 0, -0.5, 1, 1, 0], [3, 2, 1, 2, 3, 1]
 
@@ -38,9 +42,9 @@ def episode(length, reward=0.0, group="a", baseline="x", **more):
 
 
 def credited(episodes, **settings):
-    lessons = [Lesson(one) for one in episodes]
-    Credit(AlgorithmConfig(**settings)).assign(lessons)
-    return [lesson.advantages.tolist() for lesson in lessons]
+    batch = [TrainSample(one) for one in episodes]
+    batch, _ = AdvantageEstimator(AlgorithmConfig(**settings)).add_advantages(batch)
+    return [sample.advantages.tolist() for sample in batch]
 
 
 def flat(lists):
@@ -138,8 +142,8 @@ def objective(logprobs, old, advantages, sampled=None, **settings):
     """The loss and mean terms of one episode, in a step with several updates."""
     config = Config(algorithm=AlgorithmConfig(epochs=2, entropy_bonus=0, **settings))
     one = episode(len(old), logprobs=tuple(sampled or old))
-    lessons = [Lesson(one, tensor(old), advantages=tensor(advantages).float())]
-    targets = Targets.of(lessons, loss_weights(lessons, config))
+    batch = [TrainSample(one, tensor(old), advantages=tensor(advantages).float())]
+    targets = MicroBatch.of(batch, loss_weights(batch, config))
     loss, terms = policy_loss(logprobs, torch.zeros(len(old)), targets, config)
     return loss, {name: term.float().mean().item() for name, term in terms.items()}
 
@@ -192,7 +196,7 @@ def test_aggregation(aggregation, expected):
         algorithm=AlgorithmConfig(aggregation=aggregation),
     )
     rows = [[1, 2, 3], [4], [5, 6]]
-    weights = loss_weights([Lesson(episode(len(row))) for row in rows], config)
+    weights = loss_weights([TrainSample(episode(len(row))) for row in rows], config)
     parts = [weight * sum(row) for weight, row in zip(weights, rows, strict=True)]
     assert sum(parts) == near(expected)
     if aggregation == "token-mean":  # as two ranks would scale them
@@ -206,7 +210,7 @@ def test_each_environment_counts_by_its_share_and_a_masked_reply_not_at_all():
         episode(2, source="b", share=0.5),
     ]
     config = Config(algorithm=AlgorithmConfig(mask_cut_off=True))
-    assert loss_weights(list(map(Lesson, episodes)), config) == [0.1, 0, 0.25]
+    assert loss_weights(list(map(TrainSample, episodes)), config) == [0.1, 0, 0.25]
 
 
 LOGPROBS, REFERENCE = tensor([-1, -2, -0.5]), tensor([-1.5, -1, -0.5])
@@ -232,13 +236,16 @@ def test_k3_is_clipped():
 def test_kl_in_the_reward_and_its_controller():
     # With no discount and values of zero, the critic's targets are the rewards themselves.
     config = AlgorithmConfig("gae", gamma=0, kl=KlConfig(reward_coef=0.1, target=0.1, horizon=10))
-    lesson, credit = Lesson(episode(3, 1.0), LOGPROBS, REFERENCE, torch.zeros(3)), Credit(config)
-    credit.assign([lesson])
-    assert lesson.returns.tolist() == near([-0.05, 0.1, 1.0])
-    resumed = Credit(config)
-    resumed.load_state_dict(credit.state_dict())
-    assert resumed.assign([lesson])["kl/reward_coef"] == pytest.approx(0.1 * (1 - 0.2 / 10))
-    assert [adapted(0.2, kl, 0.1, 256, 10_000) for kl in (0.3, 0.09)] == near([0.2010, 0.1995])
+    batch = [TrainSample(episode(3, 1.0), LOGPROBS, REFERENCE, torch.zeros(3))]
+    estimator = AdvantageEstimator(config)
+    (sample,), _ = estimator.add_advantages(batch)
+    assert sample.returns.tolist() == near([-0.05, 0.1, 1.0])
+    resumed = AdvantageEstimator(config)
+    resumed.load_state_dict(estimator.state_dict())
+    assert resumed.add_advantages(batch)[1]["kl/reward_coef"] == pytest.approx(0.1 * (1 - 0.2 / 10))
+    assert [adapted_kl_coef(0.2, kl, 0.1, 256, 10_000) for kl in (0.3, 0.09)] == near(
+        [0.2010, 0.1995]
+    )
 
 
 def test_entropy():
@@ -249,7 +256,9 @@ def test_entropy():
 def test_the_success_filter_keeps_mixed_groups_and_those_that_do_not_say():
     marks = {"all": [True, True], "none": [False, False], "half": [True, False], "silent": [None]}
     episodes = [episode(1, group=group, solved=mark) for group in marks for mark in marks[group]]
-    kept = Credit(AlgorithmConfig(min_success=0.05, max_success=0.95)).select(episodes)
+    kept = AdvantageEstimator(AlgorithmConfig(min_success=0.05, max_success=0.95)).filter_groups(
+        episodes
+    )
     assert [one.group for one in kept] == ["half", "half", "silent"]
 
 

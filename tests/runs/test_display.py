@@ -24,9 +24,8 @@ def shown(terminal):
         _environ={"TERM": "xterm"},
     )
     with Display(steps=10, console=console) as display:
-        display.begin_step(4, float)
-        display._step_began -= 20
-        display.finish_step(METRICS, [{"new": True, "task": TASK}])
+        display.begin_step(4)
+        display.finish_step(METRICS, [{"new": True, "task": TASK}], seconds=20)
         display.phase("learning")
     return screen.getvalue()
 

@@ -52,7 +52,7 @@ def test_each_tracker_gets_metrics_and_samples_across_a_resume(tmp_path, monkeyp
 
 def test_a_trackers_failure_does_not_stop_training(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "wandb", None)
-    monkeypatch.setattr("azr.runs.trackers._TensorBoard.__init__", lambda *_: None)  # fails later
+    monkeypatch.setattr("torch.utils.tensorboard.SummaryWriter.add_scalar", lambda *_: 1 / 0)
     azr.train([*SMALL, "track.to=[wandb,tensorboard]", "run.steps=1", f"run.dir={tmp_path}"])
     said = capsys.readouterr().err
     assert "pip install 'azr[wandb]'" in said and said.count("Not logging to tensorboard") == 1

@@ -7,11 +7,10 @@ import pytest
 import torch
 
 from azr.config.schema import SamplerConfig
-from azr.episode import Request
-from azr.sampler.draw import draw
-from azr.sampler.fleet import Fleet
-from azr.sampler.host import EngineHost
-from azr.sampler.torch_engine import TorchEngine
+from azr.sampler.pool import EnginePool
+from azr.sampler.thread import EngineThread
+from azr.sampler.torch_engine import TorchEngine, draw
+from azr.types import Request
 from tests.helpers import sample
 from tests.tiny import ARCHITECTURES, DEVICES, chosen, plain_logprobs, tiny_policy
 
@@ -146,18 +145,18 @@ def test_generation_survives_an_update_and_each_token_has_its_version(architectu
 
 
 def test_a_fleet_answers_in_order_and_a_failure_reaches_the_caller():
-    async def submit_all(fleet, requests):
-        return await asyncio.gather(*map(fleet.submit, requests))
+    async def submit_all(pool, requests):
+        return await asyncio.gather(*map(pool.submit, requests))
 
     def tokens(results):
         return [[reply.tokens for reply in replies] for replies in results]
 
     one, two, alone = (sampler_for(tiny_policy()[0]) for _ in range(3))
-    with closing(EngineHost(lambda: one)) as first, closing(EngineHost(lambda: two)) as second:
-        fleet = Fleet([first, second])
-        assert tokens(asyncio.run(submit_all(fleet, REQUESTS))) == tokens(sample(alone, REQUESTS))
+    with closing(EngineThread(lambda: one)) as first, closing(EngineThread(lambda: two)) as second:
+        pool = EnginePool([first, second])
+        assert tokens(asyncio.run(submit_all(pool, REQUESTS))) == tokens(sample(alone, REQUESTS))
         with pytest.raises(IndexError):
-            asyncio.run(submit_all(fleet, [replace(REQUESTS[0], prompt=(10**6,)), REQUESTS[1]]))
+            asyncio.run(submit_all(pool, [replace(REQUESTS[0], prompt=(10**6,)), REQUESTS[1]]))
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from azr.evaluation.benchmarks.reserved import task_problem
-from azr.tasks.task import RejectedError, Task
+from azr.errors import RejectedError
+from azr.evaluation.benchmarks.held_out import task_problem
+from azr.tasks.task import Task
 from azr_sandbox import verl_reward
 from azr_sandbox.replies import find_answer
 from azr_sandbox.replies.layout import blocks_of

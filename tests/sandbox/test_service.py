@@ -11,7 +11,7 @@ import requests
 from starlette.exceptions import HTTPException
 
 import azr
-from azr.assembly import run_to_end
+from azr.cluster.start import run_to_end
 from azr_sandbox import Limits, RemoteSandbox
 from azr_sandbox.pool import LAYERS
 from azr_sandbox.service.cli import exposure_problem, main

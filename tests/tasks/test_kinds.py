@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from azr.tasks.encoding import Encoder
-from azr.tasks.styles import PlainStyle, ThinkStyle
-from azr.tasks.task import RejectedError, Task
+from azr.errors import RejectedError
+from azr.prompts.encoding import Encoder
+from azr.prompts.styles import PlainStyle, ThinkStyle
+from azr.tasks.task import Task
 from azr_sandbox.syntax import parse_program
 from tests.helpers import kinds
 from tests.tiny import TOKENIZER

@@ -3,9 +3,10 @@
 import pytest
 
 from azr.config.schema import RewardConfig, SelfPlayConfig
-from azr.selfplay.seeds import read_seeds, rerun
+from azr.envs.selfplay.seeds import read_seeds, rerun
+from azr.errors import RejectedError
 from azr.tasks.registry import make_kinds
-from azr.tasks.task import RejectedError, Task
+from azr.tasks.task import Task
 from tests.helpers import kinds, write_rows
 
 (CODE_E,) = kinds(["code_e"])

@@ -12,14 +12,14 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from azr.config.checks import nearest, options
 from azr.config.compose import as_override, key_of
 from azr.config.presets import GROUPS
 from azr.config.schema import Config
+from azr.config.validate import nearest, options
 from azr.config.verl import reference_keys, verl_keys
 from azr.config.verl.rules import Caution, Outcome, RefusedError, Source
+from azr.data.files import read_text
 from azr.errors import UserError
-from azr.jsonl import read_text
 
 _RULES = verl_keys.KEYS | reference_keys.KEYS
 _LONG, _SHORT = "actor_rollout_ref.", "ARR."

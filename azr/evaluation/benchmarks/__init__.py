@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from azr.config.checks import nearest
+from azr.config.validate import nearest
+from azr.data import generated
+from azr.data.records import HubSet, Record, read_file, read_hub
 from azr.errors import UserError
-from azr.evaluation.benchmarks import cruxeval, evalplus, livecodebench, math, reference, reserved
-from azr.problems import generated
-from azr.problems.problem import Problem
-from azr.problems.questions import question_problems
-from azr.problems.records import HubSet, Record, read_file, read_hub
-from azr.tasks.reserved import RESERVED_SETS
+from azr.evaluation.benchmarks import cruxeval, evalplus, held_out, livecodebench, math, reference
+from azr.graders.problem import Problem
+from azr.graders.questions import question_problems
+from azr.tasks.held_out import RESERVED_SETS
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
 
 def load_problems(name: str, file: str | None, prefix: str, grader: str = "math") -> list[Problem]:
     if name in RESERVED_SETS:
-        return reserved.problems(name)
+        return held_out.problems(name)
     if name in BENCHMARKS:
         remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
         records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)

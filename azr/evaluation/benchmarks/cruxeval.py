@@ -7,9 +7,9 @@ import ast
 from contextlib import suppress
 from itertools import pairwise
 
-from azr.problems.code import BrokenTestsError, FailedError
-from azr.problems.problem import Graders, Problem
-from azr.problems.records import Record
+from azr.data.records import Record
+from azr.graders.code import BrokenTestsError, FailedError
+from azr.graders.problem import Graders, Problem
 from azr.tasks.code_i import ask_for_input
 from azr.tasks.code_o import ask_for_output
 from azr_sandbox.literals import read_result

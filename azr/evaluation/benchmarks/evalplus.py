@@ -2,12 +2,12 @@
 
 import re
 
+from azr.data.records import Record
 from azr.evaluation.benchmarks.evalplus_inputs import has_inputs, tests_from_inputs
-from azr.problems.code import Tests
-from azr.problems.problem import Problem
-from azr.problems.questions import tests_judge
-from azr.problems.records import Record
-from azr.tasks.question import NEXT_STATEMENT, Completion, Instruction, Question, fence
+from azr.graders.code import Tests
+from azr.graders.problem import Problem
+from azr.graders.questions import tests_judge
+from azr.prompts.question import NEXT_STATEMENT, Completion, Instruction, Question, fence
 
 # Faults of the published test files that EvalPlus's own runner does not have.
 _REPAIRS = {

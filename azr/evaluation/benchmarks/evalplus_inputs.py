@@ -4,8 +4,8 @@ import ast
 from contextlib import suppress
 from typing import Any
 
-from azr.problems.code import Tests
-from azr.problems.records import Record
+from azr.data.records import Record
+from azr.graders.code import Tests
 from azr_sandbox.syntax import ParseError, parse_program
 
 _TESTS = """

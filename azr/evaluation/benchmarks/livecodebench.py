@@ -8,12 +8,12 @@ import zlib
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from azr.data.records import Record
 from azr.evaluation.benchmarks.cruxeval import PLAIN_TOKENS, assertion_holds, without_functions
-from azr.problems.code import BrokenTestsError, FailedError
-from azr.problems.problem import Graders, Problem
-from azr.problems.records import Record
+from azr.graders.code import BrokenTestsError, FailedError
+from azr.graders.problem import Graders, Problem
+from azr.prompts.question import Completion, Instruction, Question, fence
 from azr.tasks.code_o import ask_for_output
-from azr.tasks.question import Completion, Instruction, Question, fence
 from azr_sandbox.replies.programs import read_function, read_script
 from azr_sandbox.replies.values import read_output
 

@@ -1,9 +1,9 @@
 """The math sets. They differ in where a row keeps its answer."""
 
-from azr.problems.math_answers import has_box, last_boxes
-from azr.problems.problem import Problem
-from azr.problems.questions import answers_of, final_math, math_judge, worded
-from azr.problems.records import Record
+from azr.data.records import Record
+from azr.graders.math_answers import has_box, last_boxes
+from azr.graders.problem import Problem
+from azr.graders.questions import answers_of, final_math, math_judge, worded
 
 _REASONING_TOKENS = 16_000  # the paper's
 

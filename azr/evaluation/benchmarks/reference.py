@@ -5,9 +5,9 @@ Its prompts are already framed in that project's words, so they are made again f
 
 from dataclasses import replace
 
+from azr.data.records import Record
 from azr.evaluation.benchmarks import cruxeval
-from azr.problems.problem import Problem
-from azr.problems.records import Record
+from azr.graders.problem import Problem
 
 _READERS = {"pred_code_i": cruxeval.input_problem, "pred_code_o": cruxeval.output_problem}
 

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from random import Random
 
-from azr.envs.setup import Setup
-from azr.episode import Rollout, Sampler, derive_seed
-from azr.rl.advantages import indices_by
-from azr.selfplay.environment import SelfPlay
+from azr.envs.selfplay.environment import SelfPlay
+from azr.rl.batch import indices_by
+from azr.types import Rollout, Sampler, derive_seed
 
 SMALL, LARGER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))
 BENCHMARKS = ("heldout", "cruxeval_o", "cruxeval_i")
@@ -95,9 +94,6 @@ TRIALS = {
 
 class Shuffled(SelfPlay):
     """Each reply gets another's reward, and each label another task's answer, within its kind."""
-
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup.config, setup.prompter, setup.sandbox, setup.progress)
 
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
         rollout = await super().rollout(sampler, step)

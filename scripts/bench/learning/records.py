@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import azr
-from azr.evaluation.store import Store
-from azr.jsonl import write_lines
-from azr.problems.records import HubSet, read_file, read_hub
+from azr.data.files import write_lines
+from azr.data.records import HubSet, read_file, read_hub
+from azr.evaluation.folder import EvalFolder
 from azr.runs.stored import StoredRun
-from azr.tasks.reserved import reserved_tasks
+from azr.tasks.held_out import reserved_tasks
 from scripts.bench.learning.arms import BENCHMARKS, Arm
 
 Record = dict[str, Any]
@@ -54,7 +54,7 @@ def trivial_rules(folder: Path, cruxeval: str | None) -> Record:
     }
     for name, given in answers.items():
         lines = ({"id": id, "responses": [answer]} for id, answer in given.items())
-        write_lines(Store(folder).file(name), lines)
+        write_lines(EvalFolder(folder).file(name), lines)
     return {"marks": _marks([f"responses={folder}"], BENCHMARKS, folder / "scores", cruxeval)}
 
 
@@ -69,7 +69,7 @@ def _marks(
         is_answer = row["parsed"][0] and not any(row.get("cut_off", []))
         return "1" if row["correct"][0] else "0" if is_answer else "-"
 
-    return {name: "".join(map(mark, Store(output).rows(name))) for name in benchmarks}
+    return {name: "".join(map(mark, EvalFolder(output).rows(name))) for name in benchmarks}
 
 
 def _course(run: StoredRun) -> Record:

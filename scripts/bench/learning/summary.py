@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from azr.evaluation.intervals import paired_change
-from azr.jsonl import read_json
+from azr.data.files import read_json
+from azr.evaluation.scores import paired_change
 from scripts.bench.learning.arms import ARMS, BENCHMARKS, SMALL, TRIALS
 from scripts.bench.learning.records import Record
 

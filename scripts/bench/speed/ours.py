@@ -16,12 +16,13 @@ import torch
 
 import azr
 from azr.cluster.local import start_local
+from azr.cluster.workers import sync_weights
 from azr.config.schema import AlgorithmConfig, Config, LearnerConfig, ModelConfig, SamplerConfig
-from azr.episode import Episode, Request
+from azr.envs.selfplay.environment import SelfPlay
 from azr.model.vocabulary import Vocabulary
-from azr.rl.credit import Credit
-from azr.selfplay.environment import SelfPlay
+from azr.rl.advantages import AdvantageEstimator
 from azr.tasks.task import Task
+from azr.types import Episode, Request
 from scripts.bench.speed.workload import LEARNING_RATE, Workload
 
 
@@ -52,10 +53,10 @@ def step(work: Workload, micro_batch_tokens: int, steps: int) -> dict[str, float
             for n, replies in enumerate(groups)
             for reply in replies
         ]
-        lessons = await workers.assess(episodes)
-        Credit(config.algorithm).assign(lessons)
-        metrics = await workers.update(lessons, number)
-        await workers.publish(number)
+        batch = await workers.learner.compute_logprobs(episodes)
+        batch, _ = AdvantageEstimator(config.algorithm).add_advantages(batch)
+        metrics = await workers.learner.update(batch, number)
+        await sync_weights(workers.learner, workers.sampler, number)
         return {
             "sampling": sampled - began,
             "learning": time.perf_counter() - sampled,

@@ -1,9 +1,0 @@
-"""Where the configs, seeds and models that ship with azr are, installed or in a checkout."""
-
-from pathlib import Path
-
-
-def bundled(relative: str) -> Path:
-    package = Path(__file__).resolve().parent
-    installed = package / "_data"
-    return (installed if installed.is_dir() else package.parent) / relative

@@ -1,0 +1,150 @@
+"""One small step with the real sampler, sandbox and learner. Nothing is kept."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from copy import deepcopy
+from statistics import fmean
+from threading import Event
+from typing import Any
+
+from azr.cli.doctor.cycle import FULL_LR, LORA_LR, Cycle
+from azr.cli.doctor.finding import Finding
+from azr.cluster.start import run_to_end, start_workers
+from azr.cluster.workers import sync_weights
+from azr.config.schema import Config, ScheduleConfig
+from azr.data.text import duration
+from azr.envs.mix import Mix
+from azr.errors import LOADING_REMEDY, explained_shortages
+from azr.rl.advantages import AdvantageEstimator
+from azr.runs.display import Display
+from azr.trainer.build import make_setup
+from azr.types import Rollout
+
+_PROPOSALS, _TASKS, _ROWS, _SEEDS = 16, 6, 4, 32  # the most that a trial takes
+_MALFORMED = ("format", "cut_off")
+_PROBE = "def f(text):\n    return"
+
+
+def try_a_step(config: Config, cycle: Cycle) -> Iterator[Finding]:
+    with explained_shortages(LOADING_REMEDY), ExitStack() as stack:
+        beside = next(path for path in config.run.path.parents if path.exists())
+        small, scale = _shrunk(config)
+        small.run.dir = stack.enter_context(tempfile.TemporaryDirectory(".doctor", ".", beside))
+        rollout, seconds, verdict = _step(small, cycle, stack.enter_context(Display()), stack)
+    yield verdict
+    samples = [sample for sample in rollout.samples if sample.get("reward") is not None]
+    for kind in dict.fromkeys(sample["kind"] for sample in samples if "role" in sample):
+        for role, judge in (("propose", _proposals), ("solve", _answers)):
+            if own := [s for s in samples if (s.get("role"), s.get("kind")) == (role, kind)]:
+                yield judge(kind, own, config)
+    if own := [sample for sample in samples if sample["environment"] == "dataset"]:
+        yield _answers("dataset", own, config)
+    proposals = [sample for sample in samples if sample.get("role") == "propose"]
+    if proposals and not any(sample["verdict"] == "valid" for sample in proposals):
+        yield Finding("FAIL", "self-play", "No proposal was valid, so there is nothing to learn.")
+    scaled = ""
+    if scale > 2:
+        scaled = f" That is {scale:.0f} times the trial's, so larger batches may beat it."
+    yield Finding.of(
+        "time",
+        f"About {duration(seconds * scale)} a step, and "
+        f"{duration(seconds * scale * config.run.steps)} for run.steps={config.run.steps}.{scaled}",
+    )
+
+
+def _shrunk(config: Config) -> tuple[Config, float]:
+    """Return a config for a small step, and how many times as large a real step is."""
+    small = deepcopy(config)
+    rules = small.selfplay
+    rules.proposer.prompts = min(rules.proposer.prompts, -(-_PROPOSALS // rules.proposer.samples))
+    rules.solver.tasks, rules.max_seeds = min(rules.solver.tasks, _TASKS), _SEEDS
+    rules.model_seeds, rules.patience = min(rules.model_seeds, 2), max(2, rules.patience)
+    rules.solver.warmup_steps = small.mix.warmup_steps = 0
+    small.learner.lr = LORA_LR if small.learner.lora.rank else FULL_LR
+    small.learner.schedule, small.critic.warmup_steps = ScheduleConfig(), 0
+    small.dataset.prompts = min(small.dataset.prompts, _ROWS)
+    small.supervised.prompts = min(small.supervised.prompts, _ROWS)
+    return small, _replies(config) / _replies(small)
+
+
+def _replies(config: Config) -> int:
+    proposer, solver = config.selfplay.proposer, config.selfplay.solver
+    proposals = proposer.prompts * proposer.samples
+    of_a_kind = proposals + max(solver.tasks, proposals // 2) * (solver.samples + solver.estimates)
+    counts = {
+        "selfplay": of_a_kind * len(config.selfplay.kinds),
+        "dataset": config.dataset.prompts * config.dataset.samples,
+        "supervised": config.supervised.prompts,
+    }
+    return sum(counts.get(name, 1) for name in config.mix.environments)
+
+
+def _step(
+    config: Config, cycle: Cycle, display: Display, stack: ExitStack
+) -> tuple[Rollout, float, Finding]:
+    with cycle.stage("start"):
+        verifier, start = start_workers(config, display, stack, Event(), is_restart=False)
+        setup = make_setup(config, verifier, display, stack)
+        environment, estimator = Mix(setup), AdvantageEstimator(config.algorithm)
+        sampler, learner = workers = start()
+
+    async def step() -> tuple[Rollout, float, Finding]:
+        cycle.stages["workers"] = ", ".join(
+            f"{k}={v}" for k, v in (await learner.hardware()).items()
+        )
+        # First, because the updates below are large ones and would spoil its replies.
+        with cycle.stage("rollout"):
+            await environment.prepare(sampler)
+            began = time.monotonic()
+            rollout = await environment.rollout(sampler, 1)
+            seconds = time.monotonic() - began
+        display.phase("learning")
+        verdict = await cycle.run(workers, config, setup.prompts.style.encoder.text(_PROBE))
+        with cycle.stage("learn from the rollout"):
+            began = time.monotonic()
+            await sampler.sleep()
+            batch = await learner.compute_logprobs(estimator.filter_groups(rollout.episodes))
+            batch, _ = estimator.add_advantages(batch)
+            await learner.update(batch, 2)
+            await sync_weights(learner, sampler, version=2)
+        return rollout, seconds + time.monotonic() - began, verdict
+
+    return run_to_end(step(), verifier)
+
+
+def _proposals(kind: str, samples: list[dict[str, Any]], config: Config) -> Finding:
+    causes = Counter(sample.get("cause") for sample in samples)
+    cut_off = causes["cut_off"] / len(samples)
+    well_formed = 1 - sum(causes[cause] for cause in _MALFORMED) / len(samples)
+    valid = fmean(sample["verdict"] == "valid" for sample in samples)
+    remedy = None
+    if cut_off > 0.4:
+        remedy = f"Try selfplay.proposer.max_tokens={2 * config.selfplay.proposer.max_tokens}."
+    if well_formed < 0.2 and config.prompt.style != "plain":
+        remedy = f"{remedy or ''} A small model needs prompt.style=plain.".strip()
+    if valid < 0.1 and not remedy:
+        remedy = f"Try sampler.temperature={0.75 * config.sampler.temperature:.2g}."
+    shares = f"{well_formed:.0%} well-formed, {valid:.0%} valid, {cut_off:.0%} cut off"
+    return Finding.of(kind, f"{len(samples)} proposals: {shares}.", remedy)
+
+
+def _answers(kind: str, samples: list[dict[str, Any]], config: Config) -> Finding:
+    solved = fmean(bool(sample["correct"]) for sample in samples)
+    cut_off = fmean(s.get("cause") == "cut_off" or s.get("cut_off", False) for s in samples)
+    key, tokens = "selfplay.solver.max_tokens", config.selfplay.solver.max_tokens
+    teacher = "selfplay.labels.weight=1"
+    if kind == "dataset":
+        key, tokens = "dataset.max_tokens", config.dataset.max_tokens
+        teacher = "hints.schedule=adaback or mix.warmup_steps"
+    is_taught = config.mix.warmup_steps if kind == "dataset" else config.selfplay.labels.weight
+    remedy = None
+    if cut_off > 0.4:
+        remedy = f"Try {key}={2 * tokens}."
+    elif not (solved or is_taught):
+        remedy = f"RL needs some right answers. Try {teacher}."
+    return Finding.of(
+        kind, f"{len(samples)} answers: {solved:.0%} right, {cut_off:.0%} cut off.", remedy
+    )

@@ -1,0 +1,56 @@
+"""One rank of the learner, with what it needs to live in a process beside an engine."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from threading import Event
+from typing import TypeVar
+
+import torch
+from safetensors import SafetensorError
+
+from azr.cluster.weight_sync import WeightSender
+from azr.config.schema import Config
+from azr.errors import LEARNER_REMEDY, UserError, explained_shortages
+from azr.learner.learner import Learner
+from azr.learner.parallel import ParallelContext
+from azr.model.hardware import GpuPeak, release_cores
+from azr.model.policy import Policy
+from azr.rl.batch import TrainSample
+from azr.types import Metrics
+
+T = TypeVar("T")
+
+
+class LearnerWorker:
+    def __init__(
+        self, config: Config, route: str, is_distributed: bool, stop: Event | None = None
+    ) -> None:
+        parallel = ParallelContext(is_distributed, config.learner.sequence_parallel)
+        self._is_first = parallel.rank == 0
+        policy = Policy.load(config.model, with_weights=self._is_first)
+        self.learner = Learner(config, policy, parallel, stop)
+        self.sender = WeightSender(policy, route, config, self._is_first)
+        self.gpu_peak = GpuPeak(policy.device)
+
+    def run(self, work: Callable[["LearnerWorker"], T]) -> T:
+        with explained_shortages(LEARNER_REMEDY):
+            result = work(self)
+        release_cores()
+        return result
+
+    def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
+        self.gpu_peak.reset()
+        metrics = self.learner.update(batch, step)
+        if self.learner.policy.device.type == "cuda":
+            metrics["perf/peak_gpu_gib"] = self.gpu_peak.gib
+            torch.cuda.empty_cache()  # an engine on this GPU is about to wake
+        return metrics
+
+    def load(self, folder: Path) -> None:
+        try:
+            self.learner.load(folder)
+        except (OSError, ValueError, SafetensorError) as error:
+            raise UserError(f"{folder} does not fit the model: {error}.") from None
+
+    def export(self, folder: Path) -> None:
+        self.learner.policy.export(folder if self._is_first else None)

@@ -1,0 +1,227 @@
+"""Placing the sampler, the learner and the sandbox on Ray. Connect before importing it."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util import scheduling_strategies as strategies
+
+from azr.cluster.devices import DevicePlan
+from azr.cluster.learner_worker import LearnerWorker
+from azr.cluster.ray_actors import (
+    EngineActor,
+    LearnerActor,
+    Node,
+    RayEngine,
+    RayRanks,
+    RaySandboxes,
+    SandboxActor,
+    plain_errors,
+)
+from azr.cluster.workers import LearnerGroup, Workers, choose_route
+from azr.config.schema import ClusterConfig, Config
+from azr.errors import RunError, UserError
+from azr.sampler.pool import EnginePool
+from azr.sampler.vllm_engine import VllmEngine
+
+_PLACEMENT_SECONDS = 60
+_SANDBOX_CALLS = 256  # that may wait in one actor
+# Passed on to the workers, which on a cluster started in other shells.
+_FORWARDED = ("HF_", "VLLM_", "NCCL_", "GLOO_", "TORCH", "PYTORCH_", "PYTHONPATH", "DO_NOT_TRACK")
+
+
+class RayCluster:
+    """A run's nodes. It fails at once if they cannot be reserved, unless one may come back."""
+
+    def __init__(self, config: Config, stack: ExitStack, is_restart: bool) -> None:
+        self._patience = config.cluster.timeout_seconds
+        if is_restart:
+            _wait_for_nodes(config.cluster)
+        self._config, self._stack = _with_absolute_paths(config), stack
+        self._layout = DevicePlan.of(config)
+        device = config.model.device
+        self._on_gpus = device == "cuda" or (device == "auto" and "GPU" in ray.cluster_resources())
+        self._holders = self._reserve()
+        self._nodes = self._inspect()
+
+    def start_sandboxes(self, **options: Any) -> RaySandboxes:
+        actors = [self._actor(SandboxActor, node, {}, _SANDBOX_CALLS) for node in self._nodes]
+        return RaySandboxes(actors, options, self._patience)
+
+    def start_workers(self) -> Workers:
+        """The learner first, because vLLM measures the free memory as it starts."""
+        config, layout = self._config, self._layout
+        route = choose_route(config, self._on_gpus)
+        meeting = self._meeting_point()
+        ranks = [
+            self._actor(LearnerActor, *self._place([device], whole_node=True))
+            for device in layout.learners
+        ]
+        with plain_errors("A learner rank"):
+            _wait_for(
+                [
+                    actor.start.remote(config, route, n, len(ranks), n % layout.per_node, meeting)
+                    for n, actor in enumerate(ranks)
+                ]
+            )
+            # `auto` is a measurement, and all must come to one result.
+            precision = ray.get(ranks[0].run.remote(_precision_of))
+        config = replace(config, model=replace(config.model, precision=precision))
+        engines = [self._actor(EngineActor, *self._place(devices)) for devices in layout.replicas]
+        with plain_errors("A sampling engine"):
+            _wait_for([engine.start.remote(config, route) for engine in engines])
+            if route == "nccl":
+                self._open_channel(ranks[0], engines)
+        pool = EnginePool([RayEngine(engine, self._patience) for engine in engines])
+        return Workers(pool, LearnerGroup(config, RayRanks(ranks, self._patience), route))
+
+    def _open_channel(self, first_rank: Any, engines: Sequence[Any]) -> None:
+        width = self._config.sampler.tensor_parallel
+        address, port = self._meeting_point()
+        group = {
+            "master_address": address,
+            "master_port": port,
+            "world_size": 1 + width * len(engines),
+        }
+        joining = [
+            engine.run.remote(
+                partial(VllmEngine.connect, init_info=group | {"rank_offset": 1 + width * number})
+            )
+            for number, engine in enumerate(engines)
+        ]
+        _wait_for([first_rank.run.remote(lambda rank: rank.sender.connect(group)), *joining])
+
+    def _reserve(self) -> list[Any]:
+        cluster = self._config.cluster
+        gpus = cluster.devices_per_node if self._on_gpus else 0
+        offers = [node["Resources"].get("GPU", 0) for node in ray.nodes() if node["Alive"]]
+        need = f"The run needs {cluster.nodes} node(s)" + (
+            f" with {gpus} GPU(s) each" if gpus else ""
+        )
+        if sum(offer >= gpus for offer in offers) < cluster.nodes:
+            raise UserError(
+                f"{need}, but Ray has {len(offers)}, with {', '.join(f'{n:g}' for n in offers)} "
+                "GPU(s). Lower cluster.nodes or cluster.devices_per_node."
+            )
+        bundle = {"GPU": gpus} if gpus else {"CPU": 0.01}
+        group = ray.util.placement_group([bundle] * cluster.nodes, "STRICT_SPREAD")
+        self._stack.callback(ray.util.remove_placement_group, group)
+        if not group.wait(_PLACEMENT_SECONDS):
+            raise UserError(f"{need}, but other jobs hold them. `ray status` shows what is free.")
+        return [
+            ray.remote(Node)
+            .options(
+                num_cpus=0,
+                num_gpus=gpus,
+                scheduling_strategy=strategies.PlacementGroupSchedulingStrategy(group, number),
+            )
+            .remote()
+            for number in range(cluster.nodes)
+        ]
+
+    def _inspect(self) -> list[dict[str, Any]]:
+        """A file made just now tells the run folder from another of the same name."""
+        folder, model = self._config.run.path, Path(self._config.model.path)
+        with (
+            tempfile.NamedTemporaryFile(dir=folder, prefix=".seen-") as mark,
+            plain_errors("A node"),
+        ):
+            paths = [Path(mark.name), *([model] if model.is_dir() else [])]
+            nodes = ray.get([holder.describe.remote(paths) for holder in self._holders])
+        for node in nodes:
+            for path in node["unseen"]:
+                key = f"model.path={model}" if path == model else f"run.dir={folder}"
+                raise UserError(
+                    f"The node at {node['address']} cannot see {key}. "
+                    "Choose a folder on a file system that all nodes share."
+                )
+        return nodes
+
+    def _meeting_point(self) -> tuple[str, int]:
+        return self._nodes[0]["address"], ray.get(self._holders[0].free_port.remote())
+
+    def _place(
+        self, devices: Sequence[int], whole_node: bool = False
+    ) -> tuple[Any, dict[str, str]]:
+        """A node, and an environment in which an actor sees these devices, or all of ours there."""
+        per_node = self._layout.per_node
+        node = self._nodes[devices[0] // per_node]
+        gpus = node["gpus"]
+        if gpus and not whole_node:
+            gpus = [gpus[device % per_node] for device in devices]
+        threads = os.environ.get("OMP_NUM_THREADS") or max(1, node["cores"] // per_node)
+        return node, {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "OMP_NUM_THREADS": str(threads)}
+
+    def _actor(
+        self, kind: type, node: Any, variables: dict[str, str], calls: int | None = None
+    ) -> Any:
+        variables |= {name: v for name, v in os.environ.items() if name.startswith(_FORWARDED)}
+        variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
+        actor = (
+            ray.remote(kind)
+            .options(
+                num_cpus=0,
+                max_concurrency=calls,
+                runtime_env={"env_vars": variables},
+                scheduling_strategy=strategies.NodeAffinitySchedulingStrategy(node["id"], False),
+            )
+            .remote()
+        )
+        self._stack.callback(ray.kill, actor)
+        return actor
+
+
+def _wait_for_nodes(cluster: ClusterConfig) -> None:
+    """Ray takes a while to learn of a node's death, so each one is asked to answer."""
+    deadline, answer = time.monotonic() + cluster.rejoin_seconds, ray.remote(num_cpus=0)(_answer)
+    while True:
+        ids = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+        places = (strategies.NodeAffinitySchedulingStrategy(id, False) for id in ids)
+        calls = [answer.options(scheduling_strategy=place).remote() for place in places]
+        with suppress(ray.exceptions.RayError):
+            if len(ray.get(calls, timeout=_PLACEMENT_SECONDS)) >= cluster.nodes:
+                return
+        if time.monotonic() > deadline:
+            raise RunError(
+                "A node was lost, and none took its place within cluster.rejoin_seconds. "
+                "The same command resumes the run, with a lower cluster.nodes too."
+            )
+        time.sleep(1)
+
+
+def _precision_of(rank: LearnerWorker) -> str:
+    return rank.learner.policy.precision_name
+
+
+def _answer() -> None:
+    pass
+
+
+def _wait_for(calls: list[Any]) -> None:
+    """Raise the first failure as it comes, since the others may wait for that one."""
+    while calls:
+        done, calls = ray.wait(calls)
+        ray.get(done)
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    """Workers start in another folder."""
+
+    def absolute(path: Any) -> Any:
+        return str(Path(path).resolve()) if path and Path(path).is_dir() else path
+
+    kl = replace(config.algorithm.kl, reference=absolute(config.algorithm.kl.reference))
+    return replace(
+        config,
+        model=replace(config.model, path=absolute(config.model.path)),
+        algorithm=replace(config.algorithm, kl=kl),
+        critic=replace(config.critic, path=absolute(config.critic.path)),
+        run=replace(config.run, dir=str(config.run.path)),
+    )

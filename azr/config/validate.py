@@ -1,0 +1,230 @@
+"""Checks of a config: each key's own rules, rules that span keys, and keys without effect."""
+
+import difflib
+import math
+import operator
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import Field, fields, is_dataclass
+from typing import Any
+
+from azr.config.schema import Config, EvalCommandConfig, EvalConfig, HintsConfig
+from azr.errors import UserError
+
+_SECRET = r"(^|_)((hf|api|auth|access)_?(token|key)|secret|password)$|^token$"
+_BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
+
+
+def options(section: Any, prefix: str = "") -> Iterator[tuple[str, "Field[Any]", Any]]:
+    """Each dotted key of a config, with its field and its value."""
+    for field in fields(section):
+        value = getattr(section, field.name)
+        if is_dataclass(value):
+            yield from options(value, f"{prefix}{field.name}.")
+        else:
+            yield f"{prefix}{field.name}", field, value
+
+
+def nearest(word: str, known: Iterable[str], list_all: bool = False) -> str:
+    """A sentence that points from a mistyped word to the likeliest known one."""
+    known = list(known)
+    last = word.rpartition(".")[2]
+    # A near miss, else the same name in another section, else anything alike.
+    close = difflib.get_close_matches(word, known, cutoff=0.85)
+    if not close and (namesakes := [name for name in known if name.rpartition(".")[2] == last]):
+        return f"Did you mean {' or '.join(namesakes[:3])}?"
+    close = close or difflib.get_close_matches(word, known, cutoff=0.5)
+    if close:
+        return f"Did you mean {close[0]}?"
+    return (
+        f"Choose from {', '.join(known)}."
+        if list_all or len(known) < 12
+        else "`azr train --dry-run` lists the keys."
+    )
+
+
+def check(config: Config | EvalCommandConfig) -> None:
+    for key, field, value in options(config):
+        for name in value if isinstance(value, dict) and not key.endswith("data") else ():
+            if re.search(_SECRET, name, re.IGNORECASE):
+                raise UserError(
+                    f"{key}.{name} would be written to the run folder. Use an environment variable."
+                )
+        items = list(value.values()) if isinstance(value, dict) else value
+        for item in items if isinstance(items, list) else [items]:
+            _check_value(key, field, item)
+    _check_shared(config)
+    if isinstance(config, Config):
+        _check_eval(config.eval, "eval.")
+        _check_training(config)
+    else:
+        _check_eval(config, "")
+
+
+def _check_eval(config: EvalConfig, prefix: str) -> None:
+    if config.samples > 1 and config.temperature == 0:
+        raise UserError(f"At {prefix}temperature=0 all samples are equal. Raise it, or take one.")
+    for name in config.data:
+        if not re.fullmatch(r"\w[\w-]*", name):
+            raise UserError(f"{prefix}data: {name!r} must be letters, digits, _ and - alone.")
+
+
+def _check_training(config: Config) -> None:
+    selfplay = config.selfplay
+    if not selfplay.kinds or len(set(selfplay.kinds)) < len(selfplay.kinds):
+        raise UserError("selfplay.kinds must name at least one kind, and none twice.")
+    mix, intrinsic, algorithm = config.mix, selfplay.intrinsic, config.algorithm
+    if not mix.environments or len(set(mix.environments)) < len(mix.environments):
+        raise UserError("mix.environments must name at least one environment, and none twice.")
+    for key, values, names in (
+        ("mix.weights", mix.weights, mix.environments),
+        ("selfplay.intrinsic.coefs", intrinsic.coefs, intrinsic.terms),
+        ("selfplay.intrinsic.caps", intrinsic.caps, intrinsic.terms),
+    ):
+        if values and len(values) != len(names):
+            raise UserError(f"{key} needs one number for each of [{', '.join(names)}].")
+    _check_hints(config.hints)
+    for role, budget, limit in (
+        ("proposer", selfplay.cold_start.proposer_budget, selfplay.proposer.max_tokens),
+        ("solver", selfplay.cold_start.solver_budget, selfplay.solver.max_tokens),
+    ):
+        if selfplay.cold_start.enabled and budget and budget >= limit:
+            raise UserError(
+                f"selfplay.cold_start.{role}_budget={budget} leaves no room for an answer within "
+                f"selfplay.{role}.max_tokens={limit}. Lower the first, or raise the second."
+            )
+    if selfplay.composite.min_parts > selfplay.composite.max_parts:
+        raise UserError("selfplay.composite.min_parts cannot be above max_parts.")
+    if algorithm.min_success > algorithm.max_success:
+        raise UserError("algorithm.min_success cannot be above max_success.")
+    if algorithm.kl.target and not algorithm.kl.reward_coef:
+        raise UserError("algorithm.kl.target adapts algorithm.kl.reward_coef. Set that above 0.")
+    if config.critic.warmup_steps and algorithm.estimator != "gae":
+        raise UserError("critic.warmup_steps needs algorithm.estimator=gae, which has a critic.")
+    if config.cluster.nodes > 1 and not config.cluster.address:
+        raise UserError("Several cluster.nodes need a Ray cluster. Set cluster.address.")
+    if len(config.learner.betas) != 2 or not all(0 <= beta < 1 for beta in config.learner.betas):
+        raise UserError("learner.betas must be two numbers from 0 to below 1, such as [0.9,0.99].")
+    if (selfplay.solver.estimates or selfplay.solver.samples) < 2:
+        raise UserError(
+            "With one answer, every task is always or never solved, and the proposer learns "
+            "nothing. Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
+        )
+
+
+def _check_hints(hints: HintsConfig) -> None:
+    for key, pair in (("hints.start", hints.start), ("hints.end", hints.end)):
+        if pair and hints.schedule == "beta" and not (len(pair) == 2 and all(pair)):
+            raise UserError(f"{key} must be alpha and beta, both above 0, such as [5,5].")
+        if (
+            pair
+            and hints.schedule == "uniform"
+            and not (len(pair) == 2 and pair[0] <= pair[1] <= 1)
+        ):
+            raise UserError(f"{key} must be a lower and an upper portion, such as [0,0.5].")
+
+
+def _check_shared(config: Config | EvalCommandConfig) -> None:
+    if not re.match(r"https?://[^/@?]+(/[^?]*)?$", config.tools.search.url):
+        raise UserError(
+            "tools.search.url must be an http or https URL, with no credentials or query."
+        )
+    if config.sampler.name == "torch" and config.sampler.tensor_parallel > 1:
+        raise UserError("sampler.tensor_parallel needs sampler=vllm.")
+    if config.sandbox.urls and (config.sandbox.workers or not config.sandbox.kernel):
+        raise UserError(
+            "With sandbox.urls, each service sets its own workers and confinement. "
+            "Leave out sandbox.workers and sandbox.kernel."
+        )
+    if any("@" in url for url in config.sandbox.urls):
+        raise UserError("sandbox.urls must hold no credentials. Set AZR_SANDBOX_TOKEN instead.")
+    if config.prompt.chat and config.prompt.style == "plain":
+        raise UserError(
+            "prompt.chat=true needs prompt.style=think or direct: the plain style has no chat "
+            "template."
+        )
+
+
+def _check_value(key: str, field: "Field[Any]", value: Any) -> None:
+    rules = field.metadata
+    if isinstance(value, float) and not math.isfinite(value):
+        raise UserError(f"{key} must be a finite number, not {value}.")
+    if isinstance(value, list | dict) or value == "":
+        raise UserError(f"{key} cannot hold {value!r}.")
+    if "choices" in rules and value not in rules["choices"]:
+        raise UserError(f"{key} cannot be {value!r}. {nearest(value, rules['choices'])}")
+    for rule, holds in _BOUNDS.items():
+        if rule in rules and value is not None and not holds(value, rules[rule]):
+            raise UserError(f"{key} must be {rule.replace('_', ' ')} {rules[rule]}, not {value}.")
+
+
+def refuse_unused(config: Config, given: Collection[str]) -> None:
+    algorithm, rules, used = config.algorithm, config.selfplay, config.mix.in_use
+    hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
+    # What the keys that start so need, and whether they have it.
+    needs: dict[tuple[str, ...], tuple[str, object]] = {
+        **{
+            (f"{name}.",): (f"{name} in mix.environments", name in used)
+            for name in ("selfplay", "dataset", "supervised")
+        },
+        ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
+        ("selfplay.labels.warmup_steps", "selfplay.labels.fade_at"): (
+            "selfplay.labels.weight, and prompt.style=think or direct",
+            rules.labels.weight and config.prompt.style != "plain",
+        ),
+        ("selfplay.cold_start.",): ("prompt.style=think", config.prompt.style == "think"),
+        tuple(f"selfplay.cold_start.{key}" for key in ("proposer", "solver", "penalty")): (
+            "selfplay.cold_start.enabled=true",
+            rules.cold_start.enabled,
+        ),
+        ("selfplay.proposer.kinds",): (
+            "selfplay.share_programs, and each of them in selfplay.kinds",
+            rules.share_programs and {*rules.proposer.kinds} <= {*rules.kinds},
+        ),
+        ("tools.use",): ("an environment other than selfplay", used != ["selfplay"]),
+        ("tools.t", "tools.r", "tools.c", "tools.shaping."): ("tools.use", config.tools.use),
+        ("tools.search.",): ("search in tools.use", "search" in config.tools.use),
+        ("tools.search.url",): ("tools.search.corpus=null", not config.tools.search.corpus),
+        ("hints.schedule",): (
+            "dataset in mix.environments, or code_o in selfplay.kinds",
+            "dataset" in used or ("selfplay" in used and "code_o" in config.selfplay.kinds),
+        ),
+        ("hints.start", "hints.end", "hints.hold_steps", "hints.steps"): (
+            "hints.schedule=beta or uniform",
+            hints in ("beta", "uniform"),
+        ),
+        ("hints.threshold", "hints.no_hint"): ("hints.schedule=adaback", hints == "adaback"),
+        ("hints.rationale_field", "hints.cut_at"): (
+            "hints.schedule and a data set",
+            hints != "none" and "dataset" in used,
+        ),
+        ("upload.checkpoints", "upload.public"): ("upload.repo", config.upload.repo),
+        ("critic.", "algorithm.lam"): ("algorithm.estimator=gae", algorithm.estimator == "gae"),
+        ("algorithm.gamma",): (
+            "algorithm.estimator=reinforce_plus_plus or gae",
+            algorithm.estimator in ("reinforce_plus_plus", "gae"),
+        ),
+        ("algorithm.mean_penalty",): (
+            "algorithm.estimator=grpo_neg",
+            algorithm.estimator == "grpo_neg",
+        ),
+        ("algorithm.kl.reference", "algorithm.kl.revision"): (
+            "algorithm.kl.loss_coef or reward_coef",
+            kl.loss_coef or kl.reward_coef,
+        ),
+        ("algorithm.importance_",): ("algorithm.importance", config.importance != "none"),
+        ("learner.lora.alpha", "learner.lora.targets"): (
+            "learner.lora.rank",
+            config.learner.lora.rank,
+        ),
+        tuple(f"selfplay.composite.{key}" for key in ("start_step", "m", "grows")): (
+            "selfplay.composite.chance",
+            config.selfplay.composite.chance,
+        ),
+        ("sampler.vllm.", "sampler.memory_share", "sampler.sleep"): ("sampler=vllm", has_vllm),
+        ("sampler.cache_tokens",): ("sampler=torch", not has_vllm),
+    }
+    for starts, (need, is_met) in needs.items():
+        for key in given:
+            if key.startswith(starts) and not is_met:
+                raise UserError(f"{key} has no effect without {need}.")

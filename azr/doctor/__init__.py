@@ -1,1 +1,0 @@
-"""Whether this machine, model and config will train, and what to change if not."""

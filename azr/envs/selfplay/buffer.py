@@ -1,0 +1,133 @@
+"""The tasks of one kind that the model can be shown or asked, oldest first."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from azr.config.schema import BufferConfig
+from azr.tasks.behaviour import Behaviour, Catalogue
+from azr.tasks.held_out import is_reserved
+from azr.tasks.kind import TaskKind
+from azr.tasks.task import Task
+from azr_sandbox.rows import Verifier
+
+RESERVED, DUPLICATE = "reserved_shape", "duplicate"
+
+_Identity = tuple[str, tuple[str, ...]]
+
+REPEATED_SHAPE, SAME_BEHAVIOUR = "repeated_shape", "same_behaviour"
+
+
+class Buffer:
+    def __init__(self, kind: TaskKind, config: BufferConfig, verifier: Verifier) -> None:
+        self.kind = kind
+        self._config, self._verifier = config, verifier
+        self._clear()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._tasks.values())
+
+    @property
+    def distinct_shapes(self) -> int:
+        return len(self._shapes)
+
+    def refusal(self, task: Task, behaviour: Behaviour | None = None) -> str | None:
+        """Why a proposal is not new, if it is not. With a `behaviour`, this may run programs."""
+        if is_reserved(task, behaviour, self._verifier):
+            return RESERVED
+        if _identity(task) in self._tasks:
+            return DUPLICATE
+        # A kind that is handed its program cannot be blamed for repeating it.
+        return self.novelty.repeat(task, behaviour) if self.kind.writes_programs else None
+
+    def add(self, task: Task, behaviour: Behaviour | None = None) -> None:
+        """Store a task, unless it is here. The caller decides whether a refusal matters."""
+        if _identity(task) in self._tasks:
+            return
+        self._tasks[_identity(task)] = task
+        self._rows[_identity(task)] = task.to_row(self.kind.name) | (
+            {"behaviour": behaviour.to_text(task)} if behaviour else {}
+        )
+        self._shapes[task.shape] += 1
+        self.novelty.add(task, behaviour)
+        if len(self._tasks) > self._config.size:
+            self.remove(next(iter(self)))
+
+    def remove(self, task: Task, forget_shape: bool = False) -> None:
+        if stored := self._tasks.pop(_identity(task), None):
+            text = self._rows.pop(_identity(task)).get("behaviour")
+            self.novelty.remove(stored, Behaviour.from_text(text, stored), forget_shape)
+            self._shapes[task.shape] -= 1
+            if not self._shapes[task.shape]:
+                del self._shapes[task.shape]
+
+    def forget_from(self, step: int) -> None:
+        """As if this step and the later ones had proposed nothing."""
+        for task in [task for task in self if task.step >= step]:
+            self.remove(task, forget_shape=True)
+
+    def note_solve_rate(self, task: Task, rate: float | None) -> None:
+        if rate is not None and _identity(task) in self._tasks:
+            self._rows[_identity(task)] = self._rows[_identity(task)] | {"solve_rate": rate}
+
+    def up_to(self, step: int) -> list[Task]:
+        """The tasks that were proposed no later than this step."""
+        tasks = list(self)
+        while tasks and tasks[-1].step > step:
+            tasks.pop()
+        return tasks or list(self)
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return list(self._rows.values())
+
+    def load_state_dict(self, rows: list[dict[str, Any]]) -> None:
+        self._clear()
+        for row in rows:
+            task = Task.from_row(row)
+            self.add(task, Behaviour.from_text(row.get("behaviour"), task))
+            self.note_solve_rate(task, row.get("solve_rate"))
+
+    def _clear(self) -> None:
+        self._tasks: dict[_Identity, Task] = {}
+        self._shapes: Counter[str] = Counter()
+        self._rows: dict[_Identity, dict[str, Any]] = {}  # ready made, so that a snapshot is quick
+        self.novelty = Novelty(self._config, self._verifier)
+
+
+def _identity(task: Task) -> _Identity:
+    return task.program, task.inputs
+
+
+class Novelty:
+    """Shapes are remembered for good, and behaviours until their task is removed."""
+
+    def __init__(self, config: BufferConfig, verifier: Verifier) -> None:
+        self._config, self._verifier = config, verifier
+        self.shapes: Counter[str] = Counter()
+        self._programs = Catalogue()
+
+    def repeat(self, task: Task, behaviour: Behaviour | None) -> str | None:
+        """In which way the task is a repeat, if it is one."""
+        limit = self._config.max_per_shape
+        if limit and self.shapes[self._shape(task, behaviour)] >= limit:
+            return REPEATED_SHAPE
+        if not (behaviour and self._config.by_behaviour):
+            return None
+        return SAME_BEHAVIOUR if self._programs.holds(task, behaviour, self._verifier) else None
+
+    def add(self, task: Task, behaviour: Behaviour | None) -> None:
+        self.shapes[self._shape(task, behaviour)] += 1
+        if behaviour:
+            self._programs.add(task, behaviour)
+
+    def remove(self, task: Task, behaviour: Behaviour | None, with_shape: bool = False) -> None:
+        if behaviour:
+            self._programs.remove(task, behaviour)
+        if with_shape:
+            self.shapes -= Counter([self._shape(task, behaviour)])
+
+    def _shape(self, task: Task, behaviour: Behaviour | None) -> str:
+        return behaviour.core_shape if behaviour and self._config.by_behaviour else task.shape

@@ -1,0 +1,171 @@
+"""The self-play environment. Its `rollout` is Algorithm 1 of Absolute Zero, up to the update."""
+
+from collections import Counter
+from typing import Any
+
+from azr.envs.selfplay.buffer import Buffer
+from azr.envs.selfplay.intrinsic import IntrinsicRewards
+from azr.envs.selfplay.metrics import describe_answer, describe_proposal, step_metrics
+from azr.envs.selfplay.proposer import Proposal, Proposer, explain_barren
+from azr.envs.selfplay.rewards import proposer_reward, solver_reward, with_help_penalty
+from azr.envs.selfplay.sampling import RoleSampler
+from azr.envs.selfplay.seeding import bootstrap
+from azr.envs.selfplay.seeds import fill_buffers
+from azr.envs.selfplay.solver import Solver, SolverGroup
+from azr.envs.selfplay.variants import InputMutator
+from azr.envs.setup import Setup
+from azr.errors import UserError
+from azr.tasks.registry import make_kinds
+from azr.types import Environment, Episode, Metrics, Rollout, Sampler, derive_seed
+
+
+class SelfPlay(Environment):
+    """One model proposes tasks and solves them, and the sandbox decides what is right."""
+
+    def __init__(self, setup: Setup) -> None:
+        config = self._config = setup.config
+        self._rules = config.selfplay
+        self._progress, self._style = setup.progress, setup.prompts.style
+        self._roles = RoleSampler(config, setup.prompts, setup.sandbox)
+        kinds = make_kinds(self._rules)
+        self.buffers = [Buffer(kind, self._rules.buffer, setup.sandbox) for kind in kinds]
+        self._proposer = Proposer(config, self._roles, self.buffers)
+        self._solver = Solver(config, self._roles, self.buffers)
+        self._intrinsic = IntrinsicRewards(self._rules.intrinsic, config.algorithm.staleness)
+        self._is_resuming = False
+
+    async def prepare(self, sampler: Sampler) -> None:
+        """Fill the buffers with seed tasks."""
+        self._progress.phase("seeding")
+        fill_buffers(self.buffers, self._rules, self._roles, self._progress)
+        size = self._rules.model_seeds
+        await bootstrap(self._config, self._roles, sampler, self.buffers, size, self._progress)
+        for buffer in self.buffers:
+            for task in buffer:
+                self._intrinsic.note(buffer.kind, task)
+
+    async def rollout(self, sampler: Sampler, step: int) -> Rollout:
+        if self._is_resuming:
+            self._forget_from(step)
+        seed = derive_seed(self._config.run.seed, "variants", step)
+        mutator = InputMutator(self.buffers, self._roles.verifier, seed)
+
+        # Propose: the model writes tasks, the sandbox verifies them, and the buffers take the new.
+        proposals = await self._propose(sampler, step, mutator)
+
+        # Solve: the model answers the new tasks, and older ones from the buffers.
+        self._progress.phase("solving")
+        groups = await self._solver.solve(sampler, proposals, step, mutator)
+
+        # Reward: the proposer for tasks that are neither always nor never solved, and the solver
+        # for right answers.
+        rollout = Rollout([])
+        self._reward_proposer(rollout, proposals, groups)
+        self._reward_solver(rollout, groups)
+
+        rollout.metrics = step_metrics(rollout.samples, proposals, groups, self.buffers)
+        rollout.metrics |= self._update_curricula(groups)
+        return rollout
+
+    async def _propose(self, sampler: Sampler, step: int, mutator: InputMutator) -> list[Proposal]:
+        if step <= self._rules.solver.warmup_steps:
+            return []
+        self._progress.phase("proposing")
+        buffers = [self.buffers[self._rules.kinds.index(k)] for k in self._rules.proposed_kinds]
+        proposals = await self._proposer.propose(sampler, buffers, step, str(step), mutator)
+        self._check_for_progress(proposals)
+        return proposals
+
+    def _reward_proposer(
+        self, rollout: Rollout, proposals: list[Proposal], groups: list[SolverGroup]
+    ) -> None:
+        rates = {(group.buffer, group.task): group.solve_rate for group in groups}
+        valid = [(proposal, proposal.task) for proposal in proposals if proposal.task]
+        for proposal, task in valid:
+            kind = proposal.buffer.kind
+            proposal.solve_rate = rates.get((proposal.buffer, task))
+            proposal.intrinsic = self._intrinsic.measure(kind, task, proposal.examples)
+        for proposal, task in valid:  # only now, so that the order of proposals changes no reward
+            self._intrinsic.note(proposal.buffer.kind, task)
+
+        for proposal in proposals:
+            sample, baseline = proposal.sample, f"propose/{proposal.buffer.kind.name}"
+            reward = proposer_reward(proposal, self._rules.rewards, self._intrinsic)
+            reward = with_help_penalty(reward, sample, self._rules)
+            if reward is not None and (weight := self._rules.proposer.weight):
+                episode = Episode.from_reply(
+                    sample.prompt, sample.reply, reward, proposal.group, baseline, weight=weight
+                )
+                rollout.episodes.append(episode)
+            proposal.remove_unless_kept(rates, self._rules.buffer.keep)
+            rollout.samples.append(describe_proposal(proposal, reward, self._style))
+
+    def _reward_solver(self, rollout: Rollout, groups: list[SolverGroup]) -> None:
+        for group in groups:
+            rollout.episodes += group.labels
+            baseline = f"solve/{group.buffer.kind.name}"
+            for sample in group.trained:
+                reward = solver_reward(sample, self._rules.rewards)
+                reward = with_help_penalty(reward, sample, self._rules)
+                if reward is not None:
+                    solved = sample.credit >= 1
+                    episode = Episode.from_reply(
+                        sample.prompt, sample.reply, reward, group.name, baseline, solved=solved
+                    )
+                    rollout.episodes.append(episode)
+                rollout.samples.append(describe_answer(group, sample, reward, self._style))
+
+    def _update_curricula(self, groups: list[SolverGroup]) -> Metrics:
+        """Adapt the hints to how the solver did, and report on them and on the labels."""
+        hinted = [(group.hint, group.solve_rate or 0) for group in groups if group.hint]
+        metrics = self._solver.hints.learn(hinted)
+        if self._rules.labels.weight and self._style.reasons:
+            metrics["solve/label_weight"] = self._solver.labels.weight
+        for kind in self._solver.labels.take_starved_kinds():
+            self._progress.warn(
+                f"{kind} gets no labels: the kind gives no right reply for this prompt style, or "
+                "its replies are longer than selfplay.solver.max_tokens."
+            )
+        return metrics
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "buffers": {buffer.kind.name: buffer.state_dict() for buffer in self.buffers},
+            "shapes": {buffer.kind.name: dict(buffer.novelty.shapes) for buffer in self.buffers},
+            "answer_counts": self._intrinsic.counts.state_dict(),
+            "recent_answers": self._intrinsic.counts.recent(),
+            "hints": self._solver.hints.state_dict(),
+            "labels": self._solver.labels.state_dict(),
+            "barren_steps": self._proposer.barren_waves,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for buffer in self.buffers:
+            buffer.load_state_dict(state["buffers"][buffer.kind.name])
+            # The first release's shapes ignored less, so those of its tasks are counted anew.
+            buffer.novelty.shapes |= Counter(state["shapes"][buffer.kind.name])
+        self._intrinsic.counts.load_state_dict(
+            state["answer_counts"], state.get("recent_answers", [])
+        )
+        self._solver.hints.load_state_dict(state["hints"])
+        if "labels" in state:  # the first release's checkpoints have none
+            self._solver.labels.load_state_dict(state["labels"])
+        self._proposer.barren_waves = state["barren_steps"]
+        self._is_resuming = True
+
+    def _forget_from(self, step: int) -> None:
+        """Drop what was proposed by rollouts that ran ahead of the checkpoint: they run again."""
+        self._is_resuming = False
+        self._intrinsic.counts.forget_from(step)
+        for buffer in self.buffers:
+            buffer.forget_from(step)
+
+    def _check_for_progress(self, proposals: list[Proposal]) -> None:
+        barren = self._proposer.barren_waves
+        if not barren:
+            return
+        explanation = explain_barren(proposals, self._config)
+        if barren >= self._rules.patience:
+            raise UserError(f"The model made no valid proposal in {barren} steps: {explanation}")
+        if barren == 1:
+            self._progress.warn(f"The model made no valid proposal in this step: {explanation}")

@@ -1,0 +1,68 @@
+"""The rewards of both roles. A reward of None leaves a reply out, because the fault was ours."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from azr.config.schema import RewardConfig, SelfPlayConfig
+from azr.envs.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, SAME_BEHAVIOUR
+from azr.envs.selfplay.intrinsic import IntrinsicRewards
+from azr.envs.selfplay.proposer import TRIVIAL, Proposal
+from azr.envs.selfplay.sampling import GradedSample
+
+_REPEATS = (DUPLICATE, REPEATED_SHAPE, SAME_BEHAVIOUR)
+
+
+def proposer_reward(
+    proposal: Proposal, config: RewardConfig, intrinsic: IntrinsicRewards
+) -> float | None:
+    """A valid new task earns its learnability, with any intrinsic terms. Others earn a constant."""
+    if proposal.task is None:
+        return config.malformed if proposal.sample.verdict.verdict == "invalid" else None
+    if proposal.refusal == TRIVIAL:
+        return config.trivial
+    if proposal.refusal in (*_REPEATS, RESERVED) and config.repeat is not None:
+        return config.repeat
+    if not needs_solve_rate(proposal, config):  # it is too long, or held out
+        return config.unlearnable
+    if proposal.solve_rate is None:
+        return None
+    if config.against_chance and proposal.is_guessable:
+        return config.unlearnable
+    worth = learnability(proposal.solve_rate, config.learnability)
+    return intrinsic.combine(worth, proposal.intrinsic) if worth else config.unlearnable
+
+
+def learnability(rate: float, shape: str) -> float:
+    """1 - rate, but 0 for a task that is never solved (Absolute Zero, equation 4).
+
+    The shape `inverse` rewards such a task too.
+    """
+    if rate == 0 and shape != "inverse":
+        return 0.0
+    return 1 - rate
+
+
+def solver_reward(sample: GradedSample, config: RewardConfig) -> float | None:
+    """An answer earns its credit, which is 1 if it is right, or else a penalty."""
+    if sample.credit:
+        return sample.credit
+    return {"wrong": config.wrong, "invalid": config.malformed}.get(sample.verdict.verdict)
+
+
+def with_help_penalty(
+    reward: float | None, sample: GradedSample, config: SelfPlayConfig
+) -> float | None:
+    """Pay less if the cold start wrote part of the reply, so that the model stops needing it."""
+    if reward is None or not sample.reply.given:
+        return reward
+    return reward - config.cold_start.penalty
+
+
+def solve_rate(samples: Sequence[GradedSample]) -> float | None:
+    """The mean credit of the answers that could be graded."""
+    credits = [sample.credit for sample in samples if sample.verdict.verdict != "error"]
+    return fmean(credits) if credits else None
+
+
+def needs_solve_rate(proposal: Proposal, config: RewardConfig) -> bool:
+    return proposal.is_new or (proposal.refusal in _REPEATS and config.repeat is None)

@@ -1,0 +1,141 @@
+"""Sampling the model as proposer or solver, and having the sandbox grade each reply."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from azr.config.schema import Config
+from azr.errors import RejectedError, is_outage
+from azr.prompts.builder import PromptBuilder
+from azr.prompts.cold_start import ColdStart
+from azr.prompts.question import Question
+from azr.prompts.styles import ThinkStyle
+from azr.tasks.kind import TaskKind
+from azr.tasks.task import Task
+from azr.types import Reply, Sampler, Tokens
+from azr_sandbox import SandboxError, Verdict
+from azr_sandbox.rows import Verifier
+
+T = TypeVar("T")
+
+_CUT_OFF = Verdict("invalid", "the reply was cut off at the token limit", "cut_off")
+_DEFAULT_THINKING_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class GradedSample:
+    """One reply and its verdict. In either role, a malformed reply is `invalid`."""
+
+    prompt: Tokens
+    reply: Reply
+    verdict: Verdict
+    task: Task | None = None  # of a valid proposal
+    credit: float = 0.0  # of an answer, from 0 to 1
+
+
+class Grade(NamedTuple):
+    """The parts of a `GradedSample` that equal replies share."""
+
+    verdict: Verdict
+    task: Task | None = None
+    credit: float = 0.0
+
+
+class RoleSampler:
+    """Samples and grades the replies of both roles, for seeding and for training."""
+
+    def __init__(self, config: Config, prompts: PromptBuilder, verifier: Verifier) -> None:
+        self.prompts, self.verifier = prompts, verifier
+        self._selfplay, self._sampling = config.selfplay, config.sampler
+        self._cold_start = None
+        if config.selfplay.cold_start.enabled and isinstance(prompts.style, ThinkStyle):
+            self._cold_start = ColdStart(prompts.style)
+
+    def can_pose(self, kind: TaskKind, task: Task) -> bool:
+        """Whether the task's question fits in a prompt, and its answer in a reply."""
+        style, question = self.prompts.style, kind.ask_solver(task)
+        answer = (question.instruction if style.reasons else question.completion).answer
+        if kind.has_one_answer and answer:
+            tokens = len(style.encoder.continuation(answer))
+            if tokens > self._selfplay.solver.max_tokens:
+                return False
+        return self.prompts.fits(question)
+
+    async def sample_proposals(
+        self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
+    ) -> list[GradedSample]:
+        """A proposal is valid if its kind can verify it."""
+
+        def grade(draft: Task) -> Grade:
+            return Grade(Verdict("valid", "runs"), kind.verify(draft, self.verifier))
+
+        proposer, budget = self._selfplay.proposer, self._selfplay.cold_start.proposer_budget
+        return await self._sample_and_grade(
+            sampler, question, grade, proposer.samples, proposer.max_tokens, budget, seed
+        )
+
+    async def sample_answers(
+        self,
+        sampler: Sampler,
+        kind: TaskKind,
+        task: Task,
+        question: Question[str],
+        samples: int,
+        seed: int,
+    ) -> list[GradedSample]:
+        """An answer gets the credit that the task's kind gives it."""
+
+        def grade(answer: str) -> Grade:
+            verdict, credit = kind.judge(task, answer, self.verifier)
+            return Grade(verdict, credit=credit)
+
+        solver, budget = self._selfplay.solver, self._selfplay.cold_start.solver_budget
+        return await self._sample_and_grade(
+            sampler, question, grade, samples, solver.max_tokens, budget, seed
+        )
+
+    async def _sample_and_grade(
+        self,
+        sampler: Sampler,
+        question: Question[T],
+        grade: Callable[[T], Grade],
+        samples: int,
+        max_tokens: int,
+        thinking_budget: int | None,
+        seed: int,
+    ) -> list[GradedSample]:
+        request = self.prompts.request(
+            question, samples, max_tokens, seed, self._sampling.temperature, self._sampling.top_p
+        )
+        if self._cold_start is None:
+            replies = await sampler.submit(request)
+        else:
+            # A share, because a long prompt can leave a reply less room than `max_tokens`.
+            share = thinking_budget / max_tokens if thinking_budget else _DEFAULT_THINKING_SHARE
+            budget = max(1, round(share * request.max_tokens))
+            openings = question.instruction.openings
+            replies = await self._cold_start.sample(sampler, request, budget, openings)
+
+        def read_and_grade(text: str, truncated: bool) -> Grade:
+            if truncated:
+                return Grade(_CUT_OFF)
+            try:
+                return grade(self.prompts.style.read(question, text))
+            except RejectedError as rejection:
+                return Grade(rejection.verdict)
+
+        distinct = list(dict.fromkeys((reply.text, reply.truncated) for reply in replies))
+        grades = await asyncio.gather(*(asyncio.to_thread(read_and_grade, *d) for d in distinct))
+        grade_of = dict(zip(distinct, grades, strict=True))
+        return [
+            GradedSample(request.prompt, reply, *grade_of[reply.text, reply.truncated])
+            for reply in replies
+        ]
+
+
+def check_for_outage(samples: Sequence[GradedSample]) -> None:
+    """Stop if the sandbox failed on so many replies that the rest would be a biased batch."""
+    faults = [sample.verdict for sample in samples if sample.verdict.verdict == "error"]
+    if is_outage(len(faults), len(samples)):
+        raise SandboxError(f"{faults[0].reason}, for {len(faults)} of {len(samples)} replies")

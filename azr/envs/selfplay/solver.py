@@ -1,0 +1,135 @@
+"""The solver: which tasks it is given, its answers, and the labels for those that it fails."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from random import Random
+
+from azr.config.schema import Config
+from azr.envs.selfplay.buffer import Buffer
+from azr.envs.selfplay.labels import Labels
+from azr.envs.selfplay.proposer import Proposal
+from azr.envs.selfplay.rewards import needs_solve_rate, solve_rate
+from azr.envs.selfplay.sampling import GradedSample, RoleSampler, check_for_outage
+from azr.envs.selfplay.selection import choose_for_solver
+from azr.envs.selfplay.variants import InputMutator
+from azr.prompts.hints import Hint, HintCurriculum, revealed
+from azr.prompts.question import Question
+from azr.tasks.task import Task
+from azr.types import Episode, Sampler, derive_seed
+from azr_sandbox import SandboxError
+
+
+@dataclass
+class SolverGroup:
+    """One task of a step, with the solver's answers to it."""
+
+    buffer: Buffer
+    name: str
+    task: Task
+    is_trained: bool  # whether the solver learns from its answers
+    is_proposal: bool  # whether its solve rate decides a proposer's reward
+    question: Question[str]
+    hint: Hint | None = None
+    trained: list[GradedSample] = field(default_factory=list)
+    estimates: list[GradedSample] = field(default_factory=list)  # only for the solve rate
+    variants: list[Task] = field(default_factory=list)  # for labels
+    lost_variants: bool = False  # to a fault of the sandbox
+    labels: list[Episode] = field(default_factory=list)
+
+    @property
+    def solve_rate(self) -> float | None:
+        return solve_rate(self.estimates or self.trained)
+
+
+class Solver:
+    """Has the model answer the step's new tasks, and others drawn from the buffers."""
+
+    def __init__(self, config: Config, roles: RoleSampler, buffers: Sequence[Buffer]) -> None:
+        self._config, self._rules = config, config.selfplay
+        self._roles = roles
+        self._buffers = buffers
+        self.labels = Labels(config.selfplay, roles)
+        self.hints = HintCurriculum(config, memory=config.selfplay.buffer.size)
+
+    async def solve(
+        self, sampler: Sampler, proposals: Sequence[Proposal], step: int, mutator: InputMutator
+    ) -> list[SolverGroup]:
+        groups = [
+            group for buffer in self._buffers for group in self._pose(buffer, proposals, step)
+        ]
+        if self.hints:  # a proposal is judged by its solve rate, which a hint would change
+            await asyncio.gather(
+                *(self._hint(group, step) for group in groups if not group.is_proposal)
+            )
+        await asyncio.gather(*(self._answer(sampler, group, step, mutator) for group in groups))
+        check_for_outage(
+            [sample for group in groups for sample in (*group.trained, *group.estimates)]
+        )
+        for group in groups:
+            group.buffer.note_solve_rate(group.task, group.solve_rate)
+        await self._label([group for group in groups if group.is_trained], step)
+        return groups
+
+    def _pose(self, buffer: Buffer, proposals: Sequence[Proposal], step: int) -> list[SolverGroup]:
+        """The tasks that the solver trains on, and the proposals that need a solve rate."""
+        measured = dict.fromkeys(
+            p.task
+            for p in proposals
+            if p.task and p.buffer is buffer and needs_solve_rate(p, self._rules.rewards)
+        )
+        shared = [p.shared[buffer] for p in proposals if buffer in p.shared]
+        prefix = f"solve/{buffer.kind.name}/{step}"
+        random = Random(derive_seed(self._config.run.seed, prefix))
+        chosen = dict.fromkeys(
+            choose_for_solver(buffer, [*measured, *shared], step, self._rules, random)
+        )
+        return [
+            SolverGroup(
+                buffer,
+                f"{prefix}/{number}",
+                task,
+                task in chosen,
+                task in measured,
+                buffer.kind.ask_solver(task),
+            )
+            for number, task in enumerate(chosen | measured)
+        ]
+
+    async def _hint(self, group: SolverGroup, step: int) -> None:
+        kind, task = group.buffer.kind, group.task
+        if steps := await asyncio.to_thread(kind.rationale, task, self._roles.verifier):
+            name = f"{derive_seed(task.program, task.inputs):014x}"
+            group.hint = self.hints.draw(name, group.name, step)
+            start = "\n".join(revealed(steps, group.hint.portion))
+            group.question = self._roles.prompts.with_hint(group.question, start)
+
+    async def _answer(
+        self, sampler: Sampler, group: SolverGroup, step: int, mutator: InputMutator
+    ) -> None:
+        solver, kind = self._rules.solver, group.buffer.kind
+        trained = solver.samples if group.is_trained else 0
+        estimates = 0
+        if group.is_proposal:  # with `estimates=0`, the trained answers give the solve rate too
+            estimates = solver.estimates or solver.samples - trained
+        seed = derive_seed(self._config.run.seed, group.name)
+        samples = await self._roles.sample_answers(
+            sampler, kind, group.task, group.question, trained + estimates, seed
+        )
+        group.trained, group.estimates = samples[:trained], samples[trained:]
+        if group.is_trained and self.labels.are_due(group.solve_rate, step):
+            try:  # at once, while other answers are still sampled
+                count = self._rules.labels.variants
+                group.variants = await asyncio.to_thread(mutator.variants, kind, group.task, count)
+            except SandboxError:
+                group.lost_variants = True
+
+    async def _label(self, groups: Sequence[SolverGroup], step: int) -> None:
+        unhinted = [group.solve_rate for group in groups if not group.question.hint]
+        self.labels.fade([rate for rate in unhinted if rate is not None])
+        due = [group for group in groups if self.labels.are_due(group.solve_rate, step)]
+        labels = await asyncio.gather(
+            *(self.labels.episodes(g.buffer.kind, [g.task, *g.variants], g.name) for g in due)
+        )
+        for group, episodes in zip(due, labels, strict=True):
+            group.labels = episodes

@@ -1,0 +1,95 @@
+"""Putting an evaluation together: of a model, or of saved responses."""
+
+import re
+from collections.abc import Collection
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from azr.cluster.start import run_to_end, start_sampler, start_verifier
+from azr.config.schema import EvalCommandConfig
+from azr.envs.tools.toolbox import Toolbox
+from azr.errors import UserError
+from azr.evaluation.evaluator import (
+    Benchmarks,
+    EvalGenerator,
+    Evaluator,
+    load_benchmarks,
+    response_settings,
+)
+from azr.evaluation.folder import EvalFolder
+from azr.evaluation.saved import SavedResponses
+from azr.evaluation.summary import results_table
+from azr.graders.problem import Graders
+from azr.runs.display import Display
+from azr.types import EvalResult, derive_seed
+from azr_sandbox.rows import Verifier
+
+
+def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalResult:
+    """`given` are the keys that the user set."""
+    with ExitStack() as stack:
+        display = stack.enter_context(Display())
+        verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
+        benchmarks: Benchmarks
+        respond: EvalGenerator | SavedResponses
+        if config.responses:
+            source = Path(config.responses).expanduser()
+            respond = SavedResponses(config, source)
+            benchmarks, settings = respond.benchmarks, {"responses": str(source.resolve())}
+            store = _open_store(config.output, source.stem, settings)
+            for name in benchmarks:  # scoring is cheap, and the file may have changed
+                if source.resolve() in (store.path.resolve(), store.file(name).resolve()):
+                    raise UserError(f"output={store.path} would overwrite the responses.")
+                store.write_rows(name, [])
+        else:
+            benchmarks = load_benchmarks(config, "")
+            respond, settings = _start_generator(
+                config, given, benchmarks, verifier, display, stack
+            )
+            store = _open_store(config.output, config.model.path, settings)
+        graders = stack.enter_context(closing(Graders(verifier)))
+        display.phase("evaluating")
+        evaluator = Evaluator(benchmarks, graders, display, settings)
+        results = run_to_end(evaluator.score(respond, store), verifier)
+    summary = f"{results_table(results)}\n\nThe results and responses are in {store.path}"
+    return EvalResult(store.path, results, summary)
+
+
+def _start_generator(
+    config: EvalCommandConfig,
+    given: Collection[str],
+    benchmarks: Benchmarks,
+    verifier: Verifier,
+    display: Display,
+    stack: ExitStack,
+) -> tuple[EvalGenerator, dict[str, Any]]:
+    from azr.model.vocabulary import load_prompt_builder  # these import torch
+    from azr.runs.load_model import find_model
+
+    trained = find_model(config.model, stack)
+    prompt = config.prompt
+    if "prompt.style" not in given:  # the rest of the record belongs to its style
+        own = {key.split(".")[1] for key in given if key.startswith("prompt.")}
+        prompt = replace(prompt, **{k: v for k, v in trained.prompt.items() if k not in own})
+    prompts = load_prompt_builder(trained.model, prompt, config.sampler)
+    tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompts, verifier)))
+    sampler = start_sampler(trained.model, config.sampler, display, stack, overlap=bool(tools))
+    display.say(f"Prompts are in the {prompts.style.settings['style']} style.")
+    settings = {
+        "model": config.model.path,
+        "weights": trained.identity,
+        "sampler": config.sampler.name,
+        **response_settings(config, prompts, config.tools),
+    }
+    return EvalGenerator(benchmarks, config, prompts, sampler, tools), settings
+
+
+def _open_store(output: str | None, subject: str, settings: dict[str, Any]) -> EvalFolder:
+    name = re.sub(r"[^\w.]+", "-", "/".join(Path(subject).parts[-2:])).strip("-.")
+    store = EvalFolder(
+        Path(output or f"runs/eval/{name}-{derive_seed(settings) % 16**6:06x}").expanduser()
+    )
+    store.claim(settings)
+    return store

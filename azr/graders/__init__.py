@@ -1,0 +1,1 @@
+"""Grading responses to questions from data: math, exact text, code, or a user's own function."""

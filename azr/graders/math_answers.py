@@ -1,0 +1,116 @@
+"""Finding a math answer in a response. Only text is handled here, so it is safe in the trainer."""
+
+import re
+from collections.abc import Iterator
+
+from azr.graders.math_notation import FUNCTIONS, SCALES, as_latex, read_notation
+from azr_sandbox.replies.layout import conclusion
+
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*")
+_BETWEEN_LISTED_BOXES = re.compile(r"(?:[\s,;$]|\\[()\[\], ]|\\q?quad|\\text|[{}]|and|or)*")
+_ANNOUNCEMENT = re.compile(
+    r"####[ \t]*(?=[-$\\.(]*\d|\\|\w+$)(?!\d+[.)] [A-Z])"  # GSM8K's marker, and not a heading
+    r"|(?i:\b(?:answer|option|choice)(?: is\b:?| would be\b|[ \t]*:)|\bfinal answer[ \t]*$)",
+    re.MULTILINE,
+)
+_END_OF_CLAIM = re.compile(r"\n(?![ \t]*[-+=\\])|\.\s+(?=[A-Z])|,? (?:because|since|which|as) ")
+_MATH_WORDS = "|".join([FUNCTIONS, *SCALES, "percent"])
+# What parts the math in a sentence: a word, punctuation that a space follows, or a line's end.
+_PROSE = re.compile(
+    r"(?P<math>\\(?:text\w*|math\w+|mbox|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+"
+    rf"|\$(?:[^$A-Za-z\n]|\\[a-zA-Z]+|[A-Za-z]{{1,2}}\b)*+\$(?!\d)|\b(?:{_MATH_WORDS})\b)"
+    r"|(?<![\w^_{/*+=])(?:[A-Za-z]{2,}(?:['-][A-Za-z]+)*|[aAI](?= [a-z]{2})|I'\w+)(?![\w^_(}/*+=])"
+    r"|[.:!?](?=\s)(?<![\d\\]!)|\n"
+)
+_NEGATION = re.compile(r"(?:\bnot|n't|\bnever)(?: be| equal(?: to)?)?\s*$")
+_MAX_CHARACTERS = 4000  # of a response's end, where it has no box
+
+
+def read_math(response: str) -> str | None:
+    """The last box, else what the response announces as its answer, else its last value."""
+    text = conclusion(response)
+    if boxed := last_boxes(text):
+        return boxed
+    text = as_latex(re.sub(r"```\w*|`", "", text.strip()[-_MAX_CHARACTERS:]))
+    # Emphasis, but not the operators in `2**3` or `a*b*c`.
+    text = re.sub(r"(?<![\w)}*])(\*{1,3}|__)(?=\S)(.+?)(?<=\S)\1(?![\w(*])", r"\2", text)
+    rests = (text[lead.end() :].strip() for lead in _ANNOUNCEMENT.finditer(text))
+    claims = [
+        _END_OF_CLAIM.split(re.sub(r"^(\$\$|\\\[)\s*", "", rest))[0] for rest in rests if rest
+    ]
+    for claim in reversed(claims):
+        if answer := _answer_in(claim, is_announced=True):
+            return answer
+    # An announced word, such as "none", counts before a number of the working.
+    word = claims[-1] if claims and read_notation(claims[-1]).words else None
+    return word or _answer_in(text, is_announced=False) or text.strip() or None
+
+
+def _answer_in(text: str, is_announced: bool) -> str | None:
+    """Values that are listed together stay together, so that a hedge is wrong."""
+    text = text.strip().removesuffix(".")
+    whole = read_notation(text)
+    if whole.choice or (
+        whole.unit and not any(m["math"] is None for m in _PROSE.finditer(whole.value))
+    ):
+        return text
+    groups: list[list[str]] = []
+    for before, value in _values_in(text):
+        if groups and re.fullmatch(r"[\s,;]*(?:and|or|or maybe|or perhaps)[\s,]*", before):
+            groups[-1].append(value)
+        elif not _NEGATION.search(before):
+            groups.append([value])
+    if not groups:
+        return None
+    starts_with_it = is_announced and text.startswith(groups[0][0])
+    return ", ".join(groups[0 if starts_with_it else -1])
+
+
+def _values_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each stretch of math, with the prose that comes before it."""
+    breaks = [match.span() for match in _PROSE.finditer(text) if not match["math"]]
+    start = prose_start = 0
+    for end, next_start in (*breaks, (len(text), len(text))):
+        stretch = text[start:end]
+        value = stretch.strip(" \t\r,;").removesuffix(".").rstrip("-( ")
+        if not re.search(r"[(\[]", value):  # the end of a remark in parentheses
+            value = value.strip(") ")
+        if re.search(r"\d|\\[A-Za-z]|[A-Za-z] ?[-+=/^]|^\W*[A-Za-z]\W*$", value):
+            yield text[prose_start:start], value
+            prose_start = end
+        start = next_start
+
+
+def has_box(response: str) -> bool:
+    """Without one, the last number of an unfinished response is only a step of its working."""
+    return last_boxes(conclusion(response)) is not None
+
+
+def last_boxes(text: str) -> str | None:
+    """The last box's content. Boxes that are listed together are one answer with several parts."""
+    parts: list[str] = []
+    end = 0
+    for box in _BOX.finditer(text):
+        if box.start() < end:
+            continue
+        content, closing = _argument(text, box.end())
+        if not _BETWEEN_LISTED_BOXES.fullmatch(text[end : box.start()]):
+            parts = [] if content else parts
+        if content:
+            parts.append(last_boxes(content) or content if content.count("box") == 1 else content)
+        end = closing
+    return ", ".join(dict.fromkeys(parts)) or None
+
+
+def _argument(text: str, start: int) -> tuple[str, int]:
+    """A command's argument and where it ends. One that is never closed is empty."""
+    if not text.startswith("{", start):
+        word = re.compile(r"[^\s$]*").match(text, start)
+        assert word
+        return word[0], word.end()
+    depth = 0
+    for brace in re.compile(r"\\.|[{}]", re.DOTALL).finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth:
+            return text[start + 1 : brace.start()].strip(), brace.end()
+    return "", len(text)

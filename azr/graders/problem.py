@@ -1,0 +1,85 @@
+"""A question with a known way to judge a response."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from azr.errors import UserError
+from azr.graders.code import BrokenTestsError, CodeGrader
+from azr.graders.math import MathGrader
+from azr.prompts.question import Question
+from azr.types import derive_seed
+from azr_sandbox.rows import Verifier
+
+
+class Graders:
+    """They start their processes when first used."""
+
+    def __init__(self, verifier: Verifier) -> None:
+        self.verifier = verifier
+        self.code = CodeGrader(verifier)
+        self.math = MathGrader()
+
+    def close(self) -> None:
+        self.math.close()
+
+
+# From a response to its score, where 1 is right. None: the response holds no answer.
+Judge = Callable[[str, Graders], float | None]
+
+
+@dataclass(frozen=True)
+class Problem:
+    id: str
+    place: str  # its file and line, for messages
+    question: Question[str]
+    judge: Judge
+    kind: str | None = None  # the part of its set that it is also counted in
+    alias: str | None = None  # its id in other tools
+    solution: str | None = None  # a worked answer, to be imitated
+    answers: tuple[str, ...] = ()  # where they are text
+    math_golds: tuple[str, ...] = ()
+    plain_tokens: int = 512  # room for a reply in the plain style
+    reasoning_tokens: int = 8096  # and in the others
+    # Whether a response that was cut off had got as far as its answer.
+    survives_cut: Callable[[str], bool] = lambda response: True
+    is_users: bool = False  # its judge is a user's function
+    task: tuple[str, ...] = ()  # what it asks about, where the wording around that is ours
+
+    @property
+    def fingerprint(self) -> dict[str, str]:
+        """What a stored row keeps of it. A task stays the same problem when we reword it."""
+        if self.task:
+            return {"task_digest": f"{derive_seed(self.task):014x}"}
+        return {"digest": self.digest}
+
+    @property
+    def digest(self) -> str:
+        """Tells one question from another, whatever their ids and places."""
+        return f"{derive_seed(self.question.instruction.text):014x}"
+
+    async def has_unparsed_gold(self, graders: Graders) -> bool:
+        """Then only a response in the gold's own spelling is right."""
+        checks = (asyncio.to_thread(graders.math.can_parse, gold) for gold in self.math_golds)
+        return not all(await asyncio.gather(*checks))
+
+    def score(self, response: str, graders: Graders) -> float | None:
+        try:
+            return self.judge(response, graders) if response.strip() or self.is_users else None
+        except BrokenTestsError as error:
+            raise UserError(f"{self.place}: {error}.") from None
+
+    async def score_all(
+        self, responses: Sequence[str], cut_off: Sequence[bool], graders: Graders
+    ) -> list[float | None]:
+        """A user's function stays on the main thread, since it may use signals or shared state."""
+        pairs = zip(responses, cut_off, strict=True)
+        counted = [None if cut and not self.survives_cut(text) else text for text, cut in pairs]
+        distinct = [text for text in dict.fromkeys(counted) if text is not None]
+        if self.is_users:
+            scores = [self.score(text, graders) for text in distinct]
+        else:
+            scores = await asyncio.gather(
+                *(asyncio.to_thread(self.score, text, graders) for text in distinct)
+            )
+        return [None if text is None else scores[distinct.index(text)] for text in counted]

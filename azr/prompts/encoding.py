@@ -1,0 +1,143 @@
+"""The one place where a prompt becomes token ids."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from tokenizers import Tokenizer
+
+from azr.prompts.chat_template import ChatTemplate, Message
+from azr.types import Tokens
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+THINK_TAGS = ("<think>", "</think>")
+
+
+class Encoder:
+    """Gives one BOS where the model uses one, and never reads a task as control tokens."""
+
+    def __init__(
+        self,
+        tokenizer: "PreTrainedTokenizerBase",
+        end_tokens: frozenset[int],
+        template_args: dict[str, str] | None = None,
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._end_tokens = end_tokens
+        self._bos = tokenizer.bos_token_id
+        self._uses_bos = self._bos is not None and tokenizer.encode("a")[0] == self._bos
+        self._literal, control_texts = _without_control_tokens(tokenizer)
+        self._control_text = re.compile("|".join(map(re.escape, ["\0", *control_texts])))
+        self.template = ChatTemplate(tokenizer, template_args or {})
+
+    @property
+    def has_chat_template(self) -> bool:
+        return bool(self._tokenizer.chat_template)
+
+    @property
+    def is_chat_model(self) -> bool:
+        """Base models often carry a chat template too, but their end token does not end a turn."""
+        return self._turn_end is not None
+
+    @cached_property
+    def _turn_end(self) -> int | None:
+        return next((token for token in self.turn_closing[:3] if token in self._end_tokens), None)
+
+    @cached_property
+    def turn_closing(self) -> list[int]:
+        """What the chat template writes after the assistant's text."""
+        if not self.has_chat_template:
+            return []
+        return self._with_control_tokens(self.template.after_reply)
+
+    def text(self, text: str) -> Tokens:
+        """Think tags are spelled out too: in base models their own tokens are untrained."""
+        return self._with_one_bos(self._as_text(text))
+
+    def continuation(self, text: str) -> Tokens:
+        return tuple(self._as_text(text))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
+    def without_end(self, tokens: Tokens) -> Tokens:
+        return tokens[:-1] if tokens[-1] in self._end_tokens else tokens
+
+    def chat(self, messages: Sequence[Message], system: str | None, thinking: bool) -> Tokens:
+        """The start of the assistant's turn, inside <think> if `thinking`. `system` is our text."""
+        hidden: list[str] = []
+
+        def hide(match: re.Match[str]) -> str:
+            hidden.append(match[0])
+            return f"\0{len(hidden) - 1}\0"
+
+        def as_text(message: Message) -> Message:
+            # Outside the user's turns, think tags are the template's to keep or to strip.
+            kept = () if message["role"] == "user" else THINK_TAGS
+            content = self._control_text.sub(
+                lambda match: match[0] if match[0] in kept else hide(match),
+                _encodable(message["content"]),
+            )
+            return message | {"content": content}
+
+        turns = [{"role": "system", "content": system}] if system else []
+        prompt = self.template.prompt([*turns, *map(as_text, messages)], thinking)
+        ids = []
+        for place, part in enumerate(prompt.split("\0")):
+            is_hidden = place % 2
+            ids += (
+                self._as_text(hidden[int(part)]) if is_hidden else self._with_control_tokens(part)
+            )
+        return self._with_one_bos(ids)
+
+    def part_of_reply(self, text: str, chat: bool) -> Tokens:
+        """A chat model keeps its own think tags, where it has tokens for them."""
+        own_tags = [tag for tag in THINK_TAGS if chat and self._control_text.fullmatch(tag)]
+        ids = []
+        for part in re.split(f"({'|'.join(own_tags)})", text) if own_tags else [text]:
+            ids += self._with_control_tokens(part) if part in own_tags else self._as_text(part)
+        return tuple(ids)
+
+    def reply(self, text: str, chat: bool) -> Tokens:
+        """A demonstration, with the token that ends it."""
+        ends = (self._turn_end if chat else None, self._tokenizer.eos_token_id, *self._end_tokens)
+        return (*self.part_of_reply(text, chat), *[end for end in ends if end is not None][:1])
+
+    def _with_control_tokens(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _as_text(self, text: str) -> list[int]:
+        text = _encodable(text)
+        if self._literal is None:
+            return self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+        return self._literal.encode(text, add_special_tokens=False).ids
+
+    def _with_one_bos(self, ids: list[int]) -> Tokens:
+        if self._uses_bos and ids[:1] != [self._bos]:
+            return (self._bos, *ids)
+        return tuple(ids)
+
+
+def _encodable(text: str) -> str:
+    """JSON can hold half of a surrogate pair, which no tokenizer takes."""
+    return text.encode(errors="replace").decode()
+
+
+def _without_control_tokens(tokenizer: Any) -> tuple[Tokenizer | None, list[str]]:
+    """A copy of the tokenizer that spells out its control tokens, and their texts."""
+    if not tokenizer.is_fast:
+        return None, tokenizer.all_special_tokens
+    description = json.loads(tokenizer.backend_tokenizer.to_str())
+    controls = [
+        t for t in description["added_tokens"] if t["special"] or t["content"] in THINK_TAGS
+    ]
+    # Marked rather than removed, because removing one would renumber those after it.
+    for token in controls:
+        token["special"] = True
+    literal = Tokenizer.from_str(json.dumps(description | {"truncation": None, "padding": None}))
+    literal.encode_special_tokens = True
+    return literal, [token["content"] for token in controls]

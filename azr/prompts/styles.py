@@ -1,0 +1,232 @@
+"""The prompt styles: how a question is framed, where a reply stops, and how it is read."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from azr.config.schema import PromptConfig
+from azr.data.files import read_text
+from azr.errors import UserError
+from azr.prompts.chat_template import ChatTemplate, Message
+from azr.prompts.encoding import Encoder
+from azr.prompts.question import Question, malformed
+from azr.types import Tokens
+from azr_sandbox.replies.layout import answer_block
+
+T = TypeVar("T")
+
+_TASK = "{task}"
+_PREAMBLE = (
+    "The assistant works through each request before it replies. It writes its reasoning between "
+    "<think> and </think>, and straight after that its final reply between <answer> and </answer>."
+)
+
+
+class Style(ABC):
+    name: ClassVar[str]
+    reasons: ClassVar[bool] = True  # whether a reply may work its way to the answer
+    opening: ClassVar[str] = ""  # what the prompt has already written of the reply
+
+    def __init__(self, encoder: Encoder, template: str | None, chat: bool = False) -> None:
+        self.encoder = encoder
+        self._template = template
+        self._chat = chat
+        self.settings: dict[str, Any] = {"style": self.name, "chat": chat, "template": template}
+        if encoder.template.arguments:
+            self.settings["template_args"] = encoder.template.arguments
+
+    def encode(self, question: Question[T]) -> Tokens:
+        hint = self.encoder.continuation(self.joined(question.hint)) if question.hint else ()
+        return self._encode(question) + hint
+
+    @abstractmethod
+    def _encode(self, question: Question[T]) -> Tokens: ...
+
+    @abstractmethod
+    def stop(self, question: Question[T]) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def read(self, question: Question[T], reply: str) -> T:
+        """Raises RejectedError if the reply is badly formatted."""
+
+    def response(self, question: Question[T], reply: str) -> str:
+        """The reply as a text that can be judged without its prompt."""
+        return question.hint + reply
+
+    def encode_reply(self, solution: str) -> Tokens:
+        """A worked answer, as the model should have written it."""
+        return self.encoder.reply(self.joined(solution), self._chat)
+
+    def encode_part(self, text: str) -> Tokens:
+        """Text that we write into a reply."""
+        return self.encoder.part_of_reply(text, self._chat)
+
+    def worked_answer(self, reasoning: str, answer: str) -> str:
+        """Reasoning and its answer, as one text for `encode_reply`."""
+        return f"{reasoning}\n\n{answer}"
+
+    def joined(self, reply: str) -> str:
+        """With the space that must part it from its prompt."""
+        return reply if self._chat or reply[:1].isspace() else f" {reply}"
+
+    def _framed(self, task: str, frame: str = _TASK) -> str:
+        return (self._template or frame).replace(_TASK, task)
+
+    def _messages(self, question: Question[T]) -> list[Message]:
+        instruction = question.instruction
+        return [*instruction.earlier, {"role": "user", "content": self._framed(instruction.text)}]
+
+    def _without_stop(self, question: Question[T], reply: str) -> str:
+        return reply.removesuffix(next(filter(reply.endswith, self.stop(question)), ""))
+
+
+class PlainStyle(Style):
+    """Python to be continued, with no chat template."""
+
+    name, reasons = "plain", False
+
+    def encode(self, question: Question[T]) -> Tokens:
+        """Where the answer must follow at once, a hint is a comment above it."""
+        plain = question.completion
+        if not (question.hint and plain.lead):
+            return super().encode(question)
+        comment = "".join(f"# {line}\n" for line in question.hint.splitlines())
+        text = plain.text.removesuffix(plain.lead) + comment + plain.lead
+        return self._encode(replace(question, completion=replace(plain, text=text)))
+
+    def _encode(self, question: Question[T]) -> Tokens:
+        return self.encoder.text(self._framed(question.completion.text))
+
+    def stop(self, question: Question[T]) -> tuple[str, ...]:
+        return question.completion.stop
+
+    def read(self, question: Question[T], reply: str) -> T:
+        return question.completion.read(self._without_stop(question, reply))
+
+    def response(self, question: Question[T], reply: str) -> str:
+        return (question.completion.lead or question.hint) + self._without_stop(question, reply)
+
+
+class ThinkStyle(Style):
+    """The reply starts inside <think>, and must go on `</think> <answer>...</answer>`."""
+
+    name, opening = "think", "<think>"
+
+    def _encode(self, question: Question[T]) -> Tokens:
+        if not self._chat:
+            frame = f"{_PREAMBLE}\nUser: {_TASK}\nAssistant: <think>"
+            return self.encoder.text(self._framed(_as_one_text(question), frame))
+        system = None if self._template or question.instruction.earlier else _PREAMBLE
+        return self.encoder.chat(self._messages(question), system, thinking=True)
+
+    def stop(self, question: Question[T]) -> tuple[str, ...]:
+        return ("</answer>",)
+
+    def read(self, question: Question[T], reply: str) -> T:
+        if (answer := answer_block(reply)) is None:
+            raise malformed("the reply is not a think block followed by an answer block")
+        return question.instruction.read(answer)
+
+    def answer_opening(self, reasoning: str) -> str:
+        """The tags that lead from this reasoning to the answer, on a line of their own."""
+        return "</think> <answer>\n" if reasoning.endswith("\n") else "\n</think> <answer>\n"
+
+    def worked_answer(self, reasoning: str, answer: str) -> str:
+        return f"\n{reasoning}{self.answer_opening(reasoning)}{answer}\n</answer>"
+
+    def encode_reply(self, solution: str) -> Tokens:
+        """One without tags is reasoning up to its last line, which is its answer."""
+        solution = re.sub(r"\A\s*<think>", "", solution.rstrip())
+        reasoning, closed, answer = solution.partition("</think>")
+        if not closed:
+            reasoning, _, answer = solution.lstrip().rpartition("\n")
+            reasoning, answer = ("", solution.lstrip()) if answer == "```" else (reasoning, answer)
+        if not answer.lstrip().startswith("<answer>"):
+            answer = f" <answer>{answer.strip()}</answer>"
+        template = self.encoder.template
+        if self._chat and (template.opens_thinking or template.skips_thinking):
+            reasoning = reasoning.lstrip("\n")  # the template has written that line break
+        return super().encode_reply(f"{reasoning}</think>{answer}")
+
+
+class DirectStyle(Style):
+    """The instruction as an ordinary request, with no frame around the reply."""
+
+    name = "direct"
+
+    def _encode(self, question: Question[T]) -> Tokens:
+        if not self._chat:
+            frame = f"User: {_TASK}\nAssistant:"
+            return self.encoder.text(self._framed(_as_one_text(question), frame))
+        return self.encoder.chat(self._messages(question), None, thinking=False)
+
+    def worked_answer(self, reasoning: str, answer: str) -> str:
+        if self._chat and self.encoder.template.opens_thinking:
+            return f"{reasoning}\n</think>\n\n{answer}"
+        return super().worked_answer(reasoning, answer)
+
+    def encode_reply(self, solution: str) -> Tokens:
+        return super().encode_reply(
+            self.encoder.template.reply(solution) if self._chat else solution
+        )
+
+    def stop(self, question: Question[T]) -> tuple[str, ...]:
+        return () if self._chat else ("\nUser:",)
+
+    def read(self, question: Question[T], reply: str) -> T:
+        return question.instruction.read(
+            self._without_stop(question, reply).rpartition("</think>")[2]
+        )
+
+    def response(self, question: Question[T], reply: str) -> str:
+        return question.hint + self._without_stop(question, reply)
+
+
+def make_style(config: PromptConfig, encoder: Encoder) -> Style:
+    if config.chat and not encoder.has_chat_template:
+        raise UserError(
+            "prompt.chat=true, but the tokenizer has no chat template. Set prompt.chat=false."
+        )
+    chat = encoder.is_chat_model if config.chat is None else config.chat
+    name = config.style if config.style != "auto" else "direct" if chat else "plain"
+    template = read_template(replace(config, style=name))
+    _check_template_args(encoder.template, name, chat)
+    if name == "plain":
+        return PlainStyle(encoder, template)
+    return (ThinkStyle if name == "think" else DirectStyle)(encoder, template, chat)
+
+
+def _check_template_args(template: ChatTemplate, style: str, chat: bool) -> None:
+    if template.arguments and (style == "plain" or not chat):
+        raise UserError(
+            "prompt.template_args has no effect without the chat template. Set prompt.chat=true, "
+            "and prompt.style=think or direct."
+        )
+    if style == "think" and template.arguments and template.skips_thinking:
+        raise UserError(
+            "With these prompt.template_args the chat template closes the think block, which "
+            "prompt.style=think needs open. Set prompt.style=direct, or switch thinking on."
+        )
+
+
+def _as_one_text(question: Question[T]) -> str:
+    return "\n".join(
+        [*(turn["content"] for turn in question.instruction.earlier), question.instruction.text]
+    )
+
+
+def read_template(config: PromptConfig) -> str | None:
+    if config.template is None:
+        return None
+    # An editor's final newline is not meant as the prompt's last token.
+    template = read_text(Path(config.template)).rstrip("\n")
+    if template.count(_TASK) != 1:
+        raise UserError(f"prompt.template: {config.template} must hold {_TASK} exactly once.")
+    if config.style == "plain" and not template.endswith(_TASK):
+        raise UserError(
+            f"prompt.template: the plain style continues the task, so {config.template} must end "
+            f"with {_TASK}."
+        )
+    return template

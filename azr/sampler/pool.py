@@ -1,0 +1,96 @@
+"""The sampler that environments see: one or more engines, wherever they run."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from azr.types import Reply, Request
+
+if TYPE_CHECKING:
+    from azr.sampler.engine import Engine, WeightBucket
+
+_Waiting = tuple[Request, "asyncio.Future[list[Reply]]"]
+
+
+class EngineHandle(Protocol):
+    """An `EngineThread`, or a handle on one that runs in another process."""
+
+    def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]: ...
+
+    async def run(self, work: "Callable[[Engine], None]") -> None: ...
+
+
+class EnginePool:
+    """Spreads requests over its engines. Those made in one turn of the event loop are one wave."""
+
+    def __init__(self, engines: Sequence[EngineHandle]) -> None:
+        self.engines = engines
+        self._loads = [0] * len(engines)  # samples under way
+        self._waiting: list[_Waiting] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._busy_seconds = 0.0
+        self._counted_at = 0.0
+
+    def submit(self, request: Request) -> "asyncio.Future[list[Reply]]":
+        if request.max_tokens < 1 or request.samples < 1 or not request.prompt:
+            raise ValueError("a request needs a prompt, a sample, and room for a token")
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._dispatch)
+        self._waiting.append((request, loop.create_future()))
+        return self._waiting[-1][1]
+
+    async def sleep(self) -> None:
+        """Free a GPU that the learner needs. The engines wake when the next update ends."""
+        await self._on_all(lambda engine: engine.sleep())
+
+    async def begin_update(self) -> None:
+        await self._on_all(lambda engine: engine.begin_update())
+
+    async def receive(self, bucket: "WeightBucket") -> None:
+        await self._on_all(lambda engine: engine.receive(bucket))
+
+    async def end_update(self, version: int) -> None:
+        await self._on_all(lambda engine: engine.end_update(version))
+
+    def take_busy_seconds(self) -> float:
+        """For how long the average engine has had work, since the last call."""
+        self._change_load(0, 0)
+        seconds, self._busy_seconds = self._busy_seconds, 0.0
+        return seconds
+
+    async def _on_all(self, work: "Callable[[Engine], None]") -> None:
+        await asyncio.gather(*(engine.run(work) for engine in self.engines))
+
+    def _dispatch(self) -> None:
+        shares: list[list[_Waiting]] = [[] for _ in self.engines]
+        for waiting in self._waiting:
+            lightest = self._loads.index(min(self._loads))
+            shares[lightest].append(waiting)
+            self._change_load(lightest, waiting[0].samples)
+        self._waiting = []
+        for number, share in enumerate(shares):
+            if share:
+                task = asyncio.create_task(self._collect(number, share))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+    async def _collect(self, engine: int, share: list[_Waiting]) -> None:
+        try:
+            async for place, replies in self.engines[engine].generate(
+                [request for request, _ in share]
+            ):
+                self._change_load(engine, -len(replies))
+                if not share[place][1].done():
+                    share[place][1].set_result(replies)
+        except Exception as error:
+            for _, future in share:
+                if not future.done():
+                    future.set_exception(error)
+
+    def _change_load(self, engine: int, samples: int) -> None:
+        now = asyncio.get_running_loop().time()
+        busy_share = sum(map(bool, self._loads)) / len(self._loads)
+        self._busy_seconds += busy_share * (now - self._counted_at)
+        self._counted_at = now
+        self._loads[engine] += samples

@@ -1,0 +1,47 @@
+"""The two task sets that are never trained on: `heldout` for results, `validation` for tuning."""
+
+from functools import cache
+
+from azr.data.bundled import bundled
+from azr.data.files import read_json, read_lines
+from azr.tasks.behaviour import Behaviour, Catalogue
+from azr.tasks.task import Task
+from azr_sandbox.rows import Verifier
+
+RESERVED_SETS = ("heldout", "validation")
+BEHAVIOURS_FILE = "seeds/behaviours.json"
+
+
+@cache
+def reserved_tasks(name: str) -> dict[str, list[Task]]:
+    """A set's tasks by kind. They come in random order, so that the first few are a fair sample."""
+    files = [bundled(f"seeds/{name}/{kind}.jsonl") for kind in ("code_i", "code_o", "code_f")]
+    return {file.stem: [Task.from_row(line.fields) for line in read_lines(file)] for file in files}
+
+
+@cache
+def reserved_shapes() -> frozenset[str]:
+    sets = (reserved_tasks(name).values() for name in RESERVED_SETS)
+    return frozenset(task.shape for kinds in sets for tasks in kinds for task in tasks)
+
+
+def is_reserved(task: Task, behaviour: Behaviour | None, verifier: Verifier) -> bool:
+    """Whether its program has a held-out one's shape, padded or not, or does what one does."""
+    if task.shape in reserved_shapes():
+        return True
+    return behaviour is not None and (
+        behaviour.core_shape in reserved_shapes()
+        or _reserved_programs().holds(task, behaviour, verifier)
+    )
+
+
+@cache
+def _reserved_programs() -> Catalogue:
+    catalogue, stored = Catalogue(), read_json(bundled(BEHAVIOURS_FILE))
+    for name in RESERVED_SETS:
+        for kind, tasks in reserved_tasks(name).items():
+            for task, text in zip(tasks, stored[f"{name}/{kind}"].split(), strict=True):
+                behaviour = Behaviour.from_text(text, task)
+                assert behaviour, f"{BEHAVIOURS_FILE} is out of date"
+                catalogue.add(task, behaviour)
+    return catalogue

@@ -1,0 +1,1 @@
+"""Training: the loop, and what surrounds it. Start at `loop.py`."""

@@ -1,0 +1,83 @@
+"""From what the user typed to a checked config. Nothing here loads a model or imports torch."""
+
+import sys
+from collections.abc import Sequence
+
+from azr.cluster.gpus import local_gpus, shortfall, torch_build
+from azr.config.compose import as_override, compose
+from azr.config.schema import Config
+from azr.config.verl.translate import Translation, translate
+from azr.data.records import read_file
+from azr.data.text import printable
+from azr.errors import UserError
+from azr.runs.resuming import kept_settings
+from azr.trainer.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
+
+# The least GiB that a GPU must report.
+_GPU_PRESETS = {"gpu80": 75, "gpu24": 22}
+
+
+def resolve(
+    overrides: Sequence[str], config_dir: str | None = None, from_file: str | None = None
+) -> tuple[Config, Translation]:
+    launch = translate(overrides, from_file, _count_rows)
+    if not launch.is_from_verl and "experiment" not in launch.own:
+        build = "cpu" if "model.device=cpu" in overrides else torch_build()
+        gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
+        preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
+        launch.overrides.insert(0, f"experiment={preset}")
+        launch.notes.append(f"Using experiment={preset}, which fits this machine.")
+        if preset != "quick" and build == "cu126" and "sampler" not in launch.own:
+            launch.overrides.insert(1, "sampler=torch")
+            launch.notes.append(f"Using sampler=torch, since vLLM {shortfall('cu130')}.")
+    config = compose(Config, launch.overrides, config_dir)
+    if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
+        launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
+        config = compose(Config, [*launch.overrides, *kept], config_dir)
+    return config, launch
+
+
+def named_config(overrides: Sequence[str], config_dir: str | None, from_file: str | None) -> Config:
+    """With all checks that do not depend on the machine."""
+    config, launch = resolve(overrides, config_dir, from_file)
+    _check_names(config, launch)
+    return config
+
+
+def checked_config(
+    overrides: Sequence[str], config_dir: str | None, from_file: str | None, dry_run: bool = False
+) -> Config:
+    """In a dry run, what depends on the machine is a warning: another one may do the training."""
+    config, launch = resolve(overrides, config_dir, from_file)
+    _check_names(config, launch)
+    if not launch.is_from_verl:  # a launch from another tool names that tool's files
+        check_files(config)
+    said = set()  # several checks read the model's config, and fail alike
+    for check in CHECKS if launch.is_from_verl else MACHINE_CHECKS:
+        try:
+            if remark := check(config):
+                _say(remark)
+        except UserError as error:
+            if not dry_run:
+                raise
+            if str(error) not in said:
+                _say(f"Warning: {error}")
+            said.add(str(error))
+    return config
+
+
+def _check_names(config: Config, launch: Translation) -> None:
+    for note in launch.notes:
+        _say(note)
+    check_names(config, launch.own)
+
+
+def _count_rows(file: str) -> int | None:
+    try:
+        return len(read_file(file))
+    except UserError:
+        return None
+
+
+def _say(note: str) -> None:
+    print(printable(note), file=sys.stderr)

@@ -1,0 +1,169 @@
+"""Checks that need no model, so that a mistake shows in a second rather than after the loading."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from azr.cluster.devices import DevicePlan
+from azr.cluster.gpus import local_gpus
+from azr.cluster.memory import ModelShape, estimate
+from azr.cluster.toolchain import check_compiler, check_torch
+from azr.config.schema import Config, EvalCommandConfig
+from azr.config.validate import nearest, refuse_unused
+from azr.data.hub import read_architecture
+from azr.envs.mix import find_environment
+from azr.envs.rows import is_on_hub
+from azr.envs.selfplay.intrinsic import IntrinsicRewards
+from azr.envs.selfplay.seeds import read_sound_seeds, seed_files
+from azr.envs.tools.toolbox import find_tool
+from azr.errors import UserError
+from azr.evaluation.benchmarks import expand
+from azr.graders.questions import find_grader
+from azr.model.families import can_pack, refuse_untrainable
+from azr.prompts.styles import read_template
+from azr.runs.disk import require_disk
+from azr.tasks.registry import make_kinds
+
+_READ_WITH_RESPONSES = ("responses", "benchmarks", "data", "grader", "limit", "output", "sandbox")
+_TRAINING_ONLY = {
+    "sampler.temperature": "Set temperature= instead.",
+    "sampler.top_p": "Set top_p= instead.",
+    "prompt.max_tokens": "No problem is left out for its length.",
+}
+
+
+def check_names(config: Config, given: Collection[str] = ()) -> None:
+    """`given` are the keys that the user set."""
+    refuse_unused(config, given)
+    DevicePlan.of(config)
+    make_kinds(config.selfplay)
+    IntrinsicRewards(config.selfplay.intrinsic)
+    find_grader(config.dataset.grader, "dataset.grader")
+    find_grader(config.eval.grader, "eval.grader")
+    for name in config.mix.in_use:
+        find_environment(name)
+    for name in config.tools.use:
+        find_tool(name)
+    benchmarks = expand(config.eval.benchmarks, config.eval.data, "eval.")
+    if config.eval.best and config.eval.best not in benchmarks:
+        raise UserError(
+            f"eval.best={config.eval.best} is not one of eval.benchmarks. "
+            f"{nearest(config.eval.best, benchmarks)}"
+        )
+
+
+def check_files(config: Config) -> None:
+    """Names every missing file at once."""
+    used = config.mix.in_use
+    checks: list[Callable[[], object]] = [partial(read_template, config.prompt)]
+    if "selfplay" in used:
+        checks += [partial(_check_seeds, source) for source in config.selfplay.seeds]
+    for name, rows in (("dataset", config.dataset), ("supervised", config.supervised)):
+        checks += [partial(is_on_hub, source, name) for source in rows.path if name in used]
+    problems = [
+        f"eval.data.{name}: there is no file {file}."
+        for name, file in config.eval.data.items()
+        if not Path(file).expanduser().is_file()
+    ]
+    for check in checks:
+        try:
+            check()
+        except UserError as error:
+            problems.append(str(error))
+    if problems:
+        raise UserError(" ".join(problems))
+
+
+def check_gpus(config: Config) -> str | None:
+    """On a cluster, Ray is asked instead."""
+    wanted, found = config.cluster.devices_per_node, len(local_gpus())
+    if config.cluster.address or config.model.device in ("cpu", "mps") or found >= wanted:
+        return None
+    if found or config.model.device == "cuda" or config.sampler.name == "vllm":
+        raise UserError(
+            f"The run needs {wanted} CUDA GPU(s), and this machine has {found}. Lower "
+            "cluster.devices_per_node, or on a CPU use sampler=torch and model.device=cpu."
+        )
+    return (
+        f"Warning: there is no GPU, so the {wanted} devices are CPU processes."
+        if wanted > 1
+        else None
+    )
+
+
+def check_extras(config: Config) -> None:
+    require_extras(needed_extras(config))
+
+
+def check_model(config: Config) -> str | None:
+    architecture = read_architecture(config.model.path, config.model.revision)
+    refuse_untrainable(config.model.path, architecture, config.sampler.name)
+    if config.learner.sequence_parallel > 1 and not can_pack(architecture):
+        raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
+    shape = ModelShape.of(architecture)
+    if shape and shape.heads % config.learner.sequence_parallel:
+        raise UserError(f"learner.sequence_parallel must divide the model's {shape.heads} heads.")
+    gpus, device = local_gpus(), config.model.device
+    needs_gpus = device == "cuda" or (device == "auto" and (gpus or config.sampler.name == "vllm"))
+    if not (shape and needs_gpus and config.cluster.check_memory):
+        return None
+    memory = estimate(config, shape, min(gpus, default=config.cluster.device_gib))
+    if memory.problem:
+        raise UserError(f"{memory} {memory.problem} To try anyway, set cluster.check_memory=false.")
+    return str(memory)
+
+
+def describe_disk(config: Config) -> str | None:
+    """Raises UserError if it is too small."""
+    shape = ModelShape.of(read_architecture(config.model.path, config.model.revision))
+    if shape is None:
+        return None
+    return require_disk(config, shape.parameters, shape.trained(config.learner.lora.rank))
+
+
+def check_disk(config: Config) -> None:
+    describe_disk(config)
+
+
+# Each returns what the user should know, and raises UserError if this machine cannot do the run.
+MACHINE_CHECKS: list[Callable[[Config], str | None]] = [
+    check_gpus,
+    check_torch,
+    check_compiler,
+    check_extras,
+    check_model,
+    check_disk,
+]
+CHECKS = [check_files, *MACHINE_CHECKS]
+
+
+def needed_extras(config: Config) -> list[str]:
+    needs = {"vllm": config.sampler.name == "vllm", "ray": config.cluster.uses_ray}
+    return [extra for extra, is_needed in needs.items() if is_needed]
+
+
+def require_extras(extras: Collection[str]) -> None:
+    if missing := ",".join(extra for extra in extras if find_spec(extra) is None):
+        raise UserError(f"This needs an extra. Run `pip install 'azr[{missing}]'`.")
+
+
+def _check_seeds(source: str) -> None:
+    for path in seed_files([source]):
+        read_sound_seeds(path)
+
+
+def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
+    """`given` are the keys that the user set."""
+    if not config.responses and "model.path" not in given:
+        raise UserError("Name what to score: model.path=MODEL or responses=FILE.")
+    if not config.benchmarks or (config.responses and "benchmarks" not in given):
+        raise UserError("Name a benchmark, such as benchmarks=[gsm8k].")
+    for key in given:
+        if config.responses and key.partition(".")[0] not in _READ_WITH_RESPONSES:
+            raise UserError(f"{key} has no effect on saved responses. Leave out one of the two.")
+        if key in _TRAINING_ONLY:
+            raise UserError(f"{key} has no effect on `azr eval`. {_TRAINING_ONLY[key]}")
+    expand(config.benchmarks, config.data, "")
+    if config.sampler.name == "vllm":
+        require_extras(["vllm"])

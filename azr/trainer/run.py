@@ -1,0 +1,122 @@
+"""What surrounds the algorithm in each step: logging, evaluating, saving and stopping."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from azr.config.schema import Config
+from azr.errors import LostWorkerError, StoppedError
+from azr.evaluation.scores import Results, metrics_of
+from azr.runs.folder import RunFolder
+from azr.trainer.checkpointer import Checkpointer
+from azr.trainer.monitor import Monitor, StepLog
+from azr.types import Metrics
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.1
+
+
+@dataclass
+class Run:
+    """Does the bookkeeping of a run, so that `loop.py` holds only the algorithm."""
+
+    config: Config
+    folder: RunFolder
+    monitor: Monitor
+    checkpointer: Checkpointer
+    evaluate: Callable[[Path], Awaitable[Results]]  # scores the model, into a folder
+    stop: "StopSignal"
+
+    @property
+    def remaining_steps(self) -> range:
+        return range(self.folder.resumes_from + 1, self.config.run.steps + 1)
+
+    async def start(self, prepare: Callable[[], Awaitable[None]]) -> None:
+        """Restore the last checkpoint, or call `prepare` and score the untrained model."""
+        step = self.folder.resumes_from
+        self._metrics: Metrics = {}
+        if step:
+            self._metrics = await self.checkpointer.restore()
+        else:
+            await self.stop.unless_asked(prepare())
+        if self.folder.last_logged < step:  # it may have been stopped while it was evaluating
+            await self._evaluate_and_log(step)
+
+    @asynccontextmanager
+    async def step(self, step: int) -> AsyncIterator[StepLog]:
+        """Time one step and record what it adds to the log. If it is stopped, save the last one."""
+        log = self.monitor.begin_step(step)
+        try:
+            yield log
+        except StoppedError:  # this is raised only while the weights are as they were
+            await self.checkpointer.save()
+            raise
+        self._metrics = self.monitor.finish_step(log)
+        self.folder.write_samples(step, log.samples)
+        self.checkpointer.mark(step, self._metrics)
+
+    async def unless_stopped(self, work: Awaitable[T]) -> T:
+        """Await work that changes no weight. If it fails or is stopped, save the last step."""
+        try:
+            return await self.stop.unless_asked(work)
+        except LostWorkerError:  # nothing can be saved without the worker
+            raise
+        except Exception:
+            await self.checkpointer.save()
+            raise
+
+    async def evaluate_and_save_if_due(self, step: int) -> None:
+        await self._evaluate_and_log(step)
+        await self.checkpointer.save_if_due()
+
+    async def _evaluate_and_log(self, step: int) -> None:
+        config, metrics = self.config, self._metrics
+        is_due = config.run.is_due(step, config.eval.every) if step else config.eval.at_start
+        if is_due:
+            self.monitor.phase("evaluating")
+            results = await self.unless_stopped(self.evaluate(self.folder.evaluation(step)))
+            self.monitor.display.show_scores(step, results)
+            metrics = metrics | metrics_of(results)
+        self.folder.write_metrics(step, metrics | self.monitor.take_timings())
+
+
+class StopSignal(threading.Event):
+    """Set by Ctrl-C or SIGTERM, so that the run can stop at a point where it can be saved."""
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Catch the signals, if this is the main thread. A second Ctrl-C quits at once."""
+
+        def handle(number: int, _: object) -> None:
+            if self.is_set() and number == signal.SIGINT:
+                raise KeyboardInterrupt
+            if not self.is_set():
+                self.set()
+                os.write(2, b"\nSaving and stopping. Press Ctrl-C again to quit at once.\n")
+
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        theirs = {number: signal.signal(number, handle) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in theirs.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    async def unless_asked(self, work: Awaitable[T]) -> T:
+        """Await the work, or cancel it and raise StoppedError once the signal has come."""
+        task = asyncio.ensure_future(work)
+        while not (self.is_set() or task.done()):
+            await asyncio.wait([task], timeout=_POLL_SECONDS)
+        if not self.is_set():
+            return task.result()
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)  # the signal may have ended a helper
+        raise StoppedError

@@ -1,0 +1,212 @@
+"""Machines that this one is not: stand-ins for the driver, the installer, the disk and the GPU."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zlib
+from random import Random
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from azr.cli import extras, main
+from azr.cluster import toolchain
+from azr.cluster.gpus import torch_build
+from azr.config.compose import compose
+from azr.config.schema import Config
+from azr.errors import UserError
+from azr.model.hardware import GpuPeak
+from azr.runs import checkpoints
+from azr.trainer.launch import resolve
+from azr.trainer.preflight import describe_disk
+from tests.helpers import ROOT, SMOKE_MODEL
+
+ON_A_GPU = ["experiment=gpu24", f"model.path={SMOKE_MODEL}"]
+
+
+def program(path, body):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/bash\n{body}\n")
+    path.chmod(0o755)
+
+
+@pytest.fixture
+def driver(tmp_path, monkeypatch):
+    """Gives the machine one GPU on this driver, or none."""
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    for name in ("CUDA_VISIBLE_DEVICES", "AZR_TORCH"):
+        monkeypatch.delenv(name, raising=False)
+
+    def install(version, capability=8.0):
+        answers = {"driver_version": version, "compute_cap": capability, "memory": 24564}
+        cases = "".join(f"*{field}*) echo {value};; " for field, value in answers.items())
+        body = f'case "$1" in {cases} *) echo Stand-in;; esac' if version else "exit 9"
+        program(tmp_path / "bin/nvidia-smi", body)
+
+    install(None)
+    return install
+
+
+@pytest.mark.parametrize(
+    ("version", "capability", "build"),
+    [
+        (None, 0, "cpu"),
+        ("580.65.06", 9.0, "cu130"),
+        ("575.57", 9.0, "cu126"),
+        ("580.65.06", 7.0, "cu126"),
+        ("535.104.05", "[N/A]", "cu126"),
+        ("470.82", 7.0, None),
+    ],
+)
+def test_the_build_of_torch_follows_the_driver(driver, version, capability, build):
+    driver(version, capability)
+    assert torch_build() == build
+
+
+@pytest.fixture
+def set_up(tmp_path, driver):
+    """Runs a copy of setup.sh with a pip and a uv that only note their arguments."""
+    root, log = tmp_path / "a checkout", tmp_path / "calls"
+    shutil.copytree(ROOT / "scripts", root / "scripts")
+    (root / "azr").mkdir()
+    for name in ("azr/gpus.py", "requirements.lock", "pyproject.toml"):
+        shutil.copy(ROOT / name, root / name)
+    for tool in ("python", "uv"):
+        program(root / ".venv/bin" / tool, f'echo "{tool} $*" >>"{log}"')
+    program(tmp_path / "bin/uname", "echo Linux")
+
+    def run(free_gib=99, **variables):
+        log.write_text("")
+        program(tmp_path / "bin/df", f"echo title; echo disk 0 0 {free_gib << 20}")
+        variables |= os.environ | {"PYTHON": sys.executable}
+        command = ["bash", root / "scripts/setup.sh"]
+        done = subprocess.run(command, env=variables, capture_output=True, text=True)
+        left_out = root / ".venv/left-out.txt"
+        done.calls, done.left_out = log.read_text(), left_out.exists() and left_out.read_text()
+        return done
+
+    return run
+
+
+def test_a_gpu_node_replaces_the_login_nodes_torch_and_the_login_node_then_keeps_it(set_up, driver):
+    assert "+cpu" in set_up().calls
+    driver("580.65.06")
+    on_gpu = set_up()
+    assert "uninstall" in on_gpu.calls.partition("--editable")[0] and "+cpu" not in on_gpu.calls
+    assert "--editable" in on_gpu.calls and on_gpu.left_out == ""
+    driver(None)
+    assert set_up().calls == ""
+    assert "+cpu" not in set_up(EXTRAS="wandb").calls
+
+
+def test_an_older_driver_gets_cuda_12_and_no_vllm(set_up, driver):
+    driver("535.104.05")
+    done = set_up(EXTRAS="vllm")
+    assert "--torch-backend cu126" in done.calls and done.left_out.split() == ["torch", "vllm"]
+
+
+def test_the_first_stage_installs_no_torch(set_up, driver):
+    driver("580.65.06")
+    done = set_up(WITHOUT_TORCH="1")
+    assert "torch" in done.left_out and "torch==" not in done.calls
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "message"),
+    [
+        ("470.82", {}, "driver 525 or newer"),
+        ("580.65", {"free_gib": 5}, "need about 12 GiB"),
+        ("580.65", {"AZR_TORCH": "cuda"}, "not one of cpu, cu126, cu130"),
+    ],
+)
+def test_set_up_refuses_before_it_downloads(set_up, driver, version, settings, message):
+    driver(version)
+    done = set_up(**settings)
+    assert (done.returncode, done.calls) == (2, "") and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "compiler", "model", "message"),
+    [
+        ("535.104.05", "bash", SMOKE_MODEL, "driver 580 or newer"),
+        ("580.65.06", "no-such-cc", SMOKE_MODEL, "needs a C compiler"),
+        ("580.65.06", "bash", "/nowhere", "no such folder"),
+    ],
+)
+def test_the_script_refuses_a_run_before_torch_is_installed(
+    driver, monkeypatch, tmp_path, capsys, version, compiler, model, message
+):
+    driver(version)
+    monkeypatch.setenv("CC", compiler)
+    (tmp_path / "Python.h").touch()
+    monkeypatch.setattr(toolchain, "sysconfig", SimpleNamespace(get_path=lambda _: tmp_path))
+    arguments = ["experiment=gpu24", f"model.path={model}"]
+    assert extras.main(arguments) == 2 and message in capsys.readouterr().err
+    assert extras.main([*arguments, "--dry-run"]) == 0 and capsys.readouterr().out == "vllm\n"
+
+
+def test_missing_python_headers_are_named(driver, monkeypatch, tmp_path):
+    driver("580.65.06")
+    monkeypatch.setenv("CC", "bash")
+    monkeypatch.setattr(toolchain, "sysconfig", SimpleNamespace(get_path=lambda _: tmp_path))
+    with pytest.raises(UserError, match=r"Python\.h.*python3-dev"):
+        toolchain.check_compiler(compose(Config, ON_A_GPU))
+
+
+@pytest.mark.parametrize(
+    ("installed", "version", "message"),
+    [
+        ("2.13.0+cpu", "580.65.06", "torch is the CPU build"),
+        ("2.13.0", "535.104.05", "this machine has driver 535.104.05"),
+    ],
+)
+def test_the_doctor_names_a_torch_that_cannot_use_the_gpu(
+    driver, monkeypatch, capsys, installed, version, message
+):
+    driver(version)
+    monkeypatch.setattr(toolchain, "version", lambda _: installed)
+    assert main(["doctor", *ON_A_GPU]) == 2
+    findings, report = capsys.readouterr().out.split("Paste this into a bug report")
+    assert message in findings and "--torch-backend" in findings
+    assert f"Stand-in (24 GiB), on driver {version}" in report
+
+
+def test_the_preset_for_an_older_driver_uses_the_torch_sampler(driver):
+    driver("535.104.05")
+    config, _ = resolve([])
+    assert (config.experiment, config.sampler.name) == ("gpu24", "torch")
+
+
+def test_training_refuses_a_disk_that_cannot_hold_its_checkpoints(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10 << 20))
+    run = ["experiment=smoke", f"run.dir={tmp_path / 'run'}"]
+    assert main(["train", *run]) == 2 and "GiB of disk are needed" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+    for remedy in ("run.check_disk=false", "learner.lora.rank=1"):
+        assert describe_disk(compose(Config, [*run, remedy]))
+    # What a run has already written is not needed again.
+    (tmp_path / "run/checkpoints/step-000002").mkdir(parents=True)
+    (tmp_path / "run/checkpoints/step-000002/policy.safetensors").write_bytes(bytes(16 << 20))
+    assert describe_disk(compose(Config, run))
+
+
+def test_the_threaded_checksum_is_the_plain_one(tmp_path):
+    random, block = Random(0), checkpoints._BLOCK_BYTES
+    for size in (0, 1, block, block + 1, 3 * block - 1):
+        (tmp_path / "file").write_bytes(content := random.randbytes(size))
+        assert checkpoints.crc32_of(tmp_path / "file") == zlib.crc32(content)
+
+
+def test_the_peak_leaves_out_the_engine_and_earlier_steps(monkeypatch):
+    gib = {"now": 10, "peak": 70}
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda: gib["now"] << 30)
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda: gib["peak"] << 30)
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: gib.update(peak=gib["now"]))
+    peak = GpuPeak(torch.device("cuda"))
+    with peak.leaving_out():
+        gib["now"] += 28
+    peak.reset()
+    gib["peak"] += 5
+    assert peak.gib == 15
