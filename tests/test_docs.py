@@ -37,7 +37,11 @@ def commands(block):
 
 
 EXAMPLES, SHELL = blocks("python"), blocks("sh")
-QUICK = [name for name, block in SHELL.items() if re.match(r"azr \w+ experiment=smoke", block)]
+QUICK = {name: code for name, code in SHELL.items() if re.match(r"azr \w+ experiment=smoke", code)}
+# The tutorial's blocks build on each other. Its first installs azr, and its last needs a download.
+TUTORIAL = [name for name in SHELL if name.startswith("tutorial")][1:-1]
+QUICK = {name: code for name, code in QUICK.items() if name not in TUTORIAL}
+QUICK["tutorial"] = "".join(SHELL[name] for name in TUTORIAL)
 HELP = [arguments for module in COMMANDS.values() for arguments in commands(module.__doc__)]
 
 
@@ -52,7 +56,7 @@ def test_the_python_examples_run(name, tmp_path):
 @pytest.mark.parametrize("name", QUICK)
 def test_the_quick_commands_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert {main(arguments) for arguments in commands(SHELL[name])} == {0}
+    assert {main(arguments) for arguments in commands(QUICK[name])} == {0}
 
 
 @pytest.mark.parametrize(
@@ -84,3 +88,10 @@ def test_the_results_are_those_of_the_records():
     study = read_study(ROOT / "docs/study")
     for table in (scores_table, trials_table):
         assert "\n".join([*table(study), "\n"]) in (ROOT / "docs/results.md").read_text()
+
+
+@pytest.mark.parametrize("page", ["architecture", "reading-the-code"])
+def test_the_files_that_a_guide_to_the_code_names_exist(page):
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / f"docs/{page}.md").read_text())
+    bases = (ROOT, ROOT / "azr", ROOT / "sandbox/azr_sandbox")
+    assert named and not [n for n in named if not any((base / n).exists() for base in bases)]

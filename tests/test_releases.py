@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 import azr
 from azr.cli import main
 from azr.trainer.launch import named_config
+from scripts.write_public_names import public_names
 from tests.helpers import ROOT, read_rows
 
 RELEASES = sorted(path.name for path in (ROOT / "tests/releases").iterdir())
@@ -58,3 +59,18 @@ def test_the_other_commands_read_it(run, tmp_path, capsys):
     assert main(["check", str(run / "buffers/code_f.jsonl"), "--json"]) == 0
     checked = json.loads(capsys.readouterr().out)
     assert checked["kept"] == checked["rows"] > checked["repaired"] == 0
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_its_names_parameters_flags_and_keys_are_all_still_there(release):
+    promised = json.loads((ROOT / f"tests/public_names/{release}.json").read_text())
+    now = public_names()
+    assert not promised.keys() - now.keys()
+    for name, old in promised.items():
+        if " " in name:  # flags and keys, which have no order
+            assert set(old) <= set(now[name]), name
+            continue
+        kept, added = now[name][: len(old)], now[name][len(old) :]
+        assert len(kept) == len(old), name
+        assert all(new in (was, f"{was}=") for was, new in zip(old, kept, strict=True)), name
+        assert all(new.endswith("=") for new in added), name

@@ -43,8 +43,11 @@ def test_every_other_shipped_file_loads_and_changes_something(group):
 
 def test_every_option_is_read_somewhere():
     """An option counts as read where its name is an attribute, in a file that knows its section."""
-    files = [f for f in (ROOT / "azr").rglob("*.py") if f.name not in ("checks.py", "unused.py")]
-    sources = [file.read_text() for file in files if "verl" not in file.parts]
+    files = [f for f in (ROOT / "azr").rglob("*.py") if f.name != "validate.py"]
+    # A key that a description or a message names is not read by that.
+    sources = [
+        re.sub(r'(?<!f)"[^"{\n]*"', "", f.read_text()) for f in files if "verl" not in f.parts
+    ]
 
     def is_read(key):
         *sections, name = key.split(".")
