@@ -33,7 +33,7 @@ Loss = Callable[[Tensor, MicroBatch], tuple[Tensor, Terms]]
 
 
 class Learner:
-    """Computes losses and updates weights. With several ranks, each makes the same calls."""
+    """Computes losses and updates weights. With several ranks, each must make the same calls."""
 
     def __init__(
         self,
@@ -42,13 +42,17 @@ class Learner:
         parallel: ParallelContext | None = None,
         stop: Event | None = None,
     ) -> None:
-        """`stop` ends a step early, unless it has changed a weight. Only a lone rank takes it."""
+        """Prepare the policy, and load the critic and the reference model if they are needed.
+
+        Setting `stop` ends a step early, unless the step has already changed a weight. Pass it only
+        when there is a single rank.
+        """
         self._stop, self._updates_before = stop, 0
         self._config = config
         self._parallel = parallel or ParallelContext()
         if self._parallel.sp_size > 1 and not policy.packs:
             raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
-        # `auto` is a measurement, and all ranks must come to one result.
+        # `model.precision=auto` is decided by timing, so all ranks take the first one's choice.
         policy.precision = self._parallel.gather(policy.precision)[0]
         readout = logprob_and_entropy(config.algorithm.entropy_bonus > 0)
         add_adapter(policy.model, config.learner.lora, config.run.seed)
@@ -66,23 +70,26 @@ class Learner:
             self._reference = Network(reference, readout, config.learner, self._parallel)
 
     def compute_logprobs(self, episodes: Sequence[Episode]) -> list[TrainSample]:
-        """Score the sampled episodes with each model that needs to, before this step's updates."""
+        """Build the batch, with the old log-probs, reference log-probs and values that it needs.
+
+        Call this before the step's updates. Demonstrations are not scored.
+        """
         self._updates_before = self._updates
         actor = self._actor if needs_old_logprobs(self._config) else None
         batch = [TrainSample(episode) for episode in episodes]
         sampled = [sample for sample in batch if not sample.episode.imitated]
         scored = [sample.episode for sample in sampled]
         columns = [
-            self._read(network, scored) if network else [None] * len(scored)
+            self._score_tokens(network, scored) if network else [None] * len(scored)
             for network in (actor, self._reference, self._critic)
         ]
-        for sample, *readings in zip(sampled, *columns, strict=True):
-            sample.old_logprobs, sample.reference_logprobs, sample.values = readings
+        for sample, *scores in zip(sampled, *columns, strict=True):
+            sample.old_logprobs, sample.reference_logprobs, sample.values = scores
         return batch
 
     def policy_logprobs(self, episodes: Sequence[Episode]) -> list[Tensor]:
-        """The policy's log-prob of each trained token."""
-        return self._read(self._actor, episodes)
+        """Return the policy's log-prob of each trained token."""
+        return self._score_tokens(self._actor, episodes)
 
     def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
         """Train the critic, if there is one, and then the policy."""
@@ -98,7 +105,8 @@ class Learner:
                 lambda sample: True,
                 factor * config.critic.lr,
             )
-        # The critic has nothing to learn from before RL begins, and a demonstration needs none.
+        # While the critic warms up, the policy trains only on demonstrations, which need no critic.
+        # That warm-up follows the supervised one, in which the critic has nothing to learn from.
         if 0 < step - config.mix.warmup_steps <= config.critic.warmup_steps:
             batch = [sample for sample in batch if sample.episode.imitated]
         return metrics | self._train(
@@ -123,13 +131,18 @@ class Learner:
         return sum(network.updates for _, network in self._trained())
 
     def _trained(self) -> list[tuple[str, Network]]:
-        return [("policy", self._actor), *([("critic", self._critic)] if self._critic else [])]
+        networks = [("policy", self._actor)]
+        if self._critic:
+            networks.append(("critic", self._critic))
+        return networks
 
     def _load_peer(self, path: str | None, revision: str | None, key: str) -> Policy:
-        own = self._config.model
-        source = replace(
-            own, path=path or own.path, revision=revision or (None if path else own.revision)
-        )
+        """Load the critic or the reference model. Without a path, it starts as the policy did."""
+        model = self._config.model
+        if path:
+            source = replace(model, path=path, revision=revision or None)
+        else:
+            source = replace(model, revision=revision or model.revision)
         return self.policy.load_peer(source, key, with_weights=self._parallel.rank == 0)
 
     def _train(
@@ -179,7 +192,9 @@ class Learner:
     ) -> int:
         """Run a forward and a backward pass for each packed row. Return the tokens computed."""
         tokens = 0
-        for row, scores in self._passes(network, [sample.episode for sample, _ in weighted]):
+        for row, scores in self._forward_passes(
+            network, [sample.episode for sample, _ in weighted]
+        ):
             members = [weighted[index] for index in row.episodes]
             micro_batch = MicroBatch.of([s for s, _ in members], [w for _, w in members])
             loss, terms = loss_of(
@@ -200,9 +215,10 @@ class Learner:
             for first in range(algorithm.mini_batches):
                 yield [batch[i] for group in groups[first :: algorithm.mini_batches] for i in group]
 
-    def _passes(
+    def _forward_passes(
         self, network: Network, episodes: Sequence[Episode]
     ) -> Iterator[tuple[PackedRow, Scores]]:
+        """Pack the episodes, and yield each of this rank's rows with its scores."""
         budget = self._config.learner.micro_batch_tokens * self._parallel.sp_size
         rows = pack(episodes, budget if network.policy.packs else -1, self._parallel.dp_size)
         for row in self._parallel.split_rows(rows, [row.size for row in rows], filler()):
@@ -216,14 +232,14 @@ class Learner:
             yield row, network.score(row, torch.tensor(temperatures))
 
     @torch.no_grad()
-    def _read(self, network: Network, episodes: Sequence[Episode]) -> list[Tensor]:
+    def _score_tokens(self, network: Network, episodes: Sequence[Episode]) -> list[Tensor]:
         """Return the network's log-prob, or the critic's value, at each trained token."""
         if not episodes:
             return []
         sizes = [episode.trained_tokens for episode in episodes]
         whole = torch.zeros(sum(sizes))
         places = torch.arange(len(whole)).split(sizes)
-        for row, scores in self._passes(network, episodes):
+        for row, scores in self._forward_passes(network, episodes):
             if row.episodes:
                 in_row = torch.cat([places[index] for index in row.episodes])
                 whole[in_row[scores.own]] = scores.values[:, 0].cpu()
@@ -234,7 +250,10 @@ class Learner:
 
 
 def lr_factor(config: ScheduleConfig, step: int, last_step: int) -> float:
-    """The share of the learning rate at this step. The decay ends one step after the last."""
+    """Return the learning rate's multiplier at this step.
+
+    The decay ends one step after the last.
+    """
     if step <= config.warmup_steps:
         return step / config.warmup_steps
     span = max(1, (config.steps or last_step) - config.warmup_steps)
@@ -251,7 +270,8 @@ class MetricAccumulator:
 
     def add(self, name: str, total: float, count: float) -> None:
         entry = self._entries[name]
-        entry[:] = entry[0] + total, entry[1] + count
+        entry[0] += total
+        entry[1] += count
 
     def add_each(self, terms: dict[str, Tensor]) -> None:
         for name, values in terms.items():

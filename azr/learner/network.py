@@ -18,7 +18,7 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Network:
-    """A model with its optimiser. A reference model is one with no trained parameter."""
+    """A model with its optimiser. The reference model is a network with no trained parameters."""
 
     def __init__(
         self, policy: Policy, readout: Readout, config: LearnerConfig, parallel: ParallelContext
@@ -37,7 +37,7 @@ class Network:
             self._shard()
         else:
             policy.settle()
-        # A CPU pays for fresh memory, and has no engine waiting for what the gradients free.
+        # On a CPU, gradient buffers are reused: allocating is slow, and no engine needs the memory.
         self._keeps_gradients = policy.device.type == "cpu" and not parallel.is_distributed
         embedding, head = policy.model.get_input_embeddings(), policy.model.get_output_embeddings()
         if self._keeps_gradients and isinstance(embedding, nn.Embedding):
@@ -53,7 +53,7 @@ class Network:
             policy.model.gradient_checkpointing_enable({"use_reentrant": False})
 
     def score(self, row: PackedRow, temperatures: Tensor) -> Scores:
-        for layer in self._layers:  # only checkpointing needs the flag
+        for layer in self._layers:  # activation checkpointing runs only in training mode
             layer.training = torch.is_grad_enabled()
         with self.policy.autocast():
             scores: Scores = self._scorer(row, temperatures)
@@ -64,11 +64,13 @@ class Network:
         self._loss += loss.item()
 
     def step(self, lr: float) -> float:
-        """Apply the gradient that has built up, and return its norm before clipping.
+        """Apply the accumulated gradient, and return its norm before clipping.
 
-        If it or any rank's loss is not finite, neither is the result, and nothing is applied.
+        If the gradient or any rank's loss is not finite, the norm is not finite either, and the
+        update is skipped.
         """
         gradients = [local(p.grad) for p in self._trained.values() if p.grad is not None]
+        # Adding 0 * loss turns the norm into NaN if the loss is not finite.
         norm = self._parallel.norm(torch.nn.utils.get_total_norm(gradients) + 0 * self._loss)
         if norm < torch.inf:
             if norm > self._config.max_grad_norm:
@@ -81,7 +83,7 @@ class Network:
         return norm
 
     def release(self) -> None:
-        """After passes without a backward one, FSDP's root still holds whole parameters."""
+        """Free the unsharded parameters that FSDP's root keeps after forward-only passes."""
         if self._parallel.is_distributed:
             self._scorer.reshard()  # type: ignore[operator]
 
@@ -93,7 +95,7 @@ class Network:
         save_shards(state, stem, self._parallel)
 
     def load(self, stem: Path, with_optimizer: bool = True) -> None:
-        """The learning rate and the other settings stay those of the config."""
+        """Load saved weights and optimiser state. The hyperparameters stay those of the config."""
         with ShardReader(stem, self._parallel) as reader:
             for name, parameter in self._trained.items():
                 reader.read_into(f"weights/{name}", parameter)
@@ -105,7 +107,10 @@ class Network:
                     self._optimizer.state[parameter] = state
 
     def _shard(self) -> None:
-        """Layer by layer, so that no device holds the whole model. Only the first rank reads it."""
+        """Shard the model layer by layer, so that no device ever holds all of it.
+
+        Only the first rank has read the weights, and it broadcasts them.
+        """
         from torch.distributed import fsdp
         from torch.distributed.device_mesh import init_device_mesh
 

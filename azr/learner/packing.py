@@ -1,5 +1,6 @@
-"""Packing episodes into rows with no padding, in which a prompt stands once for all its replies."""
+"""Packs episodes into rows with no padding. A row holds a prompt once for all its replies."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from azr.model.segments import Tree, split_at_stems
@@ -7,12 +8,15 @@ from azr.types import Episode, Tokens
 
 
 class PackedRow(Tree):
-    """One forward pass. `sources` and `targets` list every trained token, episode by episode."""
+    """The input of one forward pass.
+
+    `sources` and `targets` list every trained token, episode by episode.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.episodes: list[int] = []
-        self.sources: list[int] = []  # the place in the row that predicts it
+        self.sources: list[int] = []  # the index in the row whose output predicts each target
         self.targets: list[int] = []
 
     def add_episode(self, index: int, episode: Episode, pieces: Sequence[Tokens]) -> None:
@@ -28,14 +32,14 @@ class PackedRow(Tree):
 
 
 def filler() -> PackedRow:
-    """A row for a rank that has none of its own left, and must still take part in a pass."""
+    """Return a dummy row, for a rank that has no rows left but must still take part in a pass."""
     row = PackedRow()
     row.add([(0,)])
     return row
 
 
 def pack(episodes: Sequence[Episode], max_tokens: int, dp_size: int = 1) -> list[PackedRow]:
-    """Rows of at most `max_tokens`, except that an episode is never split.
+    """Pack episodes into rows of at most `max_tokens`. A longer episode gets a row to itself.
 
     For several ranks, the rows are made as even as they can be without more passes.
     """
@@ -61,12 +65,14 @@ def pack(episodes: Sequence[Episode], max_tokens: int, dp_size: int = 1) -> list
             yield row
 
     rows = list(fill(max_tokens))
-    room = len(rows) + -len(rows) % dp_size
+    # Bisect for the smallest row size that needs no more passes on any rank.
+    max_rows = math.ceil(len(rows) / dp_size) * dp_size
     low, high = 0, max_tokens
     while dp_size > 1 and high - low > max(1, high // 20):
         middle = (low + high) // 2
-        if len(evener := list(fill(middle))) <= room:
-            rows, high = evener, middle
+        smaller_rows = list(fill(middle))
+        if len(smaller_rows) <= max_rows:
+            rows, high = smaller_rows, middle
         else:
             low = middle
     return rows

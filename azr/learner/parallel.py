@@ -14,7 +14,7 @@ T = TypeVar("T")
 class ParallelContext:
     """This process's place among the learner's ranks. Without a process group, there is one rank.
 
-    `sp_size` neighbours share each row by sequence parallelism. `dp_size` such groups take
+    `sp_size` adjacent ranks share each row by sequence parallelism. `dp_size` such groups take
     different rows.
     """
 
@@ -31,13 +31,15 @@ class ParallelContext:
     def split_rows(self, rows: Sequence[T], costs: Sequence[int], filler: T) -> list[T]:
         """Return the rows that this rank computes.
 
-        FSDP needs as many passes from each rank, and they wait for each other at every layer. So
-        fillers make up the number, and rows of like cost run at the same time.
+        FSDP needs the same number of passes from every rank, so fillers make up the count. Ranks
+        wait for each other at every layer, so rows of similar cost run at the same time.
         """
         if self.dp_size == 1:
             return list(rows)
-        ranked = [rows[index] for index in sorted(range(len(rows)), key=lambda i: -costs[i])]
-        return (ranked + [filler] * (-len(rows) % self.dp_size))[self.dp_rank :: self.dp_size]
+        by_cost = [rows[index] for index in sorted(range(len(rows)), key=lambda i: -costs[i])]
+        while len(by_cost) % self.dp_size:
+            by_cost.append(filler)
+        return by_cost[self.dp_rank :: self.dp_size]
 
     def gather(self, own: T) -> list[T]:
         if not self.is_distributed:
@@ -47,7 +49,7 @@ class ParallelContext:
         return gathered
 
     def broadcast(self, tensors: Iterable[torch.Tensor], device: torch.device) -> None:
-        """Give every rank the first one's values, in the same objects, so that ties hold."""
+        """Copy the first rank's values to every rank, in place, so that tied weights stay tied."""
         for tensor in tensors:
             values = (
                 tensor.detach().to(device)
@@ -62,5 +64,5 @@ class ParallelContext:
                 torch.utils.swap_tensors(tensor, received)
 
     def norm(self, own: torch.Tensor) -> float:
-        """The norm of a whole vector, from that of each rank's part."""
+        """Return the norm of a sharded vector, given the norm of this rank's part."""
         return math.hypot(*self.gather(own.item()))

@@ -1,5 +1,6 @@
 """One forward pass: a log-prob and an entropy, or a value, at each trained token of a row."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -24,12 +25,17 @@ _CPU_BLOCK = 200_000  # logits at a time, so that their temporaries stay in the 
 
 
 class Scores(NamedTuple):
+    """The result of one forward pass on this rank."""
+
     own: Tensor  # which of the row's trained tokens this rank scored
     values: Tensor  # [token, score]
 
 
 class Scorer(nn.Module):
-    """The root that FSDP wraps, so that the output head is at hand for as long as it is needed."""
+    """Runs the model on a row, and scores its trained tokens.
+
+    This is the root module that FSDP wraps, so the output head stays unsharded while it is in use.
+    """
 
     def __init__(self, policy: Policy, readout: Readout, parallel: ParallelContext) -> None:
         super().__init__()
@@ -37,8 +43,8 @@ class Scorer(nn.Module):
         self._policy, self._readout, self._parallel = policy, readout, parallel
 
     def forward(self, row: PackedRow, temperatures: Tensor) -> Scores:
-        """A model that does not pack takes rows of one episode."""
-        width = -(-row.size // self._parallel.sp_size)
+        """Score this rank's part of the row. If the model does not pack, a row is one episode."""
+        width = math.ceil(row.size / self._parallel.sp_size)
         start = self._parallel.sp_rank * width
         sources, targets = (torch.tensor(x, dtype=torch.long) for x in (row.sources, row.targets))
         own = torch.nonzero((start <= sources) & (sources < start + width))[:, 0]
@@ -72,6 +78,7 @@ class Scorer(nn.Module):
         return layout if group is None else UlyssesLayout(layout, row.size, group)
 
     def _read_in_chunks(self, states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
+        """Apply the output head a chunk at a time, so that the logits never all exist at once."""
         head = self.model.get_output_embeddings()
 
         def read(states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
@@ -85,15 +92,20 @@ class Scorer(nn.Module):
 
 
 def logprob_and_entropy(entropy_gradient: bool) -> Readout:
+    """Return the policy's readout, which gives each token's log-prob and entropy."""
     return lambda *tensors: _LogprobAndEntropy.apply(*tensors, entropy_gradient)
 
 
 def value(logits: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
+    """Return the value head's output. This is the critic's readout."""
     return logits.float()
 
 
 class _LogprobAndEntropy(torch.autograd.Function):
-    """Autograd would keep several float32 tensors of the logits' size. This keeps the logits."""
+    """Computes log-probs and entropies, saving only the logits for the backward pass.
+
+    Autograd would save several float32 tensors of the logits' size.
+    """
 
     @staticmethod
     def forward(
@@ -110,15 +122,15 @@ class _LogprobAndEntropy(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
         logits, targets, temperatures, scores = context.saved_tensors
-        of_logprob, of_entropy = (upstream / temperatures[:, None]).split(1, -1)
+        logprob_grad, entropy_grad = (upstream / temperatures[:, None]).split(1, -1)
         gradient = torch.empty_like(logits)
         for rows, logprobs in _blocks(logits, temperatures):
             # d logp = onehot - p, and d entropy = -p (log p + entropy)
-            factor = of_logprob[rows]
+            factor = logprob_grad[rows]
             if context.entropy_gradient:
-                factor = factor + of_entropy[rows] * (logprobs + scores[rows, 1:])
+                factor = factor + entropy_grad[rows] * (logprobs + scores[rows, 1:])
             block = logprobs.exp_().mul_(-factor)
-            gradient[rows] = block.scatter_add_(-1, targets[rows, None], of_logprob[rows])
+            gradient[rows] = block.scatter_add_(-1, targets[rows, None], logprob_grad[rows])
         return gradient, None, None, None
 
 

@@ -1,8 +1,9 @@
-"""Tensors that ranks hold in slices of their first dimension, saved as one file for each rank.
+"""Saves and loads tensors that are sharded on their first dimension, with one file per rank.
 
-Any number of ranks reads them back, and nothing is pickled.
+Any number of ranks can read them back, and nothing is pickled.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +18,7 @@ from azr.learner.parallel import ParallelContext
 
 
 def local(tensor: Any) -> Tensor:
-    """This rank's slice, which for a tensor that FSDP does not shard is all of it."""
+    """Return this rank's slice of a tensor, or the whole tensor if FSDP does not shard it."""
     return (tensor.to_local() if hasattr(tensor, "to_local") else tensor).detach()
 
 
@@ -47,9 +48,8 @@ class ShardReader(ExitStack):
         if shape != list(target.shape):
             raise ValueError(f"{key} has the shape {shape}, not {list(target.shape)}")
         own = local(target)
-        start = self._parallel.rank * -(
-            -len(target) // self._parallel.world_size
-        )  # as torch.chunk cuts
+        rows_per_rank = math.ceil(len(target) / self._parallel.world_size)  # as torch.chunk cuts
+        start = self._parallel.rank * rows_per_rank
         parts = []
         for part in slices:
             rows = part.get_shape()[0]

@@ -1,5 +1,8 @@
-"""Ulysses sequence parallelism: each rank holds a part of a row's tokens, and attends over all of
-them for a part of the heads."""
+"""Ulysses sequence parallelism.
+
+Each rank holds some of a row's tokens. For attention, the ranks exchange them, so that each has all
+the tokens for some of the heads.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,29 +16,34 @@ from azr.model.attention import AttentionLayout
 
 @dataclass(frozen=True)
 class UlyssesLayout:
+    """An attention layout that runs the whole row's layout across a sequence-parallel group."""
+
     whole: AttentionLayout
     tokens: int  # in the whole row, without the padding that makes its parts equal
     group: Any
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        ranks = dist.get_world_size(self.group)
-        if key.shape[1] % ranks:  # too few KV heads to go round
+        sp_size = dist.get_world_size(self.group)
+        if key.shape[1] % sp_size:  # the KV heads do not divide among the ranks
             key, value = (
                 x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value)
             )
         by_heads = [
-            _Exchange.apply(x.unflatten(1, (ranks, -1)).transpose(0, 1), self.group).flatten(0, 1)
+            _Exchange.apply(x.unflatten(1, (sp_size, -1)).transpose(0, 1), self.group).flatten(0, 1)
             for x in (query, key, value)
         ]
         query, key, value = (x[: self.tokens] for x in by_heads)
         output = self.whole.attend(layer, query, key, value, scale)
         padded = torch.cat([output, by_heads[0][self.tokens :] * 0])
-        by_tokens = _Exchange.apply(padded.unflatten(0, (ranks, -1)), self.group)
+        by_tokens = _Exchange.apply(padded.unflatten(0, (sp_size, -1)), self.group)
         return by_tokens.transpose(0, 1).flatten(1, 2)
 
 
 class _Exchange(torch.autograd.Function):
-    """Sends slice i to rank i. It is its own inverse, and so its own gradient."""
+    """An all-to-all that sends slice i to rank i.
+
+    It is its own inverse, and so its own gradient.
+    """
 
     @staticmethod
     def forward(context: Any, sent: Tensor, group: Any) -> Tensor:

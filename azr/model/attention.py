@@ -18,13 +18,16 @@ PACKED_ATTENTION = "azr_packed"
 
 
 class AttentionLayout(Protocol):
+    """Computes attention for one forward call, and so decides which tokens see which."""
+
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """Takes and returns tensors of shape [tokens, heads, head size]."""
+        """Compute one layer's attention. All tensors have shape [tokens, heads, head size]."""
         ...
 
 
 def choose_attention(model: PreTrainedModel) -> None:
-    # cuDNN plans again for every new shape, and our rows have ever new ones.
+    """Switch the model to packed attention if its family supports it."""
+    # cuDNN plans again for every new shape, and packed rows keep changing shape.
     torch.backends.cuda.enable_cudnn_sdp(False)
     if can_pack(model.config.to_dict()):
         model.set_attn_implementation(PACKED_ATTENTION)
@@ -35,12 +38,12 @@ def choose_attention(model: PreTrainedModel) -> None:
 def attend(
     query: Tensor, key: Tensor, value: Tensor, scale: float, mask: Tensor | None = None
 ) -> Tensor:
-    """Attention within one sequence of shape [tokens, heads, head size].
+    """Compute attention within one sequence of shape [tokens, heads, head size].
 
     Without a mask it is causal, and the queries are the last of the keys' tokens.
     """
     if mask is None and (earlier := len(key) - len(query)):
-        if query.is_cuda:  # this one is never built, and lets flash attention run
+        if query.is_cuda:  # this mask is never materialised, so flash attention can run
             mask = causal_lower_right(len(query), len(key))
         else:
             mask = query.new_ones(len(query), len(key), dtype=torch.bool).tril(earlier)

@@ -16,6 +16,8 @@ def use_cpu_linears(model: nn.Module) -> None:
 
 
 class CpuLinear(nn.Linear):
+    """A linear layer that picks the fastest form of the matrix product for a CPU."""
+
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_autocast_enabled("cpu"):
             return super().forward(input)
@@ -26,12 +28,16 @@ class CpuLinear(nn.Linear):
             output = (self.weight @ rows.T).T.contiguous()
         else:
             output = rows @ self.weight.T
-        output = output if self.bias is None else output + self.bias
+        if self.bias is not None:
+            output = output + self.bias
         return output.view(*input.shape[:-1], self.out_features)
 
 
 class _AccumulatingProduct(torch.autograd.Function):
-    """Adds to the weight's gradient inside the product. Autograd would build it, and then add."""
+    """A matrix product whose backward pass adds straight into the weight's gradient.
+
+    Autograd would first build the gradient in a tensor of its own, and then add it.
+    """
 
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ from azr.errors import UserError
 
 Architecture = Mapping[str, Any]
 
-# Checked against the plain path by the tests. Their logits are the output head's and no more.
+# Families that take packed rows. Their logits are the output head's, with no scaling or capping.
+# The tests check each against the unpacked path.
 _PACKED = ("llama", "qwen2", "qwen3")
-# vLLM has their layers under the same names. It would ignore an adapter with other names.
+# Families whose layers have the same names in vLLM, which ignores an adapter with other names.
 _TAKE_ADAPTERS = (*_PACKED, "mistral", "gemma2", "gemma3_text", "phi3")
 _WITHOUT_KV_CACHE = ("mamba", "mamba2", "falcon_mamba", "recurrent_gemma", "rwkv", "xlstm")
 
@@ -17,7 +18,7 @@ _WITHOUT_KV_CACHE = ("mamba", "mamba2", "falcon_mamba", "recurrent_gemma", "rwkv
 def can_pack(architecture: Architecture) -> bool:
     """Whether the model takes packed rows. Any other runs one sequence at a time."""
     kind = architecture.get("model_type")
-    # Qwen's files name a window that they do not use.
+    # Qwen's configs set a sliding window even when they do not use it.
     uses_window = architecture.get("use_sliding_window", kind == "llama")
     return kind in _PACKED and not (uses_window and architecture.get("sliding_window"))
 
@@ -28,7 +29,7 @@ def takes_adapter(architecture: Architecture) -> bool:
 
 
 def language_part(architecture: Architecture) -> Architecture:
-    """The language model's settings. Files leave out those that are their family's defaults."""
+    """Return the language model's settings, with the defaults that `config.json` leaves out."""
     if architecture.get("model_type") in _PACKED:  # importing transformers takes seconds
         return architecture
     from transformers import CONFIG_MAPPING

@@ -13,7 +13,8 @@ from azr.errors import UserError
 
 # bfloat16 has to win clearly, so that noise does not flip the choice between runs.
 _BFLOAT16_MARGIN = 1.3
-# Never trim the heap, never map a block apart from it, and have one heap for all threads.
+# M_TRIM_THRESHOLD, M_MMAP_MAX and M_ARENA_MAX: never trim the heap, never map a block apart from
+# it, and use one heap for all threads.
 _MALLOC_OPTIONS = {-1: -1, -4: 0, -8: 1}
 _OMP_PAUSE_SOFT = 1
 
@@ -41,14 +42,13 @@ def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
         faster = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         # Processor flags mislead: some have the instructions and are slower with them.
-        faster = _seconds(torch.float32, device) > _BFLOAT16_MARGIN * _seconds(
-            torch.bfloat16, device
-        )
+        float32_seconds = _matmul_seconds(torch.float32, device)
+        faster = float32_seconds > _BFLOAT16_MARGIN * _matmul_seconds(torch.bfloat16, device)
     return torch.bfloat16 if faster else torch.float32
 
 
-def _seconds(dtype: torch.dtype, device: torch.device) -> float:
-    """The best of several timings of one layer-sized matrix product."""
+def _matmul_seconds(dtype: torch.dtype, device: torch.device) -> float:
+    """Return the best of several timings of one layer-sized matrix product."""
     size = 512 if device.type == "cpu" else 2048
     timings = []
     try:
@@ -63,7 +63,7 @@ def _seconds(dtype: torch.dtype, device: torch.device) -> float:
 
 
 class GpuPeak:
-    """The most that the learner has held on its GPU since `reset`."""
+    """Measures the learner's peak GPU memory since `reset`."""
 
     def __init__(self, device: torch.device) -> None:
         self._on_gpu = device.type == "cuda"
@@ -71,7 +71,10 @@ class GpuPeak:
 
     @contextmanager
     def leaving_out(self) -> Iterator[None]:
-        """For an engine's start. torch goes on counting its memory, even while it sleeps."""
+        """Exclude from the peak whatever is allocated inside this block.
+
+        Start an engine in it: torch goes on counting an engine's memory even while it sleeps.
+        """
         before = self._allocated()
         yield
         self._others += self._allocated() - before
@@ -94,9 +97,10 @@ def group_backend(device: torch.device) -> str:
 
 @cache
 def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and the next one pays for every page again.
+    """Tell glibc to keep freed memory. Other allocators are left as they are.
 
-    That can be an eighth of an update on a CPU. Other allocators are left as they are.
+    By default it returns each large tensor to the kernel, and the next one faults every page in
+    again. That can be an eighth of an update on a CPU.
     """
     if platform.libc_ver()[0] == "glibc":
         for option, value in _MALLOC_OPTIONS.items():
@@ -109,7 +113,7 @@ def release_cores() -> None:
     With more workers than cores, libgomp puts them to sleep between any two operations, which
     slows decoding by half.
     """
-    if platform.system() == "Linux" and (
-        pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)
-    ):
+    if platform.system() != "Linux":
+        return
+    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):
         pause(_OMP_PAUSE_SOFT)

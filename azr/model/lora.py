@@ -13,12 +13,12 @@ from azr.errors import UserError
 
 
 def add_adapter(model: Any, config: LoraConfig, seed: int) -> None:
-    """Freeze the model, and train an adapter in its place. Rank 0 leaves it as it is."""
+    """Freeze the model, and add a trainable adapter. Do nothing if the LoRA rank is 0."""
     if not config.rank:
         return
     import peft
 
-    # Such as a vision tower's layers.
+    # Layers that are already frozen, such as a vision tower's, get no adapter.
     frozen = [
         name
         for name, module in model.named_modules()
@@ -33,7 +33,7 @@ def add_adapter(model: Any, config: LoraConfig, seed: int) -> None:
         exclude_modules=[*frozen, "lm_head", "embed_tokens"] if config.targets else frozen or None,
     )
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)  # every rank must draw the same
+        torch.manual_seed(seed)  # every rank must draw the same initial weights
         try:
             peft.inject_adapter_in_model(adapter, model)
         except ValueError as error:
@@ -45,8 +45,12 @@ def add_adapter(model: Any, config: LoraConfig, seed: int) -> None:
 
 
 def merged_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
-    """Whole weights under the source model's names. Under FSDP, every rank must take them all."""
-    # Experts are one tensor for each matrix, and each gets a wrapper around the last one's.
+    """Yield the full weights, with any adapter merged in, under the source model's names.
+
+    Under FSDP, every rank must consume the whole iterator.
+    """
+    # Adapters are found by the parameter that they change. In a mixture of experts, one module has
+    # several such parameters, and peft nests one wrapper for each.
     adapters = {
         id(getattr(layer.get_base_layer(), getattr(layer, "parameter_name", "weight"))): layer
         for layer in model.modules()
@@ -57,12 +61,12 @@ def merged_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
             continue
         weight = whole(parameter)
         if id(parameter) in adapters:
-            weight = weight.float() + _change(adapters[id(parameter)], weight)
+            weight = weight.float() + _lora_delta(adapters[id(parameter)], weight)
         yield name.replace(".base_layer", ""), weight
 
 
-def _change(layer: Any, weight: Tensor) -> Tensor:
-    """What an adapter adds to its weight. peft's own merge cannot take FSDP's shards."""
+def _lora_delta(layer: Any, weight: Tensor) -> Tensor:
+    """Return what an adapter adds to its weight. peft's own merge cannot take FSDP's shards."""
     down, up = (whole(part["default"].weight) for part in (layer.lora_A, layer.lora_B))
     if weight.ndim == 2:
         change = layer.scaling["default"] * up @ down
@@ -74,7 +78,7 @@ def _change(layer: Any, weight: Tensor) -> Tensor:
 
 
 def save_adapter(model: Any, folder: Path | None) -> None:
-    """In peft's format. Under FSDP the other ranks call this too, with no folder."""
+    """Save the adapter in peft's format. Under FSDP the other ranks call this with no folder."""
     weights = {
         f"base_model.model.{name.replace('.default', '')}": whole(parameter).cpu().contiguous()
         for name, parameter in model.named_parameters()
@@ -86,6 +90,7 @@ def save_adapter(model: Any, folder: Path | None) -> None:
 
 
 def whole(parameter: Any) -> Tensor:
+    """Return the full tensor, gathered from all ranks if FSDP shards it."""
     parameter = parameter.detach()
     if not hasattr(parameter, "full_tensor"):
         return parameter

@@ -26,7 +26,10 @@ from azr.model.vocabulary import Vocabulary, explained_failures
 
 @dataclass
 class Policy:
-    """It is loaded as it is stored, on the CPU. `settle` or FSDP then takes it to its device."""
+    """A causal language model with its vocabulary, device and precision.
+
+    It is loaded on the CPU, in its stored dtype. `settle` or FSDP then moves it to its device.
+    """
 
     model: PreTrainedModel
     vocabulary: Vocabulary
@@ -37,7 +40,7 @@ class Policy:
 
     @classmethod
     def load(cls, config: ModelConfig, with_weights: bool = True) -> Self:
-        """Without weights it takes no memory, and FSDP's first rank must send them."""
+        """Load the model. Without weights it takes no memory, and FSDP's first rank sends them."""
         logging.disable_progress_bar()
         device, vocabulary = choose_device(config.device), Vocabulary.load(config)
         if device.type == "cpu":
@@ -56,7 +59,7 @@ class Policy:
         return cls(model.eval(), vocabulary, device, precision, model.dtype, config.revision)
 
     def load_peer(self, config: ModelConfig, key: str, with_weights: bool) -> Self:
-        """Another model that reads this one's token ids. `key` is the option that names it."""
+        """Load another model that uses this one's token ids. `key` is the option that names it."""
         try:
             peer = self.load(replace(config, precision=self.precision_name), with_weights)
         except UserError as error:
@@ -69,7 +72,7 @@ class Policy:
         return peer
 
     def with_value_head(self) -> Self:
-        """One output in place of the vocabulary's. It starts at zero, a neutral baseline."""
+        """Replace the output head by a value head. It starts at zero, a neutral baseline."""
         head = nn.Linear(self.model.get_output_embeddings().in_features, 1)
         for parameter in head.parameters():
             nn.init.zeros_(parameter)
@@ -77,13 +80,14 @@ class Policy:
         return self
 
     def cast(self, module: nn.Module) -> None:
-        """Trained weights are float32. Frozen ones need only the type that they compute in."""
+        """Cast trained weights to float32, and frozen ones to the dtype that they compute in."""
         for parameter in module.parameters():
             dtype = torch.float32 if parameter.requires_grad else self.precision
             if parameter.dtype != dtype:
                 parameter.data = parameter.data.to(dtype)
 
     def settle(self) -> Self:
+        """Cast the model and move it to its device, for use without FSDP."""
         self.cast(self.model)
         self.model.to(self.device)
         if self.device.type == "cpu":
@@ -100,7 +104,7 @@ class Policy:
         return "logits_to_keep" in inspect.signature(self._model_class.forward).parameters
 
     def logits_at(self, places: torch.Tensor, **inputs: Any) -> Any:
-        """The model's own forward pass, with logits only for these places in the row."""
+        """Run the model's own forward pass, with logits only for these indices in the row."""
         if self._keeps_logits:
             return self.model(**inputs, logits_to_keep=places)
         output = self.model(**inputs)
@@ -113,7 +117,7 @@ class Policy:
 
     @property
     def _model_class(self) -> Any:
-        """FSDP may have put a subclass in its place."""
+        """The model's original class. FSDP may have put a subclass in its place."""
         return next(c for c in type(self.model).__mro__ if not c.__name__.startswith("FSDP"))
 
     def hardware(self) -> dict[str, str]:
@@ -132,16 +136,20 @@ class Policy:
         Under FSDP the other ranks call this too, with no folder.
         """
         generator = torch.Generator().manual_seed(0)
-        # Rounding to the type that it computed in gives the very weights that ran.
+        # Rounding to the dtype that the model computed in gives exactly the weights that ran.
         exact = self.source_dtype in (self.precision, torch.float32)
-        exact &= not hasattr(self.model, "peft_config") or self.source_dtype == torch.float32
+        if hasattr(self.model, "peft_config") and self.source_dtype != torch.float32:
+            exact = False  # the adapter ran apart from the weights that it is merged into
 
         def narrow(weight: torch.Tensor) -> torch.Tensor:
             if exact:
                 return weight.to(self.source_dtype)
             return round_without_bias(weight.float(), self.source_dtype, generator)
 
-        weights = {name: narrow(w.cpu()) for name, w in merged_weights(self.model) if folder}
+        weights = {}
+        for name, weight in merged_weights(self.model):  # every rank takes part in gathering
+            if folder:
+                weights[name] = narrow(weight.cpu())
         if folder is None:
             return
         config = copy.deepcopy(self.model.config)
@@ -157,7 +165,7 @@ class Policy:
             self._copy_processor(folder)
 
     def _copy_processor(self, folder: Path) -> None:
-        """Servers refuse a multimodal model that lacks the settings for its images."""
+        """Copy the image processor's settings, without which servers refuse a multimodal model."""
         for name in ("preprocessor_config.json", "processor_config.json"):
             with suppress(OSError):  # it may have only one of them
                 if file := cached_file(str(self.model.name_or_path), name, revision=self.revision):
@@ -169,7 +177,10 @@ def _is_multimodal(model: PreTrainedModel) -> bool:
 
 
 def _freeze_other_modalities(model: PreTrainedModel) -> None:
-    """No text reaches a vision tower, so it needs no float32 copy, optimiser or adapter."""
+    """Freeze all but the language model.
+
+    No text reaches a vision tower, so it needs no float32 copy, optimiser or adapter.
+    """
     if _is_multimodal(model):
         model.requires_grad_(False)
         model.get_decoder().requires_grad_(True)
@@ -177,7 +188,7 @@ def _freeze_other_modalities(model: PreTrainedModel) -> None:
 
 
 def round_without_bias(weight: Tensor, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
-    """Round each element to one of its two neighbours, the nearer one the likelier.
+    """Round stochastically: to one of the two neighbouring values, the nearer one more often.
 
     RL moves most weights by less than half a bfloat16 step, so rounding to the nearest would put
     them back where they began. This keeps the update on average, and exact values as they are.
@@ -185,5 +196,5 @@ def round_without_bias(weight: Tensor, dtype: torch.dtype, generator: torch.Gene
     nearest = weight.to(dtype)
     error = weight - nearest.float()
     other = nearest.nextafter(torch.inf * error.sign().to(dtype))
-    chance = error / (other.float() - nearest.float())  # nan, so never, where there is no error
+    chance = error / (other.float() - nearest.float())  # NaN if exact, which keeps `nearest`
     return torch.where(torch.rand(weight.shape, generator=generator) < chance, other, nearest)

@@ -1,4 +1,4 @@
-"""A row of tokens as a tree of segments, in which a start that texts share stands only once."""
+"""A row of tokens as a prefix tree of segments, in which a shared prefix appears only once."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,15 +13,17 @@ from azr.types import Tokens
 
 # Short siblings attend in one masked call. Its cost grows with the square of this.
 _BLOCK_TOKENS = 256
-_LEAST_STEM = 12  # a shorter one saves less than its attention call costs
+_MIN_PREFIX_TOKENS = 12  # sharing a shorter prefix saves less than its attention call costs
 
 
 @dataclass(frozen=True)
 class Segment:
+    """A run of tokens: one node of the prefix tree."""
+
     tokens: Tokens
     first_position: int
     parent: int | None  # the segment that it continues
-    start: int  # its place in the row
+    start: int  # its first index in the row
 
     @property
     def end(self) -> int:
@@ -29,16 +31,21 @@ class Segment:
 
 
 class Tree:
+    """A prefix tree of segments, laid out one after another in a single row."""
+
     def __init__(self) -> None:
         self.segments: list[Segment] = []
         self.size = 0
-        self._numbers: dict[tuple[int | None, Tokens], int] = {}
+        self._index_of: dict[tuple[int | None, Tokens], int] = {}
 
     def cost(self, pieces: Sequence[Tokens]) -> int:
-        """The tokens that `add` would add."""
+        """Return how many tokens `add` would add to the row."""
         parent = None
         for done, piece in enumerate(pieces):
-            if piece and (parent := self._numbers.get((parent, piece))) is None:
+            if not piece:
+                continue
+            parent = self._index_of.get((parent, piece))
+            if parent is None:
                 return sum(map(len, pieces[done:]))
         return 0
 
@@ -46,11 +53,11 @@ class Tree:
         """Place one text, and return its segments. Pieces that are already there are shared."""
         parent, position, path = None, 0, []
         for piece in filter(None, pieces):
-            if (parent, piece) not in self._numbers:
-                self._numbers[parent, piece] = len(self.segments)
+            if (parent, piece) not in self._index_of:
+                self._index_of[parent, piece] = len(self.segments)
                 self.segments.append(Segment(piece, position, parent, self.size))
                 self.size += len(piece)
-            parent = self._numbers[parent, piece]
+            parent = self._index_of[parent, piece]
             position += len(piece)
             path.append(self.segments[parent])
         return path
@@ -65,9 +72,9 @@ class Tree:
 
 
 def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, list[Tokens]]:
-    """Each prompt in pieces, cut where a start that it shares, such as an instruction, ends.
+    """Cut each prompt where a prefix that it shares with others, such as an instruction, ends.
 
-    Prompts with a common start come together in the result.
+    Prompts with a common prefix are adjacent in the result.
     """
     ordered = sorted(set(prompts))
     cuts = {prompt: [0] for prompt in ordered}
@@ -79,12 +86,12 @@ def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, list[Tokens]]:
         # They are sorted, so what the first and the last share, all do.
         pairs = enumerate(zip(family[0], family[-1], strict=False))
         shared = next((n for n, (one, other) in pairs if one != other), len(family[0]))
-        if shared - cuts[family[0]][-1] >= _LEAST_STEM:
+        if shared - cuts[family[0]][-1] >= _MIN_PREFIX_TOKENS:
             for prompt in family:
                 cuts[prompt].append(shared)
-        families += (
-            list(part) for _, part in groupby(family, itemgetter(slice(shared, shared + 1)))
-        )
+        next_token = itemgetter(slice(shared, shared + 1))
+        for _, part in groupby(family, next_token):
+            families.append(list(part))
     return {p: [p[start:end] for start, end in pairwise([*cuts[p], len(p)])] for p in ordered}
 
 
@@ -124,7 +131,10 @@ class TreeLayout:
 
 
 def _blocks(segments: Sequence[Segment]) -> list[list[int]]:
-    """Bundles of neighbouring leaves with one parent. Any other segment is alone."""
+    """Group adjacent leaves with the same parent into blocks.
+
+    Any other segment is a block alone.
+    """
     parents = {segment.parent for segment in segments}
     blocks: list[list[int]] = []
     for number, segment in enumerate(segments):

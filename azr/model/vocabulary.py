@@ -25,6 +25,8 @@ from azr.prompts.styles import make_style
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """A model's tokenizer, end tokens and context length."""
+
     tokenizer: PreTrainedTokenizerBase
     end_tokens: frozenset[int]
     size: int  # the tokenizer's. Models often have more output rows than that
@@ -49,7 +51,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, tokenizer: PreTrainedTokenizerBase, architecture: Any, *settings: Any) -> Self:
-        """Whatever the model, its generation settings or its tokenizer call an end is one."""
+        """Build a vocabulary whose end tokens are those of the config, settings and tokenizer."""
         ends: set[int] = set()
         text = architecture.get_text_config()  # of a multimodal model, or else the same
         for source in (architecture, text, *settings, tokenizer):
@@ -74,6 +76,7 @@ def read_config(model: ModelConfig) -> PreTrainedConfig:
 
 @contextmanager
 def explained_failures(path: str) -> Iterator[None]:
+    """Turn a failure to load a model into a `UserError` that says what to do."""
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:

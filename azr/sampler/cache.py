@@ -12,7 +12,7 @@ _FIRST_REPLY_ROOM = 32  # it doubles as replies grow
 
 
 class SharedPromptCache:
-    """The attention layout of a decoding step: one new token for each live row."""
+    """A KV cache, and the attention layout of a decoding step: one new token for each live row."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -25,10 +25,11 @@ class SharedPromptCache:
 
     @property
     def extent(self) -> tuple[int, int]:
+        """The number of prompts held, and the length of the longest."""
         return len(self._prompt_lengths), max(self._prompt_lengths, default=0)
 
     def make_room(self, groups: Sequence[tuple[Tokens, int]]) -> range:
-        """For so many rows of each prompt. Returns the prompts' places."""
+        """Register each prompt with its number of rows, and return the prompts' indices."""
         first = len(self._prompt_lengths)
         for place, (prompt, rows) in enumerate(groups, first):
             self._prompt_lengths.append(len(prompt))
@@ -37,11 +38,12 @@ class SharedPromptCache:
         return range(first, len(self._prompt_lengths))
 
     def store_prompt(self, layer: int, place: int, position: int, part: Tensor) -> None:
-        """`part` is [key or value, KV head, position, head size]."""
+        """Store a part of a prompt, of shape [key or value, KV head, position, head size]."""
         prompts = self._prompts[layer] = _grown(self._prompts.get(layer), *self.extent, part)
         prompts[:, place, :, position : position + part.shape[2]] = part
 
     def keep(self, survivors: list[int]) -> None:
+        """Keep only these rows, in this order."""
         moves = [(new, old) for new, old in enumerate(survivors) if new != old]
         # A row that has just joined has nothing to move, and may have no place yet.
         if moves := [(new, old) for new, old in moves if self._reply_lengths[old]]:
@@ -55,27 +57,28 @@ class SharedPromptCache:
 
     def advance(self) -> Tensor:
         """Make room for one more token in each row, and return its positions."""
-        taken: Counter[int] = Counter()
-        seating = []
+        # A row's slot is its index among the rows that share its prompt.
+        rows_per_prompt: Counter[int] = Counter()
+        row_info = []
         for owner, length in zip(self._owners, self._reply_lengths, strict=True):
-            seating.append((owner, taken[owner], self._prompt_lengths[owner], length))
-            taken[owner] += 1
-        self._seats = max(taken.values())
-        self._prompt_of_row, seat, prompt_lengths, self._newest = torch.tensor(
-            seating, device=self._device
+            row_info.append((owner, rows_per_prompt[owner], self._prompt_lengths[owner], length))
+            rows_per_prompt[owner] += 1
+        self._max_rows_per_prompt = max(rows_per_prompt.values())
+        self._prompt_of_row, slot, prompt_lengths, self._newest = torch.tensor(
+            row_info, device=self._device
         ).T
-        self._seat_of_row = seat
-        self._rows = torch.arange(len(seating), device=self._device)
+        self._slot_of_row = slot
+        self._rows = torch.arange(len(row_info), device=self._device)
         self._reply_lengths = [length + 1 for length in self._reply_lengths]
         self._longest_reply = max(self._reply_lengths)
-        hidden = [
+        is_padding = [
             torch.arange(width, device=self._device) >= lengths[:, None]
             for width, lengths in (
                 (self.extent[1], prompt_lengths),
                 (self._longest_reply, self._newest + 1),
             )
         ]
-        self._padding = torch.cat(hidden, 1)[:, None, None]
+        self._padding = torch.cat(is_padding, 1)[:, None, None]
         return prompt_lengths + self._newest
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -97,15 +100,19 @@ class SharedPromptCache:
         return output.flatten(1, 2)
 
     def _times_own_prompt(self, by_row: Tensor, by_prompt: Tensor) -> Tensor:
-        """[row, head, a, b] @ [prompt, head, b, c], with no copy of a prompt for each row."""
+        """Compute [row, head, a, b] @ [prompt, head, b, c] without copying a prompt per row."""
         prompts, heads, inner, outer = by_prompt.shape
-        seated = by_row.new_zeros(prompts, heads, self._seats, by_row.shape[2], inner)
-        seated[self._prompt_of_row, :, self._seat_of_row] = by_row
-        product = (seated.flatten(2, 3) @ by_prompt).view(prompts, heads, self._seats, -1, outer)
-        return product[self._prompt_of_row, :, self._seat_of_row]
+        grouped = by_row.new_zeros(
+            prompts, heads, self._max_rows_per_prompt, by_row.shape[2], inner
+        )
+        grouped[self._prompt_of_row, :, self._slot_of_row] = by_row
+        product = (grouped.flatten(2, 3) @ by_prompt).view(
+            prompts, heads, self._max_rows_per_prompt, -1, outer
+        )
+        return product[self._prompt_of_row, :, self._slot_of_row]
 
     def _drop_finished_prompts(self) -> None:
-        """This copies the prompts that stay, so wait until a quarter can go."""
+        """Drop prompts that have no rows. That copies the rest, so wait until a quarter can go."""
         live = sorted(set(self._owners))
         if len(live) <= 0.75 * len(self._prompt_lengths):
             place = {old: new for new, old in enumerate(live)}
@@ -116,7 +123,10 @@ class SharedPromptCache:
 
 
 def _grown(cache: Tensor | None, count: int, length: int, like: Tensor) -> Tensor:
-    """At least this large. Zeros, because a masked position still enters a product."""
+    """Return the cache, enlarged if it is smaller than `count` by `length`.
+
+    New space is zeroed, because a masked position still enters a product.
+    """
     if cache is not None and cache.shape[1] >= count and cache.shape[3] >= length:
         return cache
     grown = like.new_zeros(2, count, like.shape[1], length, like.shape[3])

@@ -17,13 +17,15 @@ _PREFILL_TOKENS = 1024  # per forward pass
 
 
 class Decoder(Protocol):
+    """Holds the KV cache of a batch of rows, and computes their next-token logits."""
+
     @property
     def extent(self) -> tuple[int, int]:
         """How many prompts it holds, and the length of the longest."""
         ...
 
     def join(self, groups: Sequence[tuple[Tokens, int]]) -> Tensor:
-        """Append so many rows for each prompt, and return the new rows' logits."""
+        """Add each prompt with its number of rows, and return the new rows' logits."""
         ...
 
     def keep(self, survivors: list[int]) -> None:
@@ -36,7 +38,7 @@ class Decoder(Protocol):
 
 
 class PackedDecoder:
-    """Computes and stores each prompt once, and computes no padding."""
+    """A decoder for models that pack. It computes and stores each prompt once, with no padding."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -91,7 +93,7 @@ def _prefill_rows(prompts: Sequence[Tokens]) -> Iterator[tuple[Tree, dict[Tokens
 
 @dataclass(frozen=True)
 class _Prefill:
-    """Attends as in training, and stores each prompt at its place in the cache."""
+    """The attention layout of a prefill. It attends as in training, and fills the prompt cache."""
 
     layout: AttentionLayout
     cache: SharedPromptCache
@@ -107,7 +109,7 @@ class _Prefill:
 
 
 class PlainDecoder:
-    """For any causal model: one prompt, with the model's own attention and cache."""
+    """A decoder for any causal model. It runs one prompt, with the model's attention and cache."""
 
     extent = (0, 0)
 

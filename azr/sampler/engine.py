@@ -8,7 +8,7 @@ from azr.model.vocabulary import Vocabulary
 from azr.types import Reply, Request
 
 Finished = list[tuple[int, list[Reply]]]  # requests that have ended, by id
-# Some of the weights, or how to get them. `cluster/weight_sync.py` makes these.
+# A part of the weights, or where to read it. `azr.cluster.weight_sync` makes these.
 WeightBucket = dict[str, Any]
 
 
@@ -17,7 +17,7 @@ class Engine(Protocol):
 
     @property
     def busy(self) -> bool:
-        """Whether `step` has work. That is never so in the middle of an update."""
+        """Whether `step` has work to do. It is false during a weight update."""
         ...
 
     def add(self, wave: Sequence[tuple[int, Request]]) -> None:
@@ -25,7 +25,7 @@ class Engine(Protocol):
         ...
 
     def step(self) -> Finished:
-        """Advance a little, and return the requests whose last sample has ended."""
+        """Run one decoding step, and return the requests whose last sample has ended."""
         ...
 
     def sleep(self) -> None:
@@ -70,7 +70,7 @@ class SampleInFlight:
         self.versions.append(version)
 
     def has_ended(self, vocabulary: Vocabulary) -> bool:
-        """Whether the model has ended it, by an end token or a stop string."""
+        """Whether the sample ends in an end token or a stop string."""
         if self.tokens[-1] in vocabulary.end_tokens:
             return True
         if not self.request.stop:
@@ -80,7 +80,7 @@ class SampleInFlight:
         return any(stop in tail for stop in self.request.stop)
 
     def finish(self, vocabulary: Vocabulary) -> Finished:
-        """Make its reply. If it was the request's last sample, return the request."""
+        """Store the sample's reply. If it was the request's last sample, return all the replies."""
         text = vocabulary.decode(self.tokens)
         stops = (text.index(stop) + len(stop) for stop in self.request.stop if stop in text)
         self.replies[self.number] = Reply(

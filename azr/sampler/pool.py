@@ -21,7 +21,10 @@ class EngineHandle(Protocol):
 
 
 class EnginePool:
-    """Spreads requests over its engines. Those made in one turn of the event loop are one wave."""
+    """A sampler that sends each request to its least loaded engine.
+
+    Requests submitted in the same turn of the event loop are dispatched together, as one wave.
+    """
 
     def __init__(self, engines: Sequence[EngineHandle]) -> None:
         self.engines = engines
@@ -32,13 +35,15 @@ class EnginePool:
         self._counted_at = 0.0
 
     def submit(self, request: Request) -> "asyncio.Future[list[Reply]]":
+        """Queue a request, and return a future for its replies."""
         if request.max_tokens < 1 or request.samples < 1 or not request.prompt:
             raise ValueError("a request needs a prompt, a sample, and room for a token")
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._dispatch)
-        self._waiting.append((request, loop.create_future()))
-        return self._waiting[-1][1]
+        future: asyncio.Future[list[Reply]] = loop.create_future()
+        self._waiting.append((request, future))
+        return future
 
     async def sleep(self) -> None:
         """Free a GPU that the learner needs. The engines wake when the next update ends."""
@@ -54,8 +59,8 @@ class EnginePool:
         await self._on_all(lambda engine: engine.end_update(version))
 
     def take_busy_seconds(self) -> float:
-        """For how long the average engine has had work, since the last call."""
-        self._change_load(0, 0)
+        """Return how long the engines have had work since the last call, on average."""
+        self._change_load(0, 0)  # counts the time up to now
         seconds, self._busy_seconds = self._busy_seconds, 0.0
         return seconds
 
@@ -77,12 +82,13 @@ class EnginePool:
 
     async def _collect(self, engine: int, share: list[_Waiting]) -> None:
         try:
-            async for place, replies in self.engines[engine].generate(
+            async for index, replies in self.engines[engine].generate(
                 [request for request, _ in share]
             ):
                 self._change_load(engine, -len(replies))
-                if not share[place][1].done():
-                    share[place][1].set_result(replies)
+                _, future = share[index]
+                if not future.done():
+                    future.set_result(replies)
         except Exception as error:
             for _, future in share:
                 if not future.done():
@@ -90,7 +96,7 @@ class EnginePool:
 
     def _change_load(self, engine: int, samples: int) -> None:
         now = asyncio.get_running_loop().time()
-        busy_share = sum(map(bool, self._loads)) / len(self._loads)
+        busy_share = sum(1 for load in self._loads if load) / len(self._loads)
         self._busy_seconds += busy_share * (now - self._counted_at)
         self._counted_at = now
         self._loads[engine] += samples

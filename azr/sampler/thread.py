@@ -21,7 +21,10 @@ class EngineThread:
     """Steps an engine for as long as it has work, and hands back each request as it ends."""
 
     def __init__(self, make_engine: Callable[[], Engine]) -> None:
-        """The thread builds the engine too, since vLLM gives each thread its own CUDA stream."""
+        """Start the thread, and wait until it has built the engine.
+
+        The engine is built there because vLLM gives each thread its own CUDA stream.
+        """
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._deliveries: dict[int, Delivery] = {}
         self._ids = count()
@@ -34,23 +37,23 @@ class EngineThread:
         built.result()
 
     async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:
-        """Yield each request's place and replies, as soon as its last sample ends."""
+        """Yield each request's index and replies, as soon as its last sample ends."""
         loop = asyncio.get_running_loop()
         arrivals: asyncio.Queue[tuple[int, list[Reply] | Exception]] = asyncio.Queue()
 
-        def deliver(place: int, outcome: list[Reply] | Exception) -> None:
+        def deliver(index: int, outcome: list[Reply] | Exception) -> None:
             with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(arrivals.put_nowait, (place, outcome))
+                loop.call_soon_threadsafe(arrivals.put_nowait, (index, outcome))
 
         self._commands.put(partial(self._add, wave, deliver))
         for _ in wave:
-            place, outcome = await arrivals.get()
+            index, outcome = await arrivals.get()
             if isinstance(outcome, Exception):
                 raise outcome
-            yield place, outcome
+            yield index, outcome
 
     async def run(self, work: Callable[[Engine], None]) -> None:
-        """Have the thread do this between two steps of the engine."""
+        """Call `work` on the engine's thread, between two of its steps."""
         result: Future[None] = Future()
 
         def run() -> None:
@@ -99,5 +102,6 @@ class EngineThread:
             except Exception as error:  # the engine's state is unknown, so nothing may wait on it
                 self._failure = as_shortage(error, SAMPLER_REMEDY)
                 while self._deliveries:
-                    self._deliveries.popitem()[1](self._failure)
+                    _, deliver = self._deliveries.popitem()
+                    deliver(self._failure)
         self._engine.close()

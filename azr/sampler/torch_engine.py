@@ -17,7 +17,7 @@ from azr.sampler.decoders import Decoder, PackedDecoder, PlainDecoder
 from azr.sampler.engine import Finished, SampleInFlight, WeightBucket
 from azr.types import Request, Tokens, derive_seed
 
-_JOIN_BELOW = 0.75  # joining moves the cache, so wait until this much or less of it is in use
+_JOIN_BELOW = 0.75  # adding rows copies the cache, so wait until at most this share is in use
 
 
 @dataclass
@@ -34,13 +34,14 @@ class _Group:
 
     text: Tokens
     rows: list[_Row]
-    batch: object  # only groups with an equal one run together
+    batch: object  # only groups with the same key run together
 
 
 class TorchEngine:
     """An engine with continuous batching: finished rows leave the batch, and waiting ones join.
 
-    Unless waves `overlap`, each waits for the last to end, so that no batch depends on timing.
+    Without `overlap`, each wave of requests waits for the previous one to end, so that no batch
+    depends on timing.
     """
 
     def __init__(self, policy: Policy, config: SamplerConfig, overlap: bool = False) -> None:
@@ -58,7 +59,7 @@ class TorchEngine:
         return bool(self._rows or self._waiting) and not self._is_updating
 
     def add(self, wave: Sequence[tuple[int, Request]]) -> None:
-        """Prompts of like length go together, since the cache pads them."""
+        """Queue requests. Prompts of similar length go together, since the cache pads them."""
         for id, request in sorted(
             wave, key=lambda w: (w[1].temperature, w[1].top_p, len(w[1].prompt))
         ):
@@ -66,7 +67,9 @@ class TorchEngine:
                 _Row(sample, random.Random(derive_seed(request.seed, sample.number)))
                 for sample in SampleInFlight.all_of(id, request)
             ]
-            batch = (request.temperature, request.top_p, self._overlap or wave[0][0])
+            # A wave is known by its first request's id. Waves that may overlap share one key.
+            wave_key = True if self._overlap else wave[0][0]
+            batch = (request.temperature, request.top_p, wave_key)
             most = self._config.max_sequences
             for start in range(0, len(rows), most):
                 self._waiting.append(_Group(request.prompt, rows[start : start + most], batch))
@@ -78,12 +81,13 @@ class TorchEngine:
             # but under `inference_mode` it would make them anew for every token.
             self._modes.enter_context(torch.no_grad())
             self._modes.enter_context(self._policy.autocast())
-            self._decoder = (PackedDecoder if self._policy.packs else PlainDecoder)(self._policy)
-        logits = (
-            [self._decoder.extend([row.sample.tokens[-1] for row in self._rows])]
-            if self._rows
-            else []
-        )
+            if self._policy.packs:
+                self._decoder = PackedDecoder(self._policy)
+            else:
+                self._decoder = PlainDecoder(self._policy)
+        logits = []
+        if self._rows:
+            logits.append(self._decoder.extend([row.sample.tokens[-1] for row in self._rows]))
         if joining := self._admit(self._decoder):
             logits.append(self._decoder.join([(group.text, len(group.rows)) for group in joining]))
             self._rows += (row for group in joining for row in group.rows)
@@ -101,7 +105,7 @@ class TorchEngine:
         """Do nothing, since this engine holds no cache between waves."""
 
     def begin_update(self) -> None:
-        """The cache is the old weights', so each row starts again from its text so far."""
+        """Drop the old weights' cache, and requeue each row to continue from its text so far."""
         self._is_updating = True
         for row in reversed(self._rows):
             self._waiting.appendleft(
@@ -123,8 +127,9 @@ class TorchEngine:
         release_cores()
 
     def _admit(self, decoder: Decoder) -> list[_Group]:
-        """The waiting groups that fit in the cache, were every reply to reach its limit."""
-        texts, longest, rows = *decoder.extent, len(self._rows)
+        """Dequeue the groups that fit in the cache even if every reply reaches its limit."""
+        texts, longest = decoder.extent
+        rows = len(self._rows)
         reply = max((row.sample.request.max_tokens for row in self._rows), default=0)
 
         def fill() -> float:
@@ -138,13 +143,15 @@ class TorchEngine:
             group, alone = self._waiting[0], not rows
             texts, longest, rows = texts + 1, max(longest, len(group.text)), rows + len(group.rows)
             reply = max(reply, group.rows[0].sample.request.max_tokens)
-            if not (alone or (self._policy.packs and group.batch == self._batch and fill() <= 1)):
+            fits = self._policy.packs and group.batch == self._batch and fill() <= 1
+            if not (alone or fits):
                 break
             self._batch = group.batch
             joining.append(self._waiting.popleft())
         return joining
 
     def _extend(self, logits: torch.Tensor) -> Finished:
+        """Draw one token for each row, and return the requests that have ended."""
         # 24 bits, so that float32 holds the number exactly and it stays below 1.
         uniforms = [row.random.getrandbits(24) / 2**24 for row in self._rows]
         settings, vocabulary = self._rows[0].sample.request, self._policy.vocabulary
@@ -173,7 +180,7 @@ def _close_gaps(survivors: list[int]) -> list[int]:
 def draw(
     logits: Tensor, uniforms: Tensor, temperature: float, top_p: float
 ) -> tuple[Tensor, Tensor]:
-    """Tokens, and their log-probs under the whole distribution. Temperature 0 is greedy.
+    """Sample tokens, with their log-probs under the whole distribution. Temperature 0 is greedy.
 
     Each row inverts its cumulative distribution at its own uniform number, so that a sequence's
     randomness does not depend on the rest of the batch.

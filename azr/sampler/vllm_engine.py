@@ -26,19 +26,19 @@ _DEFAULTS = {
     "VLLM_LOGGING_LEVEL": "WARNING",
     "VLLM_LOGGING_STREAM": "ext://sys.stderr",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
-    # It needs nvcc, and serves only unseeded requests: the warm-up's, and none of ours.
+    # FlashInfer's sampler needs nvcc, and serves only unseeded requests. All of ours are seeded.
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
 }
 
 
 def environment() -> dict[str, str]:
-    """The variables that vLLM must see as it is imported."""
+    """Return the environment variables that vLLM must see when it is imported."""
     return _DEFAULTS | dict(os.environ) | _ENVIRONMENT
 
 
 @dataclass(frozen=True)
 class EngineOptions:
-    """What training asks of an engine beyond sampling."""
+    """The engine's settings that training needs: weight transfer, LoRA and sleep mode."""
 
     transfer: str = "azr"  # the backend through which weights arrive
     lora_rank: int = 0
@@ -54,7 +54,7 @@ class VllmEngine:
         self._temperature, self._options = config.temperature, options
         threads = torch.get_num_threads()
         self._engine = _start(model, config, options, self._vocabulary)
-        if torch.get_num_threads() != threads:  # vLLM leaves one, and the learner may be here too
+        if torch.get_num_threads() != threads:  # vLLM sets 1, which would slow a learner here
             torch.set_num_threads(threads)
         self._engine.collective_rpc("divide_logits", args=(config.temperature,))
         self._samples: dict[str, SampleInFlight] = {}
@@ -76,7 +76,7 @@ class VllmEngine:
         finished: Finished = []
         for output in self._engine.step():
             sample = self._samples.get(output.request_id)
-            if sample and self._take(sample, output.outputs[0]):
+            if sample and self._append_tokens(sample, output.outputs[0]):
                 del self._samples[output.request_id]
                 if not output.finished:
                     self._engine.abort_request([output.request_id])
@@ -115,7 +115,7 @@ class VllmEngine:
         self._engine.add_lora(self._adapter)
 
     def end_update(self, version: int) -> None:
-        """Each sample that was under way goes on from its tokens so far."""
+        """Finish the update, and restart each interrupted sample from its tokens so far."""
         if not self._options.lora_rank:
             self._engine.collective_rpc("finish_weight_update")
         if self._asleep:
@@ -138,7 +138,7 @@ class VllmEngine:
         self._engine.engine_core.shutdown()
 
     def _drain(self) -> None:
-        """On a GPU vLLM runs a pass ahead, and that one still holds its blocks of the cache."""
+        """Finish the queued passes. On a GPU vLLM runs a pass ahead, which holds cache blocks."""
         while self._engine.engine_core.engine_core.batch_queue:
             self._engine.step()
 
@@ -163,8 +163,11 @@ class VllmEngine:
         self._engine.add_request(name, prompt, settings, lora_request=self._adapter)
         self._samples[name] = sample
 
-    def _take(self, sample: SampleInFlight, new: Any) -> bool:
-        """Append the new tokens, and say whether it has ended. Stops follow our one rule."""
+    def _append_tokens(self, sample: SampleInFlight, new: Any) -> bool:
+        """Append the new tokens, and return whether the sample has ended.
+
+        Stop strings are checked here and not by vLLM, so that all engines stop alike.
+        """
         for token, logprobs in zip(new.token_ids, new.logprobs or [], strict=True):
             sample.append(token, logprobs[token].logprob, self._version)
             if sample.has_ended(self._vocabulary):

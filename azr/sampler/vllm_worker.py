@@ -1,4 +1,4 @@
-"""What runs inside each vLLM worker: our additions to it, and our way for weights to arrive."""
+"""The code that runs inside each vLLM worker: a worker extension and a weight-transfer backend."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +12,14 @@ from vllm.model_executor.model_loader import reload
 
 
 class Extension:
+    """Methods that vLLM mixes into its worker, for `collective_rpc` to call."""
+
     model_runner: Any
 
     def divide_logits(self, temperature: float) -> None:
-        """vLLM reports log-probs either before the temperature or after top-p, and we need neither.
+        """Apply the temperature inside the model, so that raw log-probs match the learner's.
 
-        With the temperature inside the model, its raw log-probs are the learner's.
+        vLLM reports log-probs either before the temperature or after top-p, and we need neither.
         """
         modules = self.model_runner.get_model().modules()
         # LoRA wraps the module, and the wrapper reads its scale.
@@ -30,16 +32,20 @@ class Extension:
 
 @dataclass
 class _Nothing(base.WeightTransferInitInfo):  # type: ignore[misc]
-    pass
+    """The backend's connection settings, of which it needs none."""
 
 
 @dataclass
 class _Bucket(base.WeightTransferUpdateInfo):  # type: ignore[misc]
+    """A part of the weights, as a safetensors file or as tensors."""
+
     path: str | None = None
-    tensors: Any = None  # where the learner is in the same process
+    tensors: Any = None  # used when the learner is in the same process
 
 
 class _PlainTransfer(base.WeightTransferEngine):  # type: ignore[misc]
+    """The weight-transfer backend that loads buckets from files or from this process's memory."""
+
     init_info_cls, update_info_cls = _Nothing, _Bucket
 
     def init_transfer_engine(self, init_info: _Nothing) -> None:
