@@ -1,4 +1,13 @@
-"""Train a language model to reason with no human data."""
+"""Train a language model to reason with no human data.
+
+`train` and `evaluate` do what the commands `azr train` and `azr eval` do:
+
+    result = azr.train(["experiment=smoke"])
+    print(result.summary)
+
+To extend training, subclass `TaskKind` (a kind of self-play task), `Environment` (a source of
+scored episodes) or `Tool` (something that the model can call). See `docs/extending.md`.
+"""
 
 from azr.api import evaluate, train
 from azr.envs.setup import Setup

@@ -8,7 +8,15 @@ from azr.types import EvalResult, TrainResult
 def train(
     overrides: Sequence[str] = (), *, config_dir: str | None = None, from_file: str | None = None
 ) -> TrainResult:
-    """Do what `azr train` does with these `key=value` overrides. Raises UserError on a mistake."""
+    """Train a model as `azr train` does. Calling it again with the same `run.dir` resumes.
+
+        result = azr.train(["experiment=smoke", "run.steps=2"])
+
+    `overrides` are `key=value` strings. `config_dir` is a folder of your own presets, and
+    `from_file` is a verl-style YAML file to start from.
+
+    Raises UserError for a mistake in the config or an input, and RunError if the run cannot go on.
+    """
     from azr.trainer.launch import checked_config
 
     config = checked_config(_listed(overrides), config_dir, from_file)
@@ -19,7 +27,13 @@ def train(
 
 
 def evaluate(overrides: Sequence[str]) -> EvalResult:
-    """Do what `azr eval` does with these `key=value` overrides. Raises UserError on a mistake."""
+    """Score a model, a run or a checkpoint on benchmarks, as `azr eval` does.
+
+        result = azr.evaluate(["model.path=runs/quick-default", "benchmarks=[heldout]"])
+        print(result.results["heldout"]["pass@1"])
+
+    `overrides` are `key=value` strings. Raises UserError for a mistake in them or in an input.
+    """
     from azr.config.compose import compose, key_of
     from azr.config.schema import EvalCommandConfig
     from azr.evaluation.run import run_evaluation

@@ -1,4 +1,4 @@
-"""The errors that are told in a line, with no traceback."""
+"""The errors that the command line reports in one line, with no traceback."""
 
 import errno
 import os
@@ -17,29 +17,38 @@ SAMPLER_REMEDY = "Lower sampler.max_sequences, and sampler.cache_tokens or sampl
 LOADING_REMEDY = "Choose a smaller model.path, or set learner.lora.rank."
 
 _DISK = "Free some space, lower run.keep_checkpoints, or move run.dir to a larger disk."
-# By their wording, because safetensors and torch wrap them in errors of their own.
+# Shortages are recognized by their wording, because safetensors and torch wrap the errors.
 _NO_DISK = [os.strerror(code).lower() for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _NO_MEMORY = ["out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc"]
 
 
 class UserError(Exception):
-    """A mistake in the call, the config or an input. The message says what to do about it."""
+    """Raised for a mistake in the call, the config or an input. The message says what to do."""
 
 
 class RunError(Exception):
-    """A run cannot go on, through no mistake in its config. Its last checkpoint stands."""
+    """Raised when a run cannot go on although its config is right, as when the disk is full.
+
+    The last checkpoint is intact, and the same call resumes from it.
+    """
 
 
 class LostWorkerError(RunError):
-    """A process or a node of the run is gone. New ones may go on from the last checkpoint."""
+    """Raised when a process or a node is gone. New workers may resume from the last checkpoint."""
 
 
 class StoppedError(Exception):
-    """The user asked the run to stop, and this work was given up with no weight changed."""
+    """Raised when the user asks the run to stop and work is abandoned, with no weight changed."""
 
 
 class RejectedError(Exception):
-    """Raised for a reply or a draft task that cannot be used. `verdict` says why."""
+    """Raised for a reply or a draft task that cannot be used. `verdict` says why.
+
+    Raise it from a question's reader or from `TaskKind.verify`. Only that reply is refused, and the
+    run goes on:
+
+        raise azr.RejectedError.invalid("long", "the program has more than two lines")
+    """
 
     def __init__(self, verdict: Verdict) -> None:
         super().__init__(verdict.reason)
@@ -47,7 +56,7 @@ class RejectedError(Exception):
 
     @classmethod
     def invalid(cls, cause: str, reason: str) -> Self:
-        """Refuse it as invalid. `cause` is one word, for the metrics; `reason` is a sentence."""
+        """Make an `invalid` error. `cause` is one word for the metrics; `reason` is a sentence."""
         return cls(Verdict("invalid", reason, cause))
 
 

@@ -14,7 +14,10 @@ def is_import_path(name: str) -> bool:
 
 
 def load_plugin(path: str, key: str, base: type | None = None) -> Any:
-    """`key` is the option that names it. With a `base`, it must be a subclass of that."""
+    """Import the class or function at `path`, which must subclass `base` if that is given.
+
+    `key` is the config key that names it, for error messages.
+    """
     source, _, name = path.rpartition(":" if ":" in path else ".")
     try:
         found = getattr(_module(source), name)

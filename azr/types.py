@@ -13,13 +13,18 @@ Metrics = dict[str, float]
 
 
 def derive_seed(*parts: object) -> int:
-    """A seed that depends on its parts alone, so that nothing needs a random state saved."""
+    """Hash the parts into a seed, so that no random state has to be saved."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
 
 
 @dataclass(frozen=True)
 class Request:
-    """Several samples from one prompt."""
+    """A request for `samples` replies to one prompt, for `sampler.submit`.
+
+    Make one with `Setup.request`, which applies the run's prompt style and temperature. `prompt` is
+    token ids. A reply ends at an end token, at one of the `stop` strings, or after `max_tokens`. A
+    `temperature` of 0 is greedy.
+    """
 
     prompt: Tokens
     samples: int
@@ -31,11 +36,14 @@ class Request:
 
     @cached_property
     def stop_bytes(self) -> int:
+        """The length of the longest stop string, in bytes."""
         return max((len(stop.encode()) for stop in self.stop), default=0)
 
 
 @dataclass(frozen=True)
 class Turn:
+    """One turn of a reply that uses tools: what the model wrote, and what came back."""
+
     said: str
     action: str | None  # the tag of a tool or of the answer
     seen: str  # what the tool replied
@@ -43,6 +51,13 @@ class Turn:
 
 @dataclass(frozen=True)
 class Reply:
+    """One sampled reply. `await sampler.submit(request)` returns a list of them.
+
+    Grade its `text`, and pass the reply with its reward to `Episode.from_reply`. `tokens`,
+    `logprobs` and `versions` have one entry for each token. `truncated` says that it was cut off at
+    `max_tokens`. If `fault` is set, a tool failed and the reply must not be scored.
+    """
+
     tokens: Tokens  # with the token that ended it
     logprobs: tuple[float, ...]  # under the whole distribution, at the request's temperature
     versions: tuple[int, ...]  # the policy version that sampled each token
@@ -55,7 +70,7 @@ class Reply:
 
 
 def with_sampled(reply: Reply, more: Reply) -> Reply:
-    """The reply, followed by what the policy went on to write."""
+    """Return the reply, extended by what the policy went on to write."""
     return replace(
         reply,
         tokens=reply.tokens + more.tokens,
@@ -68,7 +83,7 @@ def with_sampled(reply: Reply, more: Reply) -> Reply:
 
 
 def with_given(reply: Reply, tokens: Tokens, text: str, version: int | None = None) -> Reply:
-    """The reply, followed by tokens that the policy did not write. They get no loss."""
+    """Return the reply, extended by tokens that the policy did not write. They get no loss."""
     start = len(reply.tokens)
     version = reply.versions[-1] if version is None else version
     return replace(
@@ -82,13 +97,22 @@ def with_given(reply: Reply, tokens: Tokens, text: str, version: int | None = No
 
 
 class Sampler(Protocol):
+    """Generates replies from the current policy."""
+
     def submit(self, request: Request) -> Awaitable[list[Reply]]:
-        """Requests submitted in one turn of the event loop are generated together."""
+        """Generate replies. Requests submitted in one turn of the event loop are batched."""
         ...
 
 
 @dataclass(frozen=True)
 class Episode:
+    """A prompt, a reply and its reward: the unit that the learner trains on.
+
+    Make one with `Episode.from_reply`, or with `Episode.demonstration` for tokens to be imitated.
+    Episodes of one `group` answer the same prompt. Those of one `baseline` have comparable rewards.
+    Only the tokens whose `loss_mask` is true are trained on.
+    """
+
     prompt: Tokens
     tokens: Tokens
     loss_mask: tuple[bool, ...]
@@ -99,7 +123,7 @@ class Episode:
     baseline: str = ""  # episodes whose rewards are comparable, such as one task kind and role
     truncated: bool = False
     weight: float = 1.0  # scales the advantage, or a demonstration's loss
-    solved: bool | None = None  # for the success-rate filter, which keeps those that do not say
+    solved: bool | None = None  # for the success-rate filter; None is always kept
     imitated: bool = False  # a demonstration: its tokens are learned whatever the reward
     source: str = ""  # set by the mix: its environment, and that one's share of the loss
     share: float = 1.0
@@ -117,6 +141,11 @@ class Episode:
         weight: float = 1.0,
         solved: bool | None = None,
     ) -> Self:
+        """Make an episode from a sampled reply. Tokens that the policy did not write are masked.
+
+        `prompt` is the request's. Give the replies to one prompt the same `group`. `weight` scales
+        the advantage, and `solved` feeds the success-rate filter.
+        """
         given = {place for span in reply.given for place in span}
         mask = tuple(place not in given for place in range(len(reply.tokens)))
         sampled = (reply.tokens, mask, reply.logprobs, reply.versions)
@@ -125,23 +154,32 @@ class Episode:
 
     @classmethod
     def demonstration(cls, prompt: Tokens, tokens: Tokens, group: str, weight: float = 1.0) -> Self:
+        """Make an episode whose tokens are imitated, with their loss scaled by `weight`."""
         mask, logprobs = (True,) * len(tokens), (0.0,) * len(tokens)
         return cls(prompt, tokens, mask, logprobs, (), 0.0, group, weight=weight, imitated=True)
 
     def scoring_temperature(self, usual: float) -> float:
-        """That of the distribution in which its tokens are learned. For greedy ones it is 1."""
+        """Return the temperature at which the learner computes this episode's log-probs.
+
+        It is 1 for demonstrations and greedy replies. `usual` is the run's temperature.
+        """
         if self.imitated or self.temperature == 0:
             return 1.0
         return self.temperature or usual
 
     @cached_property
     def trained_tokens(self) -> int:
+        """The number of tokens that count in the loss."""
         return sum(self.loss_mask)
 
 
 @dataclass
 class Rollout:
-    """What an environment made of one step."""
+    """What `Environment.rollout` returns for one step.
+
+    The learner trains on `episodes`. `metrics` are logged with the step. `samples` are JSON rows
+    for people to read, which go to the run's `samples/` folder.
+    """
 
     episodes: list[Episode]
     metrics: Metrics = field(default_factory=dict)
@@ -149,20 +187,43 @@ class Rollout:
 
 
 class Environment(ABC):
-    """Turns a sampler into scored episodes. A user's own is made with an `azr.Setup`."""
+    """A source of scored episodes. Subclass it to train on rewards of your own.
+
+    The constructor is given an `azr.Setup`, and only `rollout` is required:
+
+        class Brevity(azr.Environment):
+            def __init__(self, setup):
+                self.setup = setup
+
+            async def rollout(self, sampler, step):
+                request = self.setup.request("x =", samples=4, max_tokens=8, name=f"x/{step}")
+                replies = await sampler.submit(request)
+                episodes = [
+                    azr.Episode.from_reply(request.prompt, reply, -len(reply.text), group="x")
+                    for reply in replies
+                ]
+                return azr.Rollout(episodes)
+
+    Name the class in `mix.environments`, as `file.py:Brevity` or `package.module:Brevity`.
+    """
 
     async def prepare(self, sampler: Sampler) -> None:  # noqa: B027
-        """Called once before the first step, and not on a resume."""
+        """Do any work before the first step. It is not called on a resume."""
 
     @abstractmethod
-    async def rollout(self, sampler: Sampler, step: int) -> Rollout: ...
+    async def rollout(self, sampler: Sampler, step: int) -> Rollout:
+        """Sample and score one step's episodes. Steps count from 1.
+
+        Call `await sampler.submit(request)`, and gather requests to have them batched. With
+        `algorithm.staleness`, several steps' rollouts run at once.
+        """
 
     def state_dict(self) -> dict[str, Any]:
-        """All that the environment remembers, as JSON data."""
+        """Return all that the environment remembers, as JSON data for a checkpoint."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
-        """Called in place of `prepare` on a resume."""
+        """Restore what `state_dict` returned. On a resume it is called in place of `prepare`."""
 
 
 class Progress(Protocol):
@@ -179,7 +240,12 @@ class Progress(Protocol):
 
 @dataclass(frozen=True)
 class TrainResult:
-    """`before` and `after` map each benchmark to its results, as in `EvalResult`."""
+    """What `azr.train` returns.
+
+    `run_dir` is the run's folder, and `model_dir` holds the trained model. `before` and `after` map
+    each benchmark to its results, as in `EvalResult`. `summary` is the text that `azr train`
+    prints.
+    """
 
     run_dir: Path
     model_dir: Path
@@ -191,7 +257,11 @@ class TrainResult:
 
 @dataclass(frozen=True)
 class EvalResult:
-    """`results` maps each benchmark to `{"pass@1", "interval", "n", ...}`, as on disk."""
+    """What `azr.evaluate` returns.
+
+    `results` maps each benchmark to `{"pass@1", "interval", "n", ...}`, as stored in `output_dir`.
+    `summary` is the text that `azr eval` prints.
+    """
 
     output_dir: Path
     results: dict[str, dict[str, Any]]

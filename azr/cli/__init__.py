@@ -35,6 +35,8 @@ examples:
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that raises UserError instead of exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
 

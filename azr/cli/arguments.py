@@ -30,7 +30,7 @@ def add_sandbox_overrides(parser: ArgumentParser) -> None:
 
 
 def refuse_unread(overrides: list[str], read: tuple[str, ...], command: str) -> None:
-    """A key that a command would not read is a mistake, and never ignored."""
+    """Raise UserError for an override that the command would not read, rather than ignore it."""
     from azr.config.compose import key_of
 
     for key in map(key_of, overrides):
@@ -39,7 +39,7 @@ def refuse_unread(overrides: list[str], read: tuple[str, ...], command: str) -> 
 
 
 def sandbox_config(options: Namespace, command: str) -> "SandboxConfig":
-    """The schema's limits, not those of an experiment that is tuned for speed."""
+    """Apply the overrides to the schema's sandbox limits, not to a preset's faster ones."""
     from azr.config.compose import compose, key_of
     from azr.config.schema import Config, SandboxConfig
 

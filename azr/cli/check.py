@@ -82,7 +82,7 @@ def _write(path: Path, seeds: "list[Seed]") -> None:
 def _unwanted_lines(
     seeds: "list[Seed]", kinds: "list[TaskKind]", verifier: "Verifier"
 ) -> dict[str, list[int]]:
-    """The rows that `recipe=default` would refuse, if they were proposed in this order."""
+    """Find the rows that `recipe=default` would refuse, if they were proposed in this order."""
     from azr.config.compose import compose
     from azr.config.schema import Config
     from azr.envs.selfplay.buffer import Novelty

@@ -35,7 +35,7 @@ def run(options: Namespace) -> None:
 
 
 def _evaluation(folder: Path) -> Path:
-    """A run stands for its last evaluation."""
+    """Return the evaluation's folder. For a run, that is its last evaluation."""
     folder = folder.expanduser()
     if not (folder / "run.json").exists():
         return folder

@@ -27,9 +27,11 @@ def main(arguments: list[str]) -> int:
         config, _ = resolve(overrides, flag("--config-dir"), flag("--from"))
     except UserError:  # the command itself will explain it
         return 0
+    will_train = not {"--dry-run", "--help", "-h"} & set(arguments)
     try:
-        for check in () if {"--dry-run", "--help", "-h"} & set(arguments) else _CHECKS:
-            check(config)
+        if will_train:
+            for check in _CHECKS:
+                check(config)
     except UserError as error:
         print(f"azr: {printable(str(error))}", file=sys.stderr)
         return 2

@@ -1,4 +1,4 @@
-"""From `key=value` overrides to a checked config, by Hydra. Every mistake gets a line or two."""
+"""Composes a checked config from `key=value` overrides with Hydra, and explains any mistake."""
 
 import json
 import re
@@ -31,7 +31,7 @@ OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative
 
 
 def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = None) -> C:
-    """Later wins: the schema's defaults, the recipe, the experiment, the overrides."""
+    """Build and check a config. The later wins: defaults, recipe, experiment, overrides."""
     types = {key: field.type for key, field, _ in options(schema())}
     root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
     presets = Presets(config_dir)
@@ -54,7 +54,7 @@ def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = 
 
 
 def from_stored(stored: dict[str, Any]) -> Config:
-    """A run's `config.yaml`. Keys that came after it was written have their defaults."""
+    """Rebuild a config from a run's `config.yaml`. Keys added since then get their defaults."""
     with _explained({key: field.type for key, field, _ in options(Config())}):
         config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), _inert(stored)))
     assert isinstance(config, Config)
@@ -66,7 +66,7 @@ def key_of(override: str) -> str:
 
 
 def as_override(key: str, value: Any) -> str:
-    """Text stays text: it is never read as an interpolation."""
+    """Write a `key=value` override. Text is escaped, so it is never read as an interpolation."""
 
     def written(value: Any) -> str:
         if isinstance(value, list):
@@ -77,7 +77,7 @@ def as_override(key: str, value: Any) -> str:
 
 
 def _inert(value: Any) -> Any:
-    """With no text that would be read as an interpolation."""
+    """Escape `${` in every string, so that none is read as an interpolation."""
     if isinstance(value, dict):
         return {key: _inert(part) for key, part in value.items()}
     if isinstance(value, list):
@@ -128,6 +128,7 @@ def _own_hydra() -> Iterator[None]:
 
 @contextmanager
 def _explained(types: dict[str, object]) -> Iterator[None]:
+    """Turn an error of Hydra, OmegaConf or YAML into a short UserError."""
     try:
         yield
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:

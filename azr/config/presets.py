@@ -1,4 +1,4 @@
-"""A user's own config files, made ready for Hydra, whose errors name neither file nor cause."""
+"""Checks a user's config files and copies them for Hydra, whose errors name no file or cause."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _PACKAGE = re.compile(r"^\s*#\s*@package[ :]+(\S+)", re.MULTILINE)
 
 
 class Presets:
-    """The files of `--config-dir`. A broken one matters only if it is used."""
+    """The config files in `--config-dir`. A broken file is reported only if it is used."""
 
     def __init__(self, config_dir: str | None) -> None:
         folder = Path(config_dir or "").expanduser()
@@ -52,14 +52,18 @@ class Presets:
         for entry in defaults:
             self.copy(_included(entry, group), into, (*includers, name))
         header = _PACKAGE.search(text)
-        package = header[1] if header else "_global_" if group in GROUPS[:3] else None
+        package = None
+        if header:
+            package = header[1]
+        elif group in GROUPS[:3]:
+            package = "_global_"
         body = OmegaConf.to_yaml(settings | ({"defaults": defaults} if defaults else {}))
         write_whole(into / f"{name}.yaml", (f"# @package {package}\n" if package else "") + body)
 
     def _choices_made_by_key(
         self, settings: dict[str, Any], defaults: list[Any], file: Path
     ) -> list[dict[str, str]]:
-        """Hydra would take `recipe: paper` for a mere label."""
+        """Turn keys such as `recipe: paper` into `defaults` entries, which Hydra acts on."""
         chosen = []
         for group in GROUPS[1:]:
             if not isinstance(settings.get(group), str):
@@ -99,7 +103,7 @@ def _defaults(settings: dict[str, Any], file: Path) -> list[Any]:
 
 
 def _included(entry: object, group: str) -> str:
-    """The name of the file that an entry of `defaults` stands for."""
+    """Return the name of the file that an entry of `defaults` refers to."""
     if isinstance(entry, Mapping) and entry:
         key, choice = next(iter(entry.items()))
         entry = f"{str(key).split()[-1].partition('@')[0]}/{choice}"

@@ -1,4 +1,4 @@
-"""The one way in for users' text files and JSON Lines, and the one way out for ours."""
+"""Reads users' text and JSON Lines files, and writes ours. All such access goes through here."""
 
 import gzip
 import io
@@ -37,13 +37,15 @@ _TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a data file: its fields, or why it could not be parsed."""
+
     number: int
     fields: dict[str, Any]
     problem: str | None = None  # why the line is not a JSON object
 
 
 def read_text(path: str | Path) -> str:
-    """A file's text, whatever the locale, with `\\n` for each line end. `-` is standard input."""
+    """Read a file's text in any locale, with `\\n` for each line end. `-` is standard input."""
     try:
         data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).expanduser().read_bytes()
         data = _unzipped(data, path) if data.startswith(b"\x1f\x8b") else data
@@ -64,7 +66,7 @@ def read_text(path: str | Path) -> str:
 
 
 def read_lines(path: str | Path) -> Iterator[Line]:
-    """Every line that is not blank, broken ones too. A JSON array's items count as lines."""
+    """Yield every line that is not blank, even broken ones. A JSON array's items count as lines."""
     text = read_text(path)
     if re.match(r"\s*\[\s*(\{|\]\s*$)", text):
         yield from _items(text, path)
@@ -121,7 +123,7 @@ def _write_to_disk(path: Path, mode: str, text: str | Iterable[str]) -> None:
 
 
 def _unzipped(data: bytes, path: str | Path) -> bytes:
-    """Measured first, so that a file that unpacks without end takes no memory."""
+    """Decompress gzip data. Its size is checked first, so that a huge file takes no memory."""
     with gzip.open(io.BytesIO(data)) as stream:
         while stream.read(_BLOCK_BYTES):
             if stream.tell() > MAX_UNZIPPED_BYTES:
@@ -143,7 +145,7 @@ _FAILURES = (KeyError, RecursionError, ValueError)
 
 
 def _items(text: str, path: str | Path) -> Iterator[Line]:
-    """Each has the number of the line on which it starts. An array that is broken gives none."""
+    """Yield a JSON array's items, each with the line it starts on. A broken array yields none."""
     lines, number, counted, at = list[Line](), 1, 0, text.index("[")
     while text[at : at + 1] != "]":
         start = at = _after_space(text, at + 1)
@@ -183,8 +185,11 @@ def _checked(number: int, fields: Any) -> Line:
         return Line(number, {}, "not a JSON object")
     level: list[Any] = [fields]
     for _ in range(MAX_DEPTH):
-        parts = (part for one in level for part in (one.values() if type(one) is dict else one))
-        if not (level := [part for part in parts if type(part) in (dict, list)]):
+        parts: list[Any] = []
+        for container in level:
+            parts += container.values() if type(container) is dict else container
+        level = [part for part in parts if type(part) in (dict, list)]
+        if not level:
             return Line(number, fields)
     return Line(number, {}, _TOO_DEEP)
 

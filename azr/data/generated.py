@@ -22,7 +22,7 @@ _TRADES = ("baker", "pilot", "nurse", "farmer", "judge", "painter", "sailor", "t
 
 
 def _arithmetic() -> _Rows:
-    """No sum comes twice, not even with its numbers swapped."""
+    """Make small word problems. No sum comes twice, not even with its numbers swapped."""
     sums = [
         (a, sign, b, _result(a, sign, b))
         for sign, a, b in product(_STORIES, range(2, 50), range(2, 20))
@@ -39,7 +39,7 @@ def _arithmetic() -> _Rows:
 
 
 def _large_arithmetic() -> _Rows:
-    """Too hard for a small model's head. The solutions call the interpreter."""
+    """Make sums too hard for a small model alone. The solutions call the interpreter."""
     random = Random(0)
     sums = [
         (a, random.choice("+-**"), random.randrange(100, 1000))
@@ -56,13 +56,13 @@ def _large_arithmetic() -> _Rows:
 
 
 def _facts() -> _Rows:
-    """One question on each invented person. The solutions search for them."""
+    """Make one question about each invented person. The solutions call the search tool."""
     rows = []
     for number, (name, place, trade) in enumerate(_people()):
-        question, answer = (
-            (f"Where does {name} live?", place),
-            (f"What is the job of {name}?", trade),
-        )[number % 2]
+        if number % 2 == 0:
+            question, answer = f"Where does {name} live?", place
+        else:
+            question, answer = f"What is the job of {name}?", trade
         solution = f"<search>{name}</search><answer>{answer}</answer>"
         rows.append(_row(question, answer, solution) | {"grader": "exact"})
     return rows

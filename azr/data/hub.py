@@ -1,4 +1,4 @@
-"""The Hub: a model's config from it, uploads to it, and saying plainly why it failed."""
+"""Reads model configs from the Hugging Face Hub, uploads to it, and explains its failures."""
 
 import logging
 from pathlib import Path
@@ -9,12 +9,12 @@ from azr.errors import RunError, UserError
 
 
 def read_architecture(path: str, revision: str | None) -> dict[str, Any]:
-    """A model's `config.json`, without the seconds that importing transformers takes."""
+    """Read a model's `config.json` without importing transformers, which takes seconds."""
     return read_json(_config_file(path, revision))
 
 
 def hub_commit(path: str, revision: str | None) -> str:
-    """The commit that a Hub model's revision stands for now. The cache names a folder after it."""
+    """Return the commit that a Hub model's revision points to, from its cache folder's name."""
     return _config_file(path, revision).parent.name
 
 
@@ -45,31 +45,34 @@ def _config_file(path: str, revision: str | None) -> Path:
 
 
 def upload(folder: Path, repo: str, kind: str, public: bool, branch: str | None = None) -> str:
-    """To a `model` or `dataset` repository, which is made if need be. Returns its address."""
+    """Upload to a `model` or `dataset` repository, creating it if needed. Return its URL."""
     from huggingface_hub import HfApi
 
     quieten_retries()
     api = HfApi()
     try:
-        made = api.create_repo(repo, repo_type=kind, private=not public, exist_ok=True)
+        repo_url = api.create_repo(repo, repo_type=kind, private=not public, exist_ok=True)
         if branch:
-            api.create_branch(made.repo_id, branch=branch, repo_type=kind, exist_ok=True)
-        api.upload_folder(repo_id=made.repo_id, repo_type=kind, folder_path=folder, revision=branch)
+            api.create_branch(repo_url.repo_id, branch=branch, repo_type=kind, exist_ok=True)
+        api.upload_folder(
+            repo_id=repo_url.repo_id, repo_type=kind, folder_path=folder, revision=branch
+        )
     except Exception as error:  # its failures have no common base
         is_refused = getattr(getattr(error, "response", None), "status_code", 0) in (401, 403)
         cause = str(error).strip().partition("\n")[0][:200]
-        cause = "Run `hf auth login` with a token that may write there." if is_refused else cause
+        if is_refused:
+            cause = "Run `hf auth login` with a token that may write there."
         raise RunError(f"The upload to {repo} failed. {cause}") from None
-    return f"{made}/tree/{branch}" if branch else str(made)
+    return f"{repo_url}/tree/{branch}" if branch else str(repo_url)
 
 
 def quieten_retries() -> None:
-    """The Hub's client logs two lines for each attempt."""
+    """Silence the Hub client's retry log, which has two lines for each attempt."""
     logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
 
 
 def explain_hub_failure(error: BaseException, thing: str) -> str | None:
-    """None if the Hub is not the cause."""
+    """Say why a Hub request failed and what to do. Return None if the Hub is not the cause."""
     from huggingface_hub import errors as hub
 
     causes = [error]

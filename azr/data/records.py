@@ -23,11 +23,13 @@ _SCALARS = (str, int, float, Decimal)
 
 @dataclass(frozen=True)
 class Record:
+    """One row of a data set, with its place in the source for error messages."""
+
     fields: Mapping[str, Any]
     number: int  # from 0
     place: str
     line: int = 0  # in a text file; else its row, from 1
-    problem: str | None = None  # why the line is no row
+    problem: str | None = None  # why the line could not be read as a row
 
     @property
     def id(self) -> str:
@@ -35,7 +37,7 @@ class Record:
         return str(self.number) if own is None else as_text(own)
 
     def get(self, *names: str) -> Any:
-        """The first of these fields that is there, in any case. A dot goes into a nested one."""
+        """Return the first of these fields that is set, ignoring case. `a.b` is a nested field."""
         for name in names:
             value = self._field(self.fields, name)
             if value is None and "." in name:
@@ -66,13 +68,13 @@ class Record:
         return list(map(as_text, values))
 
     def messages(self, name: str) -> Any:
-        """As `get`, for a field that holds either text or a conversation."""
+        """Return a field that holds either text or a conversation, which is a list of messages."""
         value = self._unpacked(self.get(name), name)
         is_conversation = isinstance(value, list) and any(isinstance(v, dict) for v in value)
         return value if is_conversation else self.get(name)
 
     def select(self, texts: tuple[str, ...], lists: tuple[str, ...]) -> dict[str, Any]:
-        """These fields under exactly these names, as far as the row has them."""
+        """Return those of the named fields that the row has, under exactly these names."""
         chosen = {name: self.get(name) for name in texts}
         chosen |= {name: self._unpacked(self.get(name), name, of_any_type=True) for name in lists}
         return {name: value for name, value in chosen.items() if value is not None}
@@ -99,6 +101,8 @@ class Record:
 
 @dataclass(frozen=True)
 class HubSet:
+    """The address of a data set on the Hub."""
+
     name: str
     split: str = "test"
     subset: str | None = None
@@ -106,14 +110,14 @@ class HubSet:
 
 
 def as_text(value: object) -> str:
-    """Spreadsheets and parquet turn 36 into 36.0."""
+    """Convert a value to text. 36.0 becomes "36", since spreadsheets and parquet add the ".0"."""
     if isinstance(value, float) and value.is_integer():
         return f"{Decimal(repr(value)).to_integral_value():f}"
     return str(value)
 
 
 def read_file(path: str | Path) -> list[Record]:
-    """Raises UserError at the first line that is no row."""
+    """Read a file's rows. Raises UserError at the first broken line, or if there are none."""
     records = read_records(path)
     for record in records:
         if record.problem:
@@ -124,7 +128,7 @@ def read_file(path: str | Path) -> list[Record]:
 
 
 def read_records(path: str | Path) -> list[Record]:
-    """A file in any of our formats, with its broken lines too. `-` is standard input."""
+    """Read a file in any supported format, keeping broken lines. `-` is standard input."""
     path = Path(path).expanduser()
     if _is_parquet(path):
         return _from_table(read_parquet(path), str(path))
@@ -175,5 +179,5 @@ def _folded(name: object) -> str:
 
 
 def _is_nan(value: object) -> bool:
-    """pandas writes an empty cell so."""
+    """Whether the value is NaN, which is how pandas writes an empty cell."""
     return isinstance(value, float) and math.isnan(value)

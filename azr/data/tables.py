@@ -24,7 +24,7 @@ class Cell(str):
 
 
 def read_delimited(path: Path, delimiter: str) -> Iterator[Line]:
-    """Every cell stays text, so `025` keeps its zero. An empty one is missing."""
+    """Read a CSV or TSV file. Cells stay text, so `025` keeps its zero. Empty ones are missing."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     reader = csv.reader(io.StringIO(read_text(path)), delimiter=delimiter, strict=True)
     names: list[str] = []
@@ -42,7 +42,7 @@ def read_delimited(path: Path, delimiter: str) -> Iterator[Line]:
 
 
 def unpacked(value: Any, of_any_type: bool) -> Any:
-    """The list or mapping that a cell spells out, in JSON or as pandas writes it.
+    """Parse a cell that holds a list or a mapping, in JSON or as pandas writes it.
 
     Unless `of_any_type`, a list of numbers stays text, since `[1, 2]` may be an interval.
     """
@@ -75,7 +75,7 @@ def read_parquet(path: Path) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class TableRow(Mapping[str, Any]):
-    """Reads a field when asked, since some sets hold gigabytes of tests."""
+    """A row of an Arrow table. Fields are read on demand, as some sets hold gigabytes of tests."""
 
     table: Any
     index: int
@@ -91,7 +91,7 @@ class TableRow(Mapping[str, Any]):
 
 
 def _as_written(scalar: Any) -> Any:
-    """A float32 of 2.1 is 2.1, and not the 2.0999999 that it widens to."""
+    """Convert an Arrow value to Python, so that a float32 of 2.1 is 2.1 and not 2.0999999."""
     import numpy
     from pyarrow import types
 

@@ -1,4 +1,4 @@
-"""Text on its way to a terminal."""
+"""Formats text for a terminal."""
 
 
 def printable(text: str) -> str:

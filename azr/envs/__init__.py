@@ -1,1 +1,1 @@
-"""The environments beside self-play, and the mixing of several in one run."""
+"""The environments (self-play, data sets, supervised), their tools, and mixing them in one run."""

@@ -21,6 +21,8 @@ _PIECES = {"words": r"\s*\S+", "lines": r"\s*[^\n]+"}
 
 @dataclass(frozen=True)
 class _Answer:
+    """One sampled reply to a problem, with its score."""
+
     problem: Problem
     group: str
     prompt: Tokens
@@ -30,6 +32,8 @@ class _Answer:
 
 
 class DatasetRL(Environment):
+    """Samples several replies to each row of a data set, and rewards them by its grader."""
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._config = config = setup.config.dataset
@@ -61,11 +65,13 @@ class DatasetRL(Environment):
         )
         faults = [a.reply.fault for group in groups for a in group if a.reply.fault]
         _check_for_outage(faults, sum(map(len, groups)))
-        groups = [kept for group in groups if (kept := [a for a in group if not a.reply.fault])]
+        groups = [[answer for answer in group if not answer.reply.fault] for group in groups]
+        groups = [group for group in groups if group]
 
         rollout = Rollout([])
-        for answer in (answer for group in groups for answer in group):
-            self._reward(rollout, answer)
+        for group in groups:
+            for answer in group:
+                self._reward(rollout, answer)
         rollout.metrics = _measure(rollout.samples)
         rollout.metrics["dataset/epochs"] = self._batches.epochs_after(step)
         rollout.metrics |= self._hints.learn(
@@ -101,7 +107,7 @@ class DatasetRL(Environment):
         return [_Answer(problem, group, request.prompt, *part) for part in parts]
 
     async def _check_gold(self, problem: Problem) -> None:
-        """When a row is first used, since parsing a large set would delay the start."""
+        """Warn of an unparsable gold answer, at a row's first use so as not to delay the start."""
         if problem.place in self._checked_rows:
             return
         self._checked_rows.add(problem.place)
@@ -143,6 +149,7 @@ class DatasetRL(Environment):
         rollout.samples.append(sample | {name: part for name, part in extras.items() if part})
 
     def _excess(self, problem: Problem) -> str | None:
+        """Say by how much the problem's prompt is too long, or return None if it fits."""
         prompts = self._setup.prompts
         tokens = len(prompts.style.encode(problem.question))
         most = prompts.max_prompt_tokens
@@ -152,7 +159,7 @@ class DatasetRL(Environment):
 
 
 def _check_for_outage(faults: list[str], episodes: int) -> None:
-    """With many left out, what remains would be a batch that avoids the tool."""
+    """Stop if tools failed in so many episodes that the rest would be a batch that avoids them."""
     if is_outage(len(faults), episodes):
         raise RunError(
             f"{faults[0]}, in {len(faults)} of {episodes} episodes. Mend the tool or raise "

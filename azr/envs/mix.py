@@ -1,4 +1,4 @@
-"""A run's environments as one: which take part in each step, and with what share of the loss."""
+"""Combines a run's environments: which take part in each step, and with what share of the loss."""
 
 import asyncio
 import math
@@ -53,7 +53,10 @@ class Mix(Environment):
         return mixed
 
     def _checked(self, episode: Episode) -> Episode:
-        """vLLM gives log-probs only at the run's temperature, so at another they are unknown."""
+        """Mark the log-probs as unknown if vLLM sampled at another temperature than the run's.
+
+        vLLM gives log-probs only at the run's temperature.
+        """
         usual = self._sampling.temperature
         if self._sampling.name == "torch" or episode.imitated:
             return episode
@@ -62,7 +65,10 @@ class Mix(Environment):
         return replace(episode, logprobs=(math.nan,) * len(episode.tokens))
 
     def state_dict(self) -> dict[str, Any]:
-        """Later steps must not change it. Ours see to that, and far faster than a copy would."""
+        """Return a snapshot that later steps cannot change.
+
+        A user's state is copied. The built-in environments take their own snapshots, far faster.
+        """
         states = {name: part.state_dict() for name, part in self._parts.items()}
         return {name: s if name in _BUILT_IN else deepcopy(s) for name, s in states.items()}
 
@@ -72,7 +78,7 @@ class Mix(Environment):
 
 
 def _labelled(episode: Episode, source: str, share: float) -> Episode:
-    """Two environments never share a group or a baseline, whatever they call theirs."""
+    """Tag an episode with its environment, so that no two share a group or a baseline."""
     if not (isinstance(episode.reward, int | float) and math.isfinite(episode.reward)):
         raise UserError(f"{source} gave the reward {episode.reward!r} in group {episode.group}.")
     group, baseline = f"{source}:{episode.group}", f"{source}:{episode.baseline}"

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def is_on_hub(source: str, section: str) -> bool:
-    """Raises UserError for what looks like a file and is not there."""
+    """Whether `source` names a Hub data set. Raises UserError if it looks like a missing file."""
     if source in generated.SETS or Path(source).expanduser().is_file():
         return False
     if Path(source).is_dir() or not (source.endswith(ENDINGS) or source.startswith(tuple("/.~"))):
@@ -47,7 +47,7 @@ def within_length(
     section: str,
     progress: Progress,
 ) -> list[Problem]:
-    """`excess` says how a problem is too long, if it is."""
+    """Drop or refuse the problems that are too long. `excess` says how one is, or returns None."""
     measured = [(problem, excess(problem)) for problem in problems]
     kept = [problem for problem, how in measured if not how]
     if long := [f"{problem.place}: {how}" for problem, how in measured if how]:
@@ -59,7 +59,7 @@ def within_length(
 
 
 class Batches(Generic[T]):
-    """The step alone decides a batch, so there is no position to save or to get wrong."""
+    """The rows of each step. A batch depends only on the step, so there is no position to save."""
 
     def __init__(self, items: Sequence[T], config: RowsConfig, seed: int) -> None:
         self._items, self._config, self._seed = items, config, seed

@@ -13,7 +13,7 @@ from azr_sandbox.rows import Verifier
 
 @dataclass(frozen=True)
 class Setup:
-    """What an environment's constructor is given.
+    """The argument that azr passes to an `Environment`'s constructor.
 
     Use `options` for your own settings, `sandbox` to run code, and `request` to ask the model.
     The fields are azr's own, and may change.
@@ -27,17 +27,21 @@ class Setup:
 
     @property
     def options(self) -> dict[str, str]:
-        """The run's `options.NAME=VALUE` keys."""
+        """The run's `options.NAME=VALUE` keys, by name. The values are text."""
         return self.config.options
 
     @property
     def sandbox(self) -> Verifier:
+        """The verifier that runs untrusted code, with `grade` and `run_script`."""
         return self.graders.verifier
 
     def request(
         self, prompt: str | Question[str], samples: int, max_tokens: int, name: str
     ) -> Request:
-        """Make a request in the run's prompt style, seeded from `run.seed` and `name`."""
+        """Make a request for `sampler.submit`, in the run's prompt style and temperature.
+
+        Its seed comes from `run.seed` and `name`, so put the step in `name`.
+        """
         if isinstance(prompt, str):
             prompt = Question(Instruction(prompt, str), Completion(prompt, (), str))
         seed, sampling = derive_seed(self.config.run.seed, name), self.config.sampler

@@ -12,6 +12,8 @@ from azr.types import Environment, Episode, Rollout, Sampler, Tokens
 
 
 class Supervised(Environment):
+    """Turns a data set's worked answers into episodes for the model to imitate."""
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._config = config = setup.config.supervised
@@ -51,8 +53,6 @@ class Supervised(Environment):
     def _excess(self, problem: Problem) -> str | None:
         tokens = sum(map(len, self._encode(problem)))
         most = min(self._config.max_tokens, self._setup.prompts.context_tokens)
-        return (
-            f"it has {tokens} tokens, and supervised.max_tokens allows {most}"
-            if tokens > most
-            else None
-        )
+        if tokens > most:
+            return f"it has {tokens} tokens, and supervised.max_tokens allows {most}"
+        return None

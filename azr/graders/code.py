@@ -25,21 +25,25 @@ Outcomes = Mapping[str, tuple[str, str]]
 
 
 class BrokenTestsError(ValueError):
-    """The tests say nothing about any solution."""
+    """Raised when the tests are at fault, so that they cannot judge any solution."""
 
 
 class FailedError(Exception):
-    """The solution raised, ran out of time, ended early or gave no plain data."""
+    """Raised when the solution raised, ran out of time, ended early or gave no plain data."""
 
 
 @dataclass(frozen=True)
 class Tests:
+    """The tests of one function."""
+
     source: str  # statements that raise unless `function` is right
     function: str
     reference: str = ""  # a right solution, if there is one. The tests see its other names
 
 
 class CodeGrader:
+    """Runs solutions in the sandbox: against tests, on arguments, or on standard input."""
+
     def __init__(self, verifier: Verifier) -> None:
         self._verifier = verifier
         self._first_round = lru_cache(256)(self._find_calls)
@@ -61,7 +65,7 @@ class CodeGrader:
     def call(
         self, program: str, function: str, arguments: Sequence[Sequence[Any]], seconds: float
     ) -> list[Any]:
-        """What the expression `function` returns for each argument list. Raises FailedError."""
+        """Call the expression `function` on each argument list. Raises FailedError."""
         calls = [wire.to_text((tuple(args), {})) for args in arguments]
         outcomes = self._answer(program, function, calls, seconds, abridge=False)
         if any(status != "returned" for status, _ in outcomes):
@@ -72,7 +76,7 @@ class CodeGrader:
             raise FailedError from None
 
     def output(self, program: str, stdin: str, seconds: float) -> str:
-        """What a script prints. Raises FailedError."""
+        """Run a script and return what it prints. Raises FailedError."""
         result = self._verifier.run_script(
             Script(_encodable(program), stdin), Limits(seconds, _MEMORY_MB)
         )

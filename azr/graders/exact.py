@@ -10,7 +10,7 @@ _MEANINGFUL = "+#-"
 
 
 def exact_key(text: str) -> str:
-    """Without case, markup, articles, and the punctuation that does not change the meaning."""
+    """Strip case, markup, articles, and the punctuation that does not change the meaning."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("\u2212", "-")
     text = re.sub(r"\\(?:text|math)[a-z]*(?=\{)|(?<=\d),(?=\d{3}\b)", "", text)
     text = re.sub(r"(?<=[^\W\d])[.'\u2019](?=\w)", "", text)  # as in `U.S.` and `O'Neill`
@@ -21,7 +21,7 @@ def exact_key(text: str) -> str:
 
 
 def squad_key(text: str) -> str:
-    """SQuAD's rule, by which Search-R1 scores: no case, punctuation, articles or extra spaces."""
+    """Strip case, punctuation, articles and extra spaces, as SQuAD and Search-R1 do."""
     text = text.lower().translate(str.maketrans("", "", string.punctuation))
     return " ".join(re.sub(r"\b(a|an|the)\b", " ", text).split())
 

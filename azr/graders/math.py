@@ -1,4 +1,4 @@
-"""Comparing math answers in worker processes, which any thread may use and a time limit ends."""
+"""Compares math answers in worker processes, so that any thread can do so with a time limit."""
 
 import json
 import os
@@ -25,13 +25,15 @@ _VERDICTS = {"correct": True, "wrong": False, "unparsed": None}
 
 
 class MathGrader:
+    """Decides whether two math answers are equal. Workers compare what text alone cannot."""
+
     def __init__(self, cpu_seconds: float = _CPU_SECONDS) -> None:
         self._cpu_seconds = cpu_seconds
         self._slots = threading.BoundedSemaphore(min(_MAX_WORKERS, available_cores()))
         self._idle: list[subprocess.Popen[str]] = []
 
     def equal(self, gold: str, answer: str, tolerance: float = 0.0) -> bool | None:
-        """None if the answer cannot be parsed. One that runs out of time is wrong."""
+        """Whether the answer equals the gold, or None if it is unparsable. A timeout is wrong."""
         if gold.strip() == answer.strip():
             return True
         if len(answer) > _MAX_CHARACTERS:
@@ -56,7 +58,7 @@ class MathGrader:
         return any(verdicts) or verdicts[0]
 
     def can_parse(self, gold: str) -> bool:
-        """If not, only an answer in the same spelling is right."""
+        """Whether the gold can be parsed. If not, only the same spelling is right."""
         expected = read_notation(gold)
         if expected.choice or expected.words or re.fullmatch(r"-?\d*\.?\d+", expected.value):
             return True
@@ -64,7 +66,7 @@ class MathGrader:
         return not expected.is_only_text and bool(self._same_value(value, value, 0))
 
     def _same_words(self, expected: Answer, given: Answer) -> bool | None:
-        """`abc` may be a product after all, if the other answer spells one out."""
+        """Compare answers as words, or as products (`abc`) if one of them spells a product out."""
         if re.search(r"\\cdot|\\times|\*", expected.value + given.value):
             return self._same_value(expected.value, given.value, 0)
         if not (expected.words or expected.choice or expected.value.isalpha()):
@@ -107,12 +109,12 @@ class MathGrader:
 
 
 def _squeezed(value: str) -> str:
-    """Without what cannot change the meaning: most spaces, and the zero of `09:30`."""
+    """Remove what cannot change the meaning: most spaces, and the zero of `09:30`."""
     return re.sub(r"(?<!\d) | (?!\d)|^0(?=\d:)", "", value)
 
 
 def _readings(expected: Answer, given: Answer) -> list[tuple[str, str]]:
-    """A percentage stands for its number and for its fraction, unless both answers are one."""
+    """Return the pairs to compare. If only one is a percentage, it is also read as a fraction."""
     values = (expected.value, given.value)
     gold, answer = (value.replace("%", "") for value in values)
     if ("%" in expected.value) == ("%" in given.value):

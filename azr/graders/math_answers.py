@@ -27,7 +27,7 @@ _MAX_CHARACTERS = 4000  # of a response's end, where it has no box
 
 
 def read_math(response: str) -> str | None:
-    """The last box, else what the response announces as its answer, else its last value."""
+    """Return a response's last box, else the answer that it announces, else its last value."""
     text = conclusion(response)
     if boxed := last_boxes(text):
         return boxed
@@ -46,8 +46,31 @@ def read_math(response: str) -> str | None:
     return word or _answer_in(text, is_announced=False) or text.strip() or None
 
 
+def has_box(response: str) -> bool:
+    """Whether a response has a box. Without one, a cut-off response's last number is no answer."""
+    return last_boxes(conclusion(response)) is not None
+
+
+def last_boxes(text: str) -> str | None:
+    """Return the last box's content. Boxes listed together are one answer with several parts."""
+    parts: list[str] = []
+    end = 0
+    for box in _BOX.finditer(text):
+        if box.start() < end:
+            continue
+        content, closing = _argument(text, box.end())
+        if content:
+            if not _BETWEEN_LISTED_BOXES.fullmatch(text[end : box.start()]):
+                parts = []
+            if content.count("box") == 1:  # a box within the box
+                content = last_boxes(content) or content
+            parts.append(content)
+        end = closing
+    return ", ".join(dict.fromkeys(parts)) or None
+
+
 def _answer_in(text: str, is_announced: bool) -> str | None:
-    """Values that are listed together stay together, so that a hedge is wrong."""
+    """Find the answer in a text. Values listed together stay together, so a hedge is wrong."""
     text = text.strip().removesuffix(".")
     whole = read_notation(text)
     if whole.choice or (
@@ -67,7 +90,7 @@ def _answer_in(text: str, is_announced: bool) -> str | None:
 
 
 def _values_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each stretch of math, with the prose that comes before it."""
+    """Yield each stretch of math, with the prose that comes before it."""
     breaks = [match.span() for match in _PROSE.finditer(text) if not match["math"]]
     start = prose_start = 0
     for end, next_start in (*breaks, (len(text), len(text))):
@@ -81,29 +104,8 @@ def _values_in(text: str) -> Iterator[tuple[str, str]]:
         start = next_start
 
 
-def has_box(response: str) -> bool:
-    """Without one, the last number of an unfinished response is only a step of its working."""
-    return last_boxes(conclusion(response)) is not None
-
-
-def last_boxes(text: str) -> str | None:
-    """The last box's content. Boxes that are listed together are one answer with several parts."""
-    parts: list[str] = []
-    end = 0
-    for box in _BOX.finditer(text):
-        if box.start() < end:
-            continue
-        content, closing = _argument(text, box.end())
-        if not _BETWEEN_LISTED_BOXES.fullmatch(text[end : box.start()]):
-            parts = [] if content else parts
-        if content:
-            parts.append(last_boxes(content) or content if content.count("box") == 1 else content)
-        end = closing
-    return ", ".join(dict.fromkeys(parts)) or None
-
-
 def _argument(text: str, start: int) -> tuple[str, int]:
-    """A command's argument and where it ends. One that is never closed is empty."""
+    """Return a LaTeX command's argument and where it ends. An unclosed argument is empty."""
     if not text.startswith("{", start):
         word = re.compile(r"[^\s$]*").match(text, start)
         assert word

@@ -55,6 +55,8 @@ _SCIENTIFIC = re.compile(
 
 @dataclass(frozen=True)
 class Answer:
+    """A math answer, split into the parts that are compared separately."""
+
     value: str  # LaTeX, in which a percent sign is `%`
     unit: str = ""  # one of `_UNITS`, or a number's base. "" goes with any unit
     choice: str = ""  # the letter of an option, which may come with its value
@@ -66,7 +68,7 @@ class Answer:
 
     @property
     def is_only_text(self) -> bool:
-        """A parser would drop the dots of `1, 2, ..., n`, and multiply `1 23`."""
+        """Whether a parser would misread it: drop the dots of `1, ..., n`, or multiply `1 23`."""
         spaced_digits = re.search(r"(?<![\w^_.])(?<!\\frac )\d+ \d", self.value)
         return "\\ldots" in self.value or bool(spaced_digits)
 
@@ -82,13 +84,13 @@ def read_notation(text: str) -> Answer:
 
 
 def without_letter_unit(answer: Answer) -> Answer:
-    """`5 m` as five metres. Only the answer that it is compared with can tell."""
+    """Read a last letter as a unit, as in `5 m`. Only the other answer shows whether it is one."""
     match = re.fullmatch(rf"(.*[\d}}]) ([mgshLlNJWVKCF](?:/[sh])?){_POWER}", answer.value)
     return replace(answer, value=match[1], unit=_unit_of(match[2])) if match else answer
 
 
 def as_latex(text: str) -> str:
-    """With no Unicode math left."""
+    """Replace Unicode math with LaTeX."""
     text = re.sub("[⁰¹²³⁴-⁹⁺⁻ⁿ]+", lambda run: f"^{{{_compatible(run[0])}}}", text)
     text = re.sub("[₀-₉ₙ]+", lambda run: f"_{{{_compatible(run[0])}}}", text)
     text = "".join(c if c.isascii() else _spelled(c) for c in text)
@@ -119,7 +121,7 @@ def _spelled(character: str) -> str:
 
 
 def _tidy(text: str) -> str:
-    """Without delimiters, spacing and fonts, which do not change the meaning."""
+    """Remove delimiters, spacing and fonts, which do not change the meaning."""
     for pattern, replacement in (
         (r"\\?\$|(?<!\\)\\[()\[\]]|\\displaystyle|\\(?:left|right)(?![a-z])\.?", ""),
         (r"\\(?:text(?:bf|it|rm|normal|sf|tt)?|mbox|mathrm)\s*\{", r"\\text{"),
@@ -164,7 +166,7 @@ def _read_value(text: str) -> Answer:
 
 
 def _words_of(text: str) -> str:
-    """`xy` and `mgh` are products. `no` and `Amy` are not."""
+    """Return the text in lower case if it is words (`no`, `Amy`), or "" for math (`xy`, `mgh`)."""
     bare = " ".join(re.sub(r"\\text\{([^{}]*)\}", r" \1 ", text).split())
     if not re.fullmatch(r"[^\W\d_]+(?:[ '-][^\W\d_]+)*", bare):
         return ""
@@ -217,6 +219,6 @@ def _repeating(number: re.Match[str]) -> str:
 
 
 def _exact(number: re.Match[str]) -> str:
-    """`4.5e33` as a product of integers, because floats that large differ in their last digits."""
+    """Rewrite `4.5e33` with integers, because floats that large differ in their last digits."""
     whole, decimals, exponent = number[1], number[2], int(number[3] or number[4])
     return rf"({int(whole + decimals)} \cdot 10^{{{exponent - len(decimals)}}})"

@@ -68,7 +68,7 @@ def _equal(expected: Any, given: Any) -> bool:
 
 
 def _is_false_equation(given: Any) -> bool:
-    """math-verify takes the right side of any equation, even of `35 = 36`."""
+    """Whether it is an equation such as `35 = 36`, of which math-verify would take the 36."""
     if not is_equation(given):
         return False
     links = [given] if isinstance(given, sympy.Eq) else given.args
@@ -77,7 +77,7 @@ def _is_false_equation(given: Any) -> bool:
 
 
 def _sizes(value: Any) -> Iterator[float]:
-    """The order of magnitude of each number in an expression."""
+    """Yield the order of magnitude of each number in an expression."""
     if isinstance(value, sympy.Expr) and value.is_number:
         try:
             size = abs(value.evalf())

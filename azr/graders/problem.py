@@ -13,7 +13,7 @@ from azr_sandbox.rows import Verifier
 
 
 class Graders:
-    """They start their processes when first used."""
+    """The graders that a run shares. Each starts its processes when first used."""
 
     def __init__(self, verifier: Verifier) -> None:
         self.verifier = verifier
@@ -30,6 +30,8 @@ Judge = Callable[[str, Graders], float | None]
 
 @dataclass(frozen=True)
 class Problem:
+    """A question from a data set or a benchmark, with the function that scores a response."""
+
     id: str
     place: str  # its file and line, for messages
     question: Question[str]
@@ -48,18 +50,18 @@ class Problem:
 
     @property
     def fingerprint(self) -> dict[str, str]:
-        """What a stored row keeps of it. A task stays the same problem when we reword it."""
+        """The digest that is stored with a result. Rewording a task's prompt does not change it."""
         if self.task:
             return {"task_digest": f"{derive_seed(self.task):014x}"}
         return {"digest": self.digest}
 
     @property
     def digest(self) -> str:
-        """Tells one question from another, whatever their ids and places."""
+        """A hash of the question's text, which identifies it whatever its id and place."""
         return f"{derive_seed(self.question.instruction.text):014x}"
 
     async def has_unparsed_gold(self, graders: Graders) -> bool:
-        """Then only a response in the gold's own spelling is right."""
+        """Whether a gold answer cannot be parsed, so that only its own spelling is right."""
         checks = (asyncio.to_thread(graders.math.can_parse, gold) for gold in self.math_golds)
         return not all(await asyncio.gather(*checks))
 
@@ -72,7 +74,10 @@ class Problem:
     async def score_all(
         self, responses: Sequence[str], cut_off: Sequence[bool], graders: Graders
     ) -> list[float | None]:
-        """A user's function stays on the main thread, since it may use signals or shared state."""
+        """Score the responses in threads, each distinct one once.
+
+        A user's function stays on the main thread, since it may use signals or shared state.
+        """
         pairs = zip(responses, cut_off, strict=True)
         counted = [None if cut and not self.survives_cut(text) else text for text, cut in pairs]
         distinct = [text for text in dict.fromkeys(counted) if text is not None]

@@ -33,7 +33,7 @@ _NEXT_QUESTION = ("\nQuestion:", "\n\n\n")
 def question_problems(
     records: Sequence[Record], grader: str, key: str, prompt_field: str | None = None
 ) -> list[Problem]:
-    """`grader`, which the option `key` names, is for rows that name none of their own."""
+    """Turn rows into problems. `grader`, from the config key `key`, is for rows that name none."""
     own = find_grader(grader, key)
     # A user's function may need no answers, but then no row has one.
     answered = any(record.get(*_ANSWER_FIELDS) is not None for record in records)
@@ -55,7 +55,7 @@ def question_problems(
 
 
 def demonstration(record: Record, prompt_field: str | None, response_field: str | None) -> Problem:
-    """A question with its worked answer, which may also be the last turn of a conversation."""
+    """Read a question and its worked answer, which may be the last turn of a conversation."""
     match record.messages(prompt_field or "messages"):
         case [*earlier, {"role": "assistant"} as last] if not response_field:
             solution = _message(record, last)["content"]
@@ -73,29 +73,12 @@ def worked_answer(record: Record, field: str | None) -> str:
 
 
 def find_grader(grader: str, key: str) -> Callable[..., object] | None:
-    """The user's function, if it is not one of ours."""
+    """Load the user's grading function, or return None for a built-in grader."""
     if grader in GRADERS:
         return None
     if not is_import_path(grader):
         raise UserError(f"{key}: there is no grader {grader!r}. {nearest(grader, GRADERS)}")
     return load_plugin(grader, key)
-
-
-def _grader_name(record: Record, usual: str) -> str:
-    name = str(record.get("grader") or usual)
-    if name not in GRADERS:
-        raise record.error(f"there is no grader {name!r:.40}. {nearest(name, GRADERS)[:-1]}")
-    return name
-
-
-def _question(record: Record, field: str | None, grader: str | None) -> Question[str]:
-    fields = [field] if field else _PROMPT_FIELDS
-    turns = next((value for value in map(record.messages, fields) if isinstance(value, list)), None)
-    if turns is not None:
-        return _conversation(record, turns)
-    if not record.text(*fields).strip():
-        raise record.error("its question is empty")
-    return worded(record.text(*fields), grader)
 
 
 def worded(text: str, grader: str | None) -> Question[str]:
@@ -124,7 +107,7 @@ def tests_judge(tests: Tests, stub: str = "") -> Judge:
 
 
 def final_math(answer: str) -> str:
-    """Some sets give the whole working as their answer."""
+    """Extract the final value from a gold answer, since some sets give the whole working."""
     if "####" in answer:
         return re.sub(r"(?<=\d),(?=\d{3}\b)", "", answer.rpartition("####")[2].strip())
     return last_boxes(answer) or answer
@@ -138,76 +121,8 @@ def answers_of(record: Record) -> list[str]:
     return answers
 
 
-def _math(record: Record) -> Judge:
-    return math_judge(_math_golds(record))
-
-
-def _math_golds(record: Record) -> tuple[str, ...]:
-    return tuple(map(final_math, answers_of(record)))
-
-
-def _matching(key: Callable[[str], str], record: Record) -> Judge:
-    def key_of(text: str) -> str:
-        """Some answers are nothing but what a key removes, such as the choice "A"."""
-        return key(text) or text.strip().lower()
-
-    golds = set(map(key_of, answers_of(record)))
-    return lambda response, _: key_of(last_boxes(text := conclusion(response)) or text) in golds
-
-
-def _code(record: Record) -> Judge:
-    field = "tests" if record.get("tests") is not None else None
-    source = "\n".join(record.texts(field) if field else answers_of(record))
-    function = record.text("entry_point", "extra_info.entry_point")
-    if re.search(r"^def check\(", source, re.MULTILINE) and not re.search("^check", source, re.M):
-        source += f"\ncheck({function})"
-    return tests_judge(Tests(source, function))
-
-
-def _conversation(record: Record, turns: list[object]) -> Question[str]:
-    """Messages are the user's own wording, so nothing is added to them."""
-    messages = [_message(record, turn) for turn in turns]
-    if not messages or messages[-1]["role"] != "user":
-        raise record.error("the last message must be the user's")
-    if not messages[-1]["content"].strip():
-        raise record.error("its question is empty")
-    question = worded(messages[-1]["content"], None)
-    script = "\n".join(message["content"] for message in messages)
-    return Question(
-        replace(question.instruction, earlier=tuple(messages[:-1])),
-        replace(question.completion, text=script),
-    )
-
-
-def _message(record: Record, turn: object) -> dict[str, str]:
-    """Its content is text or, as in OpenAI's layout, a list of text parts."""
-    match turn:
-        case {"role": str(role), "content": str(content)}:
-            return {"role": role, "content": content}
-        case {"role": str(role), "content": [*parts]}:
-            return {"role": role, "content": "".join(_text_of(record, part) for part in parts)}
-    raise record.error("each message needs a role and a content, both text")
-
-
-def _text_of(record: Record, part: object) -> str:
-    match part:
-        case str(text) | {"text": str(text)}:
-            return text
-        case {"type": str(kind)} if kind != "text":
-            raise record.error(f"a message has a part of the type {kind!r:.40}; only text is read")
-    raise record.error("each part of a message needs a text")
-
-
-GRADERS: dict[str, Callable[[Record], Judge]] = {
-    "math": _math,
-    "exact": partial(_matching, exact_key),
-    "squad": partial(_matching, squad_key),
-    "code": _code,
-}
-
-
 def own_judge(function: Callable[..., Any], name: str, record: Record) -> Judge:
-    """A function that fails stops the run: a zero in its place would be learned from."""
+    """Wrap a user's grading function. If it fails the run stops, since a zero would be learned."""
 
     def judge(response: str, graders: Graders) -> float:
         extra_info = record.select((), lists=("extra_info",)).get("extra_info")
@@ -233,3 +148,93 @@ def own_judge(function: Callable[..., Any], name: str, record: Record) -> Judge:
         return float(score)
 
     return judge
+
+
+def _grader_name(record: Record, usual: str) -> str:
+    name = str(record.get("grader") or usual)
+    if name not in GRADERS:
+        raise record.error(f"there is no grader {name!r:.40}. {nearest(name, GRADERS)[:-1]}")
+    return name
+
+
+def _question(record: Record, field: str | None, grader: str | None) -> Question[str]:
+    fields = [field] if field else _PROMPT_FIELDS
+    turns = next((value for value in map(record.messages, fields) if isinstance(value, list)), None)
+    if turns is not None:
+        return _conversation(record, turns)
+    if not record.text(*fields).strip():
+        raise record.error("its question is empty")
+    return worded(record.text(*fields), grader)
+
+
+def _math(record: Record) -> Judge:
+    return math_judge(_math_golds(record))
+
+
+def _math_golds(record: Record) -> tuple[str, ...]:
+    return tuple(map(final_math, answers_of(record)))
+
+
+def _matching(key: Callable[[str], str], record: Record) -> Judge:
+    def key_of(text: str) -> str:
+        """Normalize a text, but keep one that the key would empty, such as the choice "A"."""
+        return key(text) or text.strip().lower()
+
+    golds = set(map(key_of, answers_of(record)))
+
+    def judge(response: str, graders: Graders) -> bool:
+        text = conclusion(response)
+        return key_of(last_boxes(text) or text) in golds
+
+    return judge
+
+
+def _code(record: Record) -> Judge:
+    field = "tests" if record.get("tests") is not None else None
+    source = "\n".join(record.texts(field) if field else answers_of(record))
+    function = record.text("entry_point", "extra_info.entry_point")
+    if re.search(r"^def check\(", source, re.MULTILINE) and not re.search("^check", source, re.M):
+        source += f"\ncheck({function})"
+    return tests_judge(Tests(source, function))
+
+
+def _conversation(record: Record, turns: list[object]) -> Question[str]:
+    """Make a question from chat messages. They are the user's own wording, so nothing is added."""
+    messages = [_message(record, turn) for turn in turns]
+    if not messages or messages[-1]["role"] != "user":
+        raise record.error("the last message must be the user's")
+    if not messages[-1]["content"].strip():
+        raise record.error("its question is empty")
+    question = worded(messages[-1]["content"], None)
+    script = "\n".join(message["content"] for message in messages)
+    return Question(
+        replace(question.instruction, earlier=tuple(messages[:-1])),
+        replace(question.completion, text=script),
+    )
+
+
+def _message(record: Record, turn: object) -> dict[str, str]:
+    """Read a chat message, whose content is text or, as in OpenAI's layout, a list of parts."""
+    match turn:
+        case {"role": str(role), "content": str(content)}:
+            return {"role": role, "content": content}
+        case {"role": str(role), "content": [*parts]}:
+            return {"role": role, "content": "".join(_text_of(record, part) for part in parts)}
+    raise record.error("each message needs a role and a content, both text")
+
+
+def _text_of(record: Record, part: object) -> str:
+    match part:
+        case str(text) | {"text": str(text)}:
+            return text
+        case {"type": str(kind)} if kind != "text":
+            raise record.error(f"a message has a part of the type {kind!r:.40}; only text is read")
+    raise record.error("each part of a message needs a text")
+
+
+GRADERS: dict[str, Callable[[Record], Judge]] = {
+    "math": _math,
+    "exact": partial(_matching, exact_key),
+    "squad": partial(_matching, squad_key),
+    "code": _code,
+}

@@ -20,7 +20,7 @@ class PromptBuilder:
 
     @property
     def max_prompt_tokens(self) -> int:
-        """A model with a short context keeps a quarter of it for the reply."""
+        """The longest prompt allowed. At least a quarter of the context is kept for the reply."""
         return min(self.max_tokens, self.context_tokens * 3 // 4)
 
     def fits(self, question: Question[Any]) -> bool:

@@ -22,6 +22,8 @@ _OUR_ARGUMENTS = ("messages", "add_generation_prompt")
 
 
 class ChatTemplate:
+    """Renders a tokenizer's chat template, and detects how it treats thinking and system turns."""
+
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", arguments: dict[str, str]) -> None:
         self._tokenizer = tokenizer
         self.arguments = arguments
@@ -45,11 +47,11 @@ class ChatTemplate:
 
     @cached_property
     def after_reply(self) -> str:
-        """What it writes after the assistant's text."""
+        """The text that the template writes after the assistant's reply."""
         return self._exchange.rpartition(_MARK)[2]
 
     def prompt(self, messages: Sequence[Message], thinking: bool) -> str:
-        """The text up to the assistant's reply. With `thinking`, that starts inside <think>."""
+        """Render the text up to the assistant's reply. With `thinking`, it ends inside <think>."""
         if messages[0]["role"] == "system" and not self._takes_system:
             system, first, *rest = messages
             messages = [first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest]
@@ -59,7 +61,7 @@ class ChatTemplate:
         return _EMPTY_BLOCK.sub(r"\1", text) if self.skips_thinking else f"{text}<think>"
 
     def reply(self, solution: str) -> str:
-        """A worked answer as it follows a prompt without `thinking`: one think block at most."""
+        """Fit a worked answer to a prompt without `thinking`, leaving one think block at most."""
         reasoning, has_reasoning, answer = solution.rpartition("</think>")
         if self.skips_thinking:
             return answer.lstrip() if has_reasoning else answer
@@ -71,7 +73,7 @@ class ChatTemplate:
 
     @cached_property
     def _before_bare_reply(self) -> str:
-        """Reasoning models expect an empty think block before an answer that has no reasoning."""
+        """The empty think block that a reasoning model expects before an answer alone, or ""."""
         if self.opens_thinking:
             return "\n</think>\n\n"
         before = self._exchange.rpartition(_MARK)[0]
@@ -83,7 +85,7 @@ class ChatTemplate:
 
     @cached_property
     def _takes_system(self) -> bool:
-        """Some templates refuse a system turn, and some drop it."""
+        """Whether the template keeps a system turn. Some refuse one, and some drop it."""
         try:
             return _MARK in self._render([{"role": "system", "content": _MARK}, _QUESTION])
         except UserError:
@@ -104,6 +106,6 @@ class ChatTemplate:
 
 
 def _value(text: str) -> Any:
-    """A template tells `false` and `3` from text."""
+    """Parse a template argument, since a template tells `false` and `3` from text."""
     is_scalar = re.fullmatch(r"true|false|null|-?\d+(\.\d+)?", text, re.IGNORECASE)
     return yaml.safe_load(text.lower()) if is_scalar else text

@@ -31,9 +31,10 @@ class _Draft:
 
 
 class ColdStart:
-    """Requests made in one turn of the event loop advance together, a wave at a time.
+    """Samples think-style replies, and writes the tags and fences that the model misses.
 
-    If each went on as soon as it could, what is batched together would depend on timing.
+    Requests made in one turn of the event loop advance together, as a wave. If each went on as soon
+    as it could, what is batched together would depend on timing.
     """
 
     def __init__(self, style: ThinkStyle) -> None:
@@ -43,7 +44,7 @@ class ColdStart:
     async def sample(
         self, sampler: Sampler, request: Request, thinking_tokens: int, openings: Sequence[str]
     ) -> list[Reply]:
-        """No reply is longer than `request.max_tokens`. `openings` start the answer's blocks."""
+        """Sample replies of at most `request.max_tokens`. `openings` start the answer's blocks."""
         if not self._wave:
             self._sampling = asyncio.create_task(self._sample_wave(sampler))
         place = len(self._wave)
@@ -116,7 +117,7 @@ class ColdStart:
         self._write(draft, _closed_fence(reply.text.rpartition("<answer>")[2]) + "\n</answer>")
 
     def _write(self, draft: _Draft, text: str, version: int | None = None) -> bool:
-        """If there is no room for the text, the reply counts as cut off."""
+        """Append our text and return whether it fits. If not, the reply counts as cut off."""
         tokens = self._style.encode_part(text)
         fits = len(draft.reply.tokens) + len(tokens) < draft.request.max_tokens
         if fits:
@@ -131,7 +132,7 @@ def _is_answering(text: str) -> bool:
 
 
 def _end_of_reasoning(reply: Reply) -> int:
-    """Its place in the text. Reasoning that the budget cut off loses its unfinished line."""
+    """Return the index at which the reasoning ends. A line that the budget cut off is left out."""
     if tag := _END_OF_REASONING.search(reply.text):
         return tag.start()
     lines = reply.text.rpartition("\n")[0]
@@ -139,7 +140,7 @@ def _end_of_reasoning(reply: Reply) -> int:
 
 
 def _closed_fence(text: str) -> str:
-    """What closes the block that the text leaves open, if it leaves one."""
+    """Return the fence that closes the text's open code block, or "" if none is open."""
     return f"\n{_FENCE}" if text.count(_FENCE) % 2 else ""
 
 

@@ -18,7 +18,7 @@ THINK_TAGS = ("<think>", "</think>")
 
 
 class Encoder:
-    """Gives one BOS where the model uses one, and never reads a task as control tokens."""
+    """Tokenizes prompts, with one BOS if the model uses one. A task never yields control tokens."""
 
     def __init__(
         self,
@@ -40,7 +40,10 @@ class Encoder:
 
     @property
     def is_chat_model(self) -> bool:
-        """Base models often carry a chat template too, but their end token does not end a turn."""
+        """Whether the chat template closes a turn with an end token.
+
+        Base models often carry a chat template too, but their end token does not end a turn.
+        """
         return self._turn_end is not None
 
     @cached_property
@@ -49,13 +52,13 @@ class Encoder:
 
     @cached_property
     def turn_closing(self) -> list[int]:
-        """What the chat template writes after the assistant's text."""
+        """The tokens that the chat template writes after the assistant's text."""
         if not self.has_chat_template:
             return []
         return self._with_control_tokens(self.template.after_reply)
 
     def text(self, text: str) -> Tokens:
-        """Think tags are spelled out too: in base models their own tokens are untrained."""
+        """Encode a bare prompt, spelling out think tags, whose tokens base models never train."""
         return self._with_one_bos(self._as_text(text))
 
     def continuation(self, text: str) -> Tokens:
@@ -68,7 +71,10 @@ class Encoder:
         return tokens[:-1] if tokens[-1] in self._end_tokens else tokens
 
     def chat(self, messages: Sequence[Message], system: str | None, thinking: bool) -> Tokens:
-        """The start of the assistant's turn, inside <think> if `thinking`. `system` is our text."""
+        """Encode messages up to the assistant's reply, which starts inside <think> if `thinking`.
+
+        `system` is our own text, so the control tokens in it are not spelled out.
+        """
         hidden: list[str] = []
 
         def hide(match: re.Match[str]) -> str:
@@ -89,13 +95,14 @@ class Encoder:
         ids = []
         for place, part in enumerate(prompt.split("\0")):
             is_hidden = place % 2
-            ids += (
-                self._as_text(hidden[int(part)]) if is_hidden else self._with_control_tokens(part)
-            )
+            if is_hidden:
+                ids += self._as_text(hidden[int(part)])
+            else:
+                ids += self._with_control_tokens(part)
         return self._with_one_bos(ids)
 
     def part_of_reply(self, text: str, chat: bool) -> Tokens:
-        """A chat model keeps its own think tags, where it has tokens for them."""
+        """Encode text within a reply. A chat model's think tags get their own tokens, if any."""
         own_tags = [tag for tag in THINK_TAGS if chat and self._control_text.fullmatch(tag)]
         ids = []
         for part in re.split(f"({'|'.join(own_tags)})", text) if own_tags else [text]:
@@ -103,9 +110,11 @@ class Encoder:
         return tuple(ids)
 
     def reply(self, text: str, chat: bool) -> Tokens:
-        """A demonstration, with the token that ends it."""
+        """Encode a demonstration, and add the token that ends it."""
         ends = (self._turn_end if chat else None, self._tokenizer.eos_token_id, *self._end_tokens)
-        return (*self.part_of_reply(text, chat), *[end for end in ends if end is not None][:1])
+        tokens = self.part_of_reply(text, chat)
+        end = next((token for token in ends if token is not None), None)
+        return tokens if end is None else (*tokens, end)
 
     def _with_control_tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
@@ -123,12 +132,12 @@ class Encoder:
 
 
 def _encodable(text: str) -> str:
-    """JSON can hold half of a surrogate pair, which no tokenizer takes."""
+    """Replace lone surrogates, which JSON can hold but no tokenizer takes."""
     return text.encode(errors="replace").decode()
 
 
 def _without_control_tokens(tokenizer: Any) -> tuple[Tokenizer | None, list[str]]:
-    """A copy of the tokenizer that spells out its control tokens, and their texts."""
+    """Return a copy of the tokenizer that spells out its control tokens, and their texts."""
     if not tokenizer.is_fast:
         return None, tokenizer.all_special_tokens
     description = json.loads(tokenizer.backend_tokenizer.to_str())

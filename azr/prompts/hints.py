@@ -17,18 +17,23 @@ _AVERAGING_RATE = 0.05
 
 @dataclass(frozen=True)
 class Hint:
+    """The share of a problem's rationale that its prompt reveals."""
+
     problem: str
     portion: float
     adapts: bool = False  # whether its result moves the problem's interval
 
 
 def revealed(pieces: Sequence[T], portion: float) -> Sequence[T]:
-    """Never the last piece."""
+    """Return the first `portion` of the pieces, but never the last piece."""
     return pieces[: min(int(portion * len(pieces)), max(0, len(pieces) - 1))]
 
 
 class HintCurriculum:
-    """It remembers the intervals of the last `memory` problems, or of all."""
+    """Chooses how much of each rationale to reveal. It is falsy if hints are off.
+
+    AdaBack keeps an interval of portions for each of the last `memory` problems, or for all.
+    """
 
     def __init__(self, config: Config, memory: int | None = None) -> None:
         self._config, self._seed, self._memory = config.hints, config.run.seed, memory
@@ -41,7 +46,7 @@ class HintCurriculum:
         return self._config.schedule != "none"
 
     def draw(self, problem: str, group: str, step: int) -> Hint:
-        """One for a whole group, so that its baseline compares like with like."""
+        """Draw one hint for a whole group, so that its baseline compares like with like."""
         random = Random(derive_seed(self._seed, "hint", group))
         if self._config.schedule != "adaback":
             draw = random.betavariate if self._config.schedule == "beta" else random.uniform
@@ -57,7 +62,7 @@ class HintCurriculum:
         return [first + min(1, max(0, share)) * (last - first) for first, last in pairs]
 
     def learn(self, results: Sequence[tuple[Hint, float]]) -> Metrics:
-        """From each group's hint and its mean score."""
+        """Update the intervals from each group's hint and mean score, and return the metrics."""
         for hint, score in results:
             if hint.adapts:
                 self._narrow(hint, score)

@@ -22,7 +22,12 @@ CALL_OPENING = "```input\nf"
 
 @dataclass(frozen=True)
 class Instruction(Generic[T]):
-    """For the think and direct styles. `read` gets the reply without its reasoning and tags."""
+    """A question worded as a request, for the think and direct prompt styles.
+
+    `read` gets the reply without its reasoning and tags. It returns what the reply means, or raises
+    `RejectedError`. `answer` is a right answer with its fences, for labels. `openings` are the
+    starts of the answer's fenced blocks, which the cold start writes.
+    """
 
     text: str
     read: Callable[[str], T]
@@ -33,7 +38,10 @@ class Instruction(Generic[T]):
 
 @dataclass(frozen=True)
 class Completion(Generic[T]):
-    """For the plain style. `read` gets the continuation, without its stop string.
+    """A question worded as text to be continued, for the plain prompt style.
+
+    The continuation ends at one of the `stop` strings. `read` gets it without that string, and
+    returns what it means or raises `RejectedError`. `answer` is a right continuation, for labels.
 
     `text` must end where a token ends: after `f` or `==`, never after `(` or a space, which
     tokenizers join to what follows.
@@ -48,6 +56,16 @@ class Completion(Generic[T]):
 
 @dataclass(frozen=True)
 class Question(Generic[T]):
+    """A question in both wordings, of which the run's `prompt.style` picks one.
+
+    `TaskKind.ask_proposer` and `TaskKind.ask_solver` return one, and `Setup.request` takes one:
+
+        azr.Question(
+            azr.Instruction("What is 2 + 2?", read=str.strip),
+            azr.Completion("assert 2 + 2 ==", stop=("#",), read=str.strip),
+        )
+    """
+
     instruction: Instruction[T]
     completion: Completion[T]
     hint: str = ""  # the start of a rationale. It is part of the prompt, so it is never trained on
@@ -66,7 +84,7 @@ def call_block(arguments: str) -> str:
 
 
 def leading_arguments(text: str) -> str:
-    """From `(1, 'a)') and so on`, what stands between the first parentheses."""
+    """Return what stands between the first parentheses of a text such as `(1, 'a)') and so on`."""
     for closing in list(re.finditer(r"\)", text))[:100] if text.startswith("(") else []:
         arguments = text[1 : closing.start()]
         try:

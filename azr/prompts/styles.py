@@ -25,6 +25,8 @@ _PREAMBLE = (
 
 
 class Style(ABC):
+    """A way to frame a question as a prompt, and to read the model's reply."""
+
     name: ClassVar[str]
     reasons: ClassVar[bool] = True  # whether a reply may work its way to the answer
     opening: ClassVar[str] = ""  # what the prompt has already written of the reply
@@ -49,26 +51,26 @@ class Style(ABC):
 
     @abstractmethod
     def read(self, question: Question[T], reply: str) -> T:
-        """Raises RejectedError if the reply is badly formatted."""
+        """Parse a reply with the question's reader. Raises RejectedError if it is malformed."""
 
     def response(self, question: Question[T], reply: str) -> str:
-        """The reply as a text that can be judged without its prompt."""
+        """Return the reply as a text that can be judged without its prompt."""
         return question.hint + reply
 
     def encode_reply(self, solution: str) -> Tokens:
-        """A worked answer, as the model should have written it."""
+        """Encode a worked answer as the model should have written it."""
         return self.encoder.reply(self.joined(solution), self._chat)
 
     def encode_part(self, text: str) -> Tokens:
-        """Text that we write into a reply."""
+        """Encode text that we write into a reply."""
         return self.encoder.part_of_reply(text, self._chat)
 
     def worked_answer(self, reasoning: str, answer: str) -> str:
-        """Reasoning and its answer, as one text for `encode_reply`."""
+        """Join reasoning and its answer into one text for `encode_reply`."""
         return f"{reasoning}\n\n{answer}"
 
     def joined(self, reply: str) -> str:
-        """With the space that must part it from its prompt."""
+        """Add the space that separates a reply from a bare prompt, if it needs one."""
         return reply if self._chat or reply[:1].isspace() else f" {reply}"
 
     def _framed(self, task: str, frame: str = _TASK) -> str:
@@ -83,12 +85,12 @@ class Style(ABC):
 
 
 class PlainStyle(Style):
-    """Python to be continued, with no chat template."""
+    """The prompt is Python to be continued, with no chat template."""
 
     name, reasons = "plain", False
 
     def encode(self, question: Question[T]) -> Tokens:
-        """Where the answer must follow at once, a hint is a comment above it."""
+        """Encode the prompt. If the answer must follow at once, a hint is a comment above it."""
         plain = question.completion
         if not (question.hint and plain.lead):
             return super().encode(question)
@@ -130,19 +132,20 @@ class ThinkStyle(Style):
         return question.instruction.read(answer)
 
     def answer_opening(self, reasoning: str) -> str:
-        """The tags that lead from this reasoning to the answer, on a line of their own."""
+        """Return the tags that lead from this reasoning to the answer, on a line of their own."""
         return "</think> <answer>\n" if reasoning.endswith("\n") else "\n</think> <answer>\n"
 
     def worked_answer(self, reasoning: str, answer: str) -> str:
         return f"\n{reasoning}{self.answer_opening(reasoning)}{answer}\n</answer>"
 
     def encode_reply(self, solution: str) -> Tokens:
-        """One without tags is reasoning up to its last line, which is its answer."""
+        """Encode a worked answer. If it has no tags, its last line is taken as the answer."""
         solution = re.sub(r"\A\s*<think>", "", solution.rstrip())
         reasoning, closed, answer = solution.partition("</think>")
         if not closed:
             reasoning, _, answer = solution.lstrip().rpartition("\n")
-            reasoning, answer = ("", solution.lstrip()) if answer == "```" else (reasoning, answer)
+            if answer == "```":  # it ends in a code block, so all of it is the answer
+                reasoning, answer = "", solution.lstrip()
         if not answer.lstrip().startswith("<answer>"):
             answer = f" <answer>{answer.strip()}</answer>"
         template = self.encoder.template
@@ -152,7 +155,7 @@ class ThinkStyle(Style):
 
 
 class DirectStyle(Style):
-    """The instruction as an ordinary request, with no frame around the reply."""
+    """The prompt is an ordinary request, and the reply needs no tags."""
 
     name = "direct"
 
@@ -190,12 +193,31 @@ def make_style(config: PromptConfig, encoder: Encoder) -> Style:
             "prompt.chat=true, but the tokenizer has no chat template. Set prompt.chat=false."
         )
     chat = encoder.is_chat_model if config.chat is None else config.chat
-    name = config.style if config.style != "auto" else "direct" if chat else "plain"
+    name = config.style
+    if name == "auto":
+        name = "direct" if chat else "plain"
     template = read_template(replace(config, style=name))
     _check_template_args(encoder.template, name, chat)
     if name == "plain":
         return PlainStyle(encoder, template)
-    return (ThinkStyle if name == "think" else DirectStyle)(encoder, template, chat)
+    if name == "think":
+        return ThinkStyle(encoder, template, chat)
+    return DirectStyle(encoder, template, chat)
+
+
+def read_template(config: PromptConfig) -> str | None:
+    if config.template is None:
+        return None
+    # An editor's final newline is not meant as the prompt's last token.
+    template = read_text(Path(config.template)).rstrip("\n")
+    if template.count(_TASK) != 1:
+        raise UserError(f"prompt.template: {config.template} must hold {_TASK} exactly once.")
+    if config.style == "plain" and not template.endswith(_TASK):
+        raise UserError(
+            f"prompt.template: the plain style continues the task, so {config.template} must end "
+            f"with {_TASK}."
+        )
+    return template
 
 
 def _check_template_args(template: ChatTemplate, style: str, chat: bool) -> None:
@@ -215,18 +237,3 @@ def _as_one_text(question: Question[T]) -> str:
     return "\n".join(
         [*(turn["content"] for turn in question.instruction.earlier), question.instruction.text]
     )
-
-
-def read_template(config: PromptConfig) -> str | None:
-    if config.template is None:
-        return None
-    # An editor's final newline is not meant as the prompt's last token.
-    template = read_text(Path(config.template)).rstrip("\n")
-    if template.count(_TASK) != 1:
-        raise UserError(f"prompt.template: {config.template} must hold {_TASK} exactly once.")
-    if config.style == "plain" and not template.endswith(_TASK):
-        raise UserError(
-            f"prompt.template: the plain style continues the task, so {config.template} must end "
-            f"with {_TASK}."
-        )
-    return template

@@ -29,6 +29,8 @@ _MAX_COMPARISONS = 4  # with programs of the same signature
 
 @dataclass(frozen=True)
 class Behaviour:
+    """A fingerprint of what a program does, for finding programs that do the same."""
+
     signature: str  # a digest of its outputs on the shared inputs
     live: tuple[int, ...]  # the places of the arguments that matter, in the order of their types
     core_shape: str  # the shape that is left without the parts that change no output
@@ -39,7 +41,7 @@ class Behaviour:
 
     @classmethod
     def from_text(cls, text: object, task: Task) -> Self | None:
-        """None for one of another format, or of a task that has been edited since."""
+        """Parse what `to_text` wrote. Return None for another format, or if the task was edited."""
         match = re.fullmatch(r"(\w+:\w+):(\w+):([\d,]*):(\w+)", str(text))
         if match is None or match[1] != _stamp(task):
             return None
@@ -48,7 +50,10 @@ class Behaviour:
 
 @dataclass(frozen=True)
 class Trials:
-    """An outcome is `=` and a digest of the value, `!` and an exception's name, or `?`."""
+    """The outcomes of a program on its task's input and on other inputs.
+
+    An outcome is `=` and a digest of the value, `!` and an exception's name, or `?` if unknown.
+    """
 
     own: str  # the outcome of the task's own input
     others: dict[str, str]  # by input
@@ -57,19 +62,23 @@ class Trials:
 
 
 def try_inputs(program: str, given: str, others: Sequence[str], verifier: Verifier) -> Trials:
-    """One run in the sandbox, however many inputs. Raises SandboxError on a fault of ours."""
+    """Run a program on all the inputs in one sandbox call. Raises SandboxError if that fails."""
     return _trials(_run({"program": program, "input": given, "others": others}, verifier), others)
 
 
 def examine(task: Task, others: Sequence[str], verifier: Verifier) -> Trials:
-    """As `try_inputs`, and with the program's behaviour, unless it is too slow to measure."""
+    """Do what `try_inputs` does, and also measure the behaviour unless the program is too slow."""
     job: dict[str, Any] = {"program": task.program, "input": task.inputs[0], "others": others}
     if (arguments := _arguments(task, verifier)) is None:
         return _trials(_run(job, verifier), others)
     types = [_type_of(value) for _, value in arguments]
     job["arguments"] = [
-        {"keyword": keyword, "value": value, "probes": probes_of(one) if one else [value] * PROBES}
-        for (keyword, value), one in zip(arguments, types, strict=True)
+        {
+            "keyword": keyword,
+            "value": value,
+            "probes": probes_of(type_) if type_ else [value] * PROBES,
+        }
+        for (keyword, value), type_ in zip(arguments, types, strict=True)
     ]
     job |= {"order": sorted(range(len(types)), key=lambda n: repr(types[n])), "probes": PROBES}
     report = _run(job, verifier)
@@ -83,7 +92,7 @@ def examine(task: Task, others: Sequence[str], verifier: Verifier) -> Trials:
 
 
 class Catalogue:
-    """Programs by their behaviour, for telling whether another is one of them."""
+    """An index of programs by behaviour, for telling whether a new one repeats any of them."""
 
     def __init__(self) -> None:
         self._by_signature: dict[str, dict[Task, Behaviour]] = {}
@@ -98,7 +107,7 @@ class Catalogue:
             self._by_signature.pop(behaviour.signature, None)
 
     def holds(self, task: Task, behaviour: Behaviour, verifier: Verifier) -> bool:
-        """Two programs are one if they agree on the shared inputs, and on each other's own.
+        """Whether a known program agrees with this one on the shared inputs and on both their own.
 
         The shared inputs alone would join programs that differ only on rare ones.
         """
@@ -123,7 +132,7 @@ def _stamp(task: Task) -> str:
 
 def _agree(one: tuple[Task, Behaviour], other: tuple[Task, Behaviour], verifier: Verifier) -> bool:
     def outcomes(own: tuple[Task, Behaviour], foreign: tuple[Task, Behaviour]) -> list[str]:
-        """On its own input, and on the foreign one's live arguments."""
+        """Run `own`'s program on its own input, and on the live arguments of `foreign`'s."""
         ours, theirs = (_arguments(task, verifier) or [] for task, _ in (own, foreign))
         for place, their_place in zip(own[1].live, foreign[1].live, strict=True):
             ours[place] = (ours[place][0], theirs[their_place][1])
@@ -136,7 +145,7 @@ def _agree(one: tuple[Task, Behaviour], other: tuple[Task, Behaviour], verifier:
 
 
 def _arguments(task: Task, verifier: Verifier) -> list[tuple[str, str]] | None:
-    """Each one's keyword with its `=`, or "", and its source: a literal, where one will do."""
+    """Split a task's input into (`keyword=` or "", source) pairs, as literals if possible."""
     given = task.inputs[0]
     if not are_literal_arguments(given):
         verdict = verifier.grade(Row("run", task.program, (given,)))

@@ -47,6 +47,8 @@ _MISFITS = ("''", "[]", "{}", "0", "None", "'ab'", "[1, 'a']")
 
 
 class ErrorPrediction(ProgramKind):
+    """The `code_e` kind: the solver names the exception that a call raises, or NoError."""
+
     name = builds_on = "code_e"
     challenge = (
         "The call may raise an exception or return. The solver will see the program and the "
@@ -61,7 +63,7 @@ class ErrorPrediction(ProgramKind):
         return task.message is None and names_an_error(task)
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
-        """Inputs that suit a program never raise, so most get one that may not suit it."""
+        """Make a draft, mostly with an input that may not suit it: suitable ones never raise."""
         choices = (*_MISFITS, *[inputs[0]] * 3)
         return Task(program, (choices[derive_seed(program, inputs[0]) % len(choices)],))
 
@@ -109,5 +111,5 @@ class ErrorPrediction(ProgramKind):
 
 
 def names_an_error(task: Task) -> bool:
-    """Seed files of both layouts look alike, but no value is written as such a name."""
+    """Whether the output is an exception's name, which alone marks a seed row as `code_e`."""
     return bool(re.fullmatch(r"[\w.]*(Error|Exception|StopIteration)", "".join(task.outputs)))

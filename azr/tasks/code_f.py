@@ -64,6 +64,8 @@ _CALL = "print(f"
 
 
 class FunctionInduction(TaskKind):
+    """The `code_f` kind: the solver sees half of the pairs and a hint, and writes the program."""
+
     name = builds_on = "code_f"
     writes_programs = lends_programs = False
     surprises = (("input_diversity", "inputs"), ("output_diversity", "outputs"))
@@ -96,9 +98,8 @@ class FunctionInduction(TaskKind):
         if len(draft.inputs) < 2:
             raise RejectedError.invalid("input", "one input to show and one to hide are needed")
         runs = [(given, *run_valid(draft.program, given, verifier)) for given in draft.inputs]
-        if len(
-            distinct_inputs(draft.program, [literal or given for given, _, literal in runs])
-        ) < len(runs):
+        literals = [literal or given for given, _, literal in runs]
+        if len(distinct_inputs(draft.program, literals)) < len(runs):
             raise RejectedError.invalid("repeated_input", "the inputs are not all different")
         inputs = [_independent(draft.program, given, literal) for given, _, literal in runs]
         outputs = tuple(output for _, output, _ in runs)
@@ -132,12 +133,12 @@ class FunctionInduction(TaskKind):
         )
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
-        """The sandbox cannot know how the rule is found, so this only sets out the evidence."""
+        """List only the visible pairs, since the sandbox cannot know how to find the rule."""
         visible = task.pairs[: len(task.inputs) // 2]
         return [f"f({given}) must return {output}." for given, output in visible]
 
     def judge(self, task: Task, answer: str, verifier: Verifier) -> tuple[Verdict, float]:
-        """Partial credit comes from the hidden pairs alone, since the others can be copied."""
+        """Grade an answer. Only hidden pairs earn partial credit, as the others can be copied."""
         verdict, credit = super().judge(task, answer, verifier)
         scoring = self.config.rewards.code_f
         if scoring == "binary" or verdict.verdict != "wrong":
@@ -146,9 +147,9 @@ class FunctionInduction(TaskKind):
             self.grade(replace(task, inputs=(given,), outputs=(output,)), answer, verifier)
             for given, output in task.pairs[len(task.inputs) // 2 :]
         ]
-        if fault := next((one for one in hidden if one.verdict == "error"), None):
+        if fault := next((result for result in hidden if result.verdict == "error"), None):
             return fault, 0.0
-        share = fmean(one.verdict == "correct" for one in hidden)
+        share = fmean(result.verdict == "correct" for result in hidden)
         return verdict, share if scoring == "accuracy" else float(share > 0)
 
     def _read_fences(self, program: str, answer: str) -> Task:
@@ -161,13 +162,16 @@ class FunctionInduction(TaskKind):
         return Task(program, tuple(chosen), message=messages[0])
 
     def _read_calls(self, source: Task, continuation: str) -> Task:
-        """The known input counts as the first. A small model writes no hint, so we derive one."""
+        """Read a plain-style proposal. The known input counts as the first.
+
+        A small model writes no hint, so one is derived from the program.
+        """
         calls = [leading_arguments(call) for call in continuation.split(f"\n{_CALL}")]
         return self.draft(source.program, [source.inputs[0], *calls])
 
 
 def _independent(program: str, given: str, literal: str | None) -> str:
-    """An input that the solver's program can be called with, though it lacks ours."""
+    """Return the input in a form that needs none of the hidden program's names."""
     if not names_in(given) & top_level_names(program):
         return given
     if literal is None:
@@ -176,7 +180,7 @@ def _independent(program: str, given: str, literal: str | None) -> str:
 
 
 def _read_program(answer: str) -> str:
-    """A block that defines no `f` is a wrong answer, and no block at all is a malformed one."""
+    """Extract the program. A block with no `f` is a wrong answer; no block is a malformed one."""
     program = read_function(answer, "f") or next(iter(fenced(answer, *PYTHON_LABELS)), None)
     if program is None:
         raise malformed("the answer needs a python block")

@@ -41,6 +41,12 @@ assert [2, 3] == f([1, 2, 3])
 
 
 class InputPrediction(ProgramKind):
+    """The `code_i` kind (abduction): the solver finds an input that gives a program's output.
+
+    Any input that gives the output is right. To change a part, subclass it, set a new `name`,
+    override a method of `TaskKind`, and list the class in `selfplay.kinds` as `file.py:Class`.
+    """
+
     name = builds_on = "code_i"
     surprises = (("diversity", "inputs"),)
     challenge = (
@@ -50,17 +56,21 @@ class InputPrediction(ProgramKind):
     needs_literal_input = True
 
     def ask_solver(self, task: Task) -> Question[str]:
+        """Show the program and its output, and ask for an input."""
         given = task.inputs[0] if are_literal_arguments(task.inputs[0]) else None
         return ask_for_input(task.program, task.outputs[0], given)
 
     def guess_rate(self, own: str, others: Sequence[str]) -> float:
-        """A guess is an input, so an output that no other input gave cannot be guessed."""
+        """Estimate how often a guessed input is right: never, if no other gave this output."""
         return super().guess_rate(own, others) if own in others else 0.0
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        """Return a label's reasoning, which tries the task's input line by line."""
         lines = lines_run(task, verifier)
         ending = f"f returns {task.outputs[0]}, which is the output."
-        return lines and [f"Try f({task.inputs[0]}).", *lines, ending]
+        if not lines:
+            return []
+        return [f"Try f({task.inputs[0]}).", *lines, ending]
 
 
 def ask_for_input(program: str, output: str, given: str | None = None) -> Question[str]:

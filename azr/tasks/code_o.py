@@ -17,6 +17,21 @@ in an `output` block, as a Python literal, with strings in quotes."""
 
 
 class OutputPrediction(ProgramKind):
+    """The `code_o` kind (deduction): the solver predicts what a program returns for an input.
+
+    To change a part, subclass it, set a new `name`, and override a method of `TaskKind`:
+
+        class Terse(azr.OutputPrediction):
+            name = "terse"
+
+            def verify(self, draft, verifier):
+                if len(draft.program.splitlines()) > 2:
+                    raise azr.RejectedError.invalid("long", "the program has more than two lines")
+                return super().verify(draft, verifier)
+
+    List the class in `selfplay.kinds`, as `file.py:Terse`.
+    """
+
     name = builds_on = "code_o"
     surprises = (("diversity", "outputs"),)
     challenge = "The solver will see the program and the input, and must predict the output."
@@ -24,14 +39,19 @@ class OutputPrediction(ProgramKind):
     has_one_answer = True
 
     def ask_solver(self, task: Task) -> Question[str]:
+        """Show the program and its input, and ask for the output."""
         return ask_for_output(task.program, task.inputs[0], task.outputs[0])
 
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:
+        """Return the value of each operation in the order of execution, for hints."""
         return trace_of(task, verifier)
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        """Return a label's reasoning, which runs the program line by line."""
         lines = lines_run(task, verifier)
-        return lines and [f"Run f({task.inputs[0]}).", *lines, f"f returns {task.outputs[0]}."]
+        if not lines:
+            return []
+        return [f"Run f({task.inputs[0]}).", *lines, f"f returns {task.outputs[0]}."]
 
 
 def ask_for_output(program: str, given: str, output: str | None = None) -> Question[str]:

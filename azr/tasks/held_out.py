@@ -14,7 +14,7 @@ BEHAVIOURS_FILE = "seeds/behaviours.json"
 
 @cache
 def reserved_tasks(name: str) -> dict[str, list[Task]]:
-    """A set's tasks by kind. They come in random order, so that the first few are a fair sample."""
+    """Load a set's tasks by kind. Their order is random, so the first few are a fair sample."""
     files = [bundled(f"seeds/{name}/{kind}.jsonl") for kind in ("code_i", "code_o", "code_f")]
     return {file.stem: [Task.from_row(line.fields) for line in read_lines(file)] for file in files}
 
@@ -26,7 +26,7 @@ def reserved_shapes() -> frozenset[str]:
 
 
 def is_reserved(task: Task, behaviour: Behaviour | None, verifier: Verifier) -> bool:
-    """Whether its program has a held-out one's shape, padded or not, or does what one does."""
+    """Whether the program matches a held-out one in shape, padded or not, or in behaviour."""
     if task.shape in reserved_shapes():
         return True
     return behaviour is not None and (

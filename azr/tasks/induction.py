@@ -18,7 +18,7 @@ _LEAST_TOKENS, _SURELY_CODE_TOKENS = 3, 6
 
 
 def distinct_inputs(program: str, inputs: Sequence[str]) -> tuple[str, ...]:
-    """The first of each, by the values that `f` reads: `'a'`, `"a"` and `x='a'` are one input."""
+    """Drop repeated inputs, judged by the values `f` reads: `'a'`, `"a"` and `x='a'` are one."""
     function, firsts = _entry(program), dict[object, str]()
     used = function and {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
     for given in inputs:
@@ -35,7 +35,7 @@ def distinct_inputs(program: str, inputs: Sequence[str]) -> tuple[str, ...]:
 
 
 def spelled_alike(program: str, inputs: Sequence[str]) -> tuple[str, ...]:
-    """With the same arguments in each, since the solver cannot know a name that it never sees."""
+    """Make all inputs pass the same arguments, since the solver cannot know an unseen name."""
     calls = [parse_argument_list(given) for given in inputs]
     function = _entry(program)
     if not function or len({(len(c.args), *(k.arg for k in c.keywords)) for c in calls}) == 1:
@@ -52,7 +52,7 @@ def spelled_alike(program: str, inputs: Sequence[str]) -> tuple[str, ...]:
 
 
 def leak_in(task: Task) -> str | None:
-    """What the hint gives away, if anything."""
+    """Return what the task's hint gives away, or None."""
     hint = task.message or ""
     if "".join(task.program.split()) in "".join(hint.split()) or _holds_code(hint, task.program):
         return "the program"
@@ -72,7 +72,7 @@ def _entry(program: str) -> ast.FunctionDef | None:
 
 
 def _bound(function: ast.FunctionDef | None, given: str) -> dict[str, str] | None:
-    """The source of each parameter's value, in order. None if that cannot be told from the text."""
+    """Map each parameter, in order, to its value's source. Return None if the text cannot tell."""
     call = parse_argument_list(given)
     if function is None or (signature := function.args).vararg or signature.kwarg:
         return None
@@ -96,7 +96,7 @@ def _bound(function: ast.FunctionDef | None, given: str) -> dict[str, str] | Non
 
 
 def _holds_code(hint: str, program: str) -> bool:
-    """Whether it holds a returned expression or the whole body, under whatever names."""
+    """Whether the hint quotes a returned expression or the whole body, even with other names."""
     if not (function := _entry(program)):
         return False
     nodes = list(ast.walk(function))
@@ -124,7 +124,7 @@ def _source(node: ast.AST) -> str:
 
 
 def _masked(text: str, names: set[str] | None) -> list[str]:
-    """Its tokens, with `_` for each variable. With `names`, only those and letters count as one."""
+    """Tokenize, with `_` for each variable. Given `names`, mask only those and single letters."""
     tokens, masked = _TOKEN.findall(text.replace('"', "'")), []
     for before, token in zip(["", *tokens], tokens, strict=False):
         is_variable = token.isidentifier() and token not in _FIXED_WORDS and before != "."

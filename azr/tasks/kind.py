@@ -17,6 +17,17 @@ is quick and deterministic, and needs nothing from outside but Python's standard
 
 
 class TaskKind(ABC):
+    """A kind of self-play task: what each role is asked, and how its reply is judged.
+
+    A proposal goes through `ask_proposer` and `verify`, and an answer through `ask_solver` and
+    `grade`. `verify`, `grade` and the questions' readers run on several threads.
+
+    To write a kind, subclass this and define the four abstract methods and two attributes: `name`,
+    one word for the metrics and the buffer's file, and `builds_on`, the built-in kind whose seeds
+    and grading it uses. To change only a part, subclass `InputPrediction` or `OutputPrediction`.
+    List the class in `selfplay.kinds`, as `file.py:Class` or `package.module:Class`.
+    """
+
     name: ClassVar[str]
     # The kind of ours whose seeds it takes and by whose rule it is graded. Subclasses inherit it.
     builds_on: ClassVar[str]
@@ -38,47 +49,51 @@ class TaskKind(ABC):
 
     @abstractmethod
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
-        """The reply is read as a draft: a task without outputs."""
+        """Ask for a new task, showing `examples`. The reply is read as a task without outputs."""
 
     @abstractmethod
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
-        """A draft from a known program and more than enough inputs for it."""
+        """Make a task without outputs from a known program and more than enough inputs for it."""
 
     @abstractmethod
     def verify(self, draft: Task, verifier: Verifier) -> Task:
-        """Run a draft to get its outputs. Raises RejectedError if it is no task of this kind."""
+        """Run a draft and return it with its outputs. Raise RejectedError to refuse it."""
 
     @abstractmethod
     def ask_solver(self, task: Task) -> Question[str]:
-        """The reply is read as the answer that `grade` takes."""
+        """Ask the solver about a task. The reply is read as the answer that `grade` takes."""
 
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:
-        """The steps to the answer, of which a hint reveals the first."""
+        """Return the steps to the answer, of which a hint reveals the first few."""
         return []
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
-        """The lines that come before the answer in a label. The middle ones may be left out."""
+        """Return the lines before the answer in a label. The middle ones may be left out."""
         return self.rationale(task, verifier)
 
     def output_of(self, outcome: str) -> str | None:
-        """A stand-in for the output of a task with this outcome. None if it would be no task."""
+        """Map a trial's outcome to a stand-in for the task's output, or None if it is no task.
+
+        An outcome is `=` and a digest of the value, `!` and an exception's name, or `?`.
+        """
         return outcome if outcome.startswith("=") else None
 
     def guess_rate(self, own: str, others: Sequence[str]) -> float:
-        """How often a blind guess is right, judged by the outputs that other inputs give."""
+        """Estimate how often a blind guess is right, from the outputs that other inputs give."""
         return max(others.count(own) / len(others), 1 / len({own, *others}))
 
     def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
+        """Check an answer in the sandbox, by the rule of the kind that `builds_on` names."""
         return verifier.grade(Row(self.builds_on, task.program, task.inputs, task.outputs, answer))
 
     def judge(self, task: Task, answer: str, verifier: Verifier) -> tuple[Verdict, float]:
-        """The verdict, and the credit from 0 to 1 that the answer earns in training."""
+        """Return the verdict, and the credit from 0 to 1 that the answer earns in training."""
         verdict = self.grade(task, answer, verifier)
         return verdict, float(verdict.verdict == "correct")
 
 
 def run_valid(program: str, given: str, verifier: Verifier) -> tuple[str, str | None]:
-    """The output, and the input as a literal if it has one. Raises RejectedError."""
+    """Return a program's output, and its input as a literal or None. Raises RejectedError."""
     verdict = verifier.grade(Row("run", program, (given,)))
     if verdict.output is None:
         raise RejectedError(verdict)

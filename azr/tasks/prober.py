@@ -25,17 +25,17 @@ _LITERAL_NAMES = {"inf": math.inf, "nan": math.nan, "math": math}
 
 
 class _OutOfTicks(BaseException):
-    pass
+    """Raised when a call has used up its work, or its value is too large or not plain data."""
 
 
 class Runner:
-    """Each call gets a fresh copy of the program's globals."""
+    """Calls a program within a budget of ticks. Each call gets a fresh copy of its globals."""
 
     def __init__(self) -> None:
         self.call_ticks = self.stage_ticks = self._left = _TOTAL_TICKS
 
     def outcome(self, code: Any, arguments: str) -> str:
-        """`=` and a digest of the value, `!` and the exception's name, or `UNKNOWN`."""
+        """Return `=` and a digest of the value, `!` and the exception's name, or `UNKNOWN`."""
         self._left = allowed = min(self.call_ticks, self.stage_ticks)
         names = {"__name__": "program", "__builtins__": __builtins__, _TICK: self._tick}
         try:
@@ -87,7 +87,7 @@ def main() -> None:
 
 
 def _probe(arguments: list[dict[str, Any]], places: list[int], number: int) -> str:
-    """The task's input, with shared values at these places."""
+    """Return the task's input, with shared values at these places."""
     values = [argument["value"] for argument in arguments]
     for rank, place in enumerate(places):
         probes = arguments[place]["probes"]
@@ -146,14 +146,14 @@ def _alike(one: str, other: str) -> bool:
 
 
 def _smaller_versions(parent: ast.AST) -> Iterator[tuple[str, Any]]:
-    """Each field of a node, with one of its parts left out or replaced by a part of that."""
+    """Yield each field of a node, with one part left out or replaced by a part of that part."""
     for field, content in ast.iter_fields(parent):
         if isinstance(content, ast.expr):
             yield from ((field, operand) for operand in _operands(content))
         elif isinstance(content, list):
             if field in ("body", "orelse") and len(idle := list(filter(_is_code, content))) > 1:
-                for kept in idle[-1:]:  # all at once, since padding may be long
-                    yield field, [part for part in content if part is kept or part not in idle]
+                # Drop all but the last at once, since padding may be long.
+                yield field, [part for part in content if part is idle[-1] or part not in idle]
             for place, part in reversed(list(enumerate(content))):
                 for replacement in _replacements(part, field):
                     yield field, [*content[:place], *replacement, *content[place + 1 :]]
@@ -206,6 +206,8 @@ def _is_tick(node: Any) -> bool:
 
 
 class _WithoutTicks(ast.NodeTransformer):
+    """Removes the calls that `_with_ticks` added."""
+
     def visit(self, node: ast.AST) -> Any:
         if _is_tick(node):
             return ast.Pass() if isinstance(node, ast.stmt) else None
@@ -222,7 +224,7 @@ def _call(arguments: str) -> Any:
 
 
 def _canonical(value: Any, room: list[int]) -> str:
-    """Equal for values that the verifier takes as the same."""
+    """Write a value as text that is equal for values that the verifier takes as the same."""
     room[0] -= 1
     if room[0] < 0:
         raise _OutOfTicks
@@ -245,6 +247,8 @@ def _canonical(value: Any, room: list[int]) -> str:
 
 
 class _Discard(io.TextIOBase):
+    """A stream that drops what the program prints."""
+
     def write(self, text: str) -> int:
         return len(text)
 

@@ -34,7 +34,7 @@ _MAX_DEPTH, _MAX_FIXED_LENGTH = 3, 4
 
 
 def type_of(value: object, depth: int = _MAX_DEPTH) -> Type:
-    """A container goes by its first member. An empty one is taken to hold numbers."""
+    """Return a value's type. A container goes by its first member; an empty one holds numbers."""
     name = type(value).__name__
     if name in _SCALARS:
         return (name,)
@@ -63,7 +63,7 @@ def _value(of_type: Type, number: int, is_outermost: bool = False) -> Any:
     size = _SIZES[number % len(_SIZES)] if is_outermost else 2 + number % 2
     # Squares wrap around, so that some lists hold a value twice.
     numbers = [3 * number + (place + number) ** 2 % 11 for place in range(size)]
-    members = [_value(parts[-1], one) for one in numbers]
+    members = [_value(parts[-1], member_number) for member_number in numbers]
     if name == "dict":
         is_text = parts[0] == ("str",)
         keys = (_KEYS[n % len(_KEYS)] if is_text else n % 7 for n in range(number, number + size))

@@ -65,6 +65,8 @@ _REMOVALS = {
 
 
 class ProgramKind(TaskKind):
+    """The base of the kinds whose proposer writes a program and one input for it."""
+
     challenge: ClassVar[str]  # tells the proposer what the solver will have to find
     heading: ClassVar[str]  # the same in a comment, so that the plain style can tell kinds apart
     needs_literal_input: ClassVar[bool] = False
@@ -73,7 +75,7 @@ class ProgramKind(TaskKind):
         return self.ask_composer(examples, ())
 
     def ask_composer(self, examples: Sequence[Task], parts: Sequence[Task]) -> Question[Task]:
-        """With `parts`, the new program must build on them."""
+        """Ask for a program and an input. With `parts`, the program must call those functions."""
         shown = "".join(
             f"\n\nEarlier puzzle {number}:\n{fence('python', task.program)}\n"
             f"{call_block(task.inputs[0])}\nIt returns {task.outputs[0]}."
@@ -119,6 +121,7 @@ class ProgramKind(TaskKind):
         return replace(draft, outputs=(output,))
 
     def rules(self) -> list[str]:
+        """Return the sentences that tell the proposer what its program may hold."""
         proposer = self.config.proposer
         banned = ", ".join(proposer.banned_imports)
         optional = {
@@ -150,7 +153,8 @@ class ProgramKind(TaskKind):
             if proposer.own_tests == "reject" and holds_its_own_test(program):
                 raise RejectedError.invalid("own_test", "the program holds a test of itself")
             for name, remove in _REMOVALS.items():
-                program = remove(program) if name in proposer.remove else program
+                if name in proposer.remove:
+                    program = remove(program)
             modules = imported_modules(parse_program(program))
         except (ParseError, SyntaxError, TokenError) as error:
             raise RejectedError.invalid("syntax", f"the program does not parse: {error}") from None
@@ -173,7 +177,7 @@ def parts_source(parts: Sequence[Task]) -> str:
 
 
 def composed(draft: Task, parts: Sequence[Task]) -> Task:
-    """The draft with its parts in front. Raises RejectedError if it does not build on them all."""
+    """Put the parts in front of the draft. Raises RejectedError if it does not use them all."""
     names = set(part_names(parts))
     if clash := names & top_level_names(draft.program):
         raise RejectedError.invalid("composite", f"the program defines {min(clash)} itself")

@@ -20,7 +20,7 @@ _MAX_INGREDIENTS = 6
 
 
 def shape_of(program: str) -> str:
-    """A digest of a program's structure: its node types, with method and builtin names.
+    """Return a digest of a program's structure: its node types, with method and builtin names.
 
     Variable names, constants, comments, annotations, imports, dead code, unused parameters and
     variables that only carry a value to the next line do not change it.
@@ -35,21 +35,22 @@ def shape_of(program: str) -> str:
 
 
 def size_of(program: str) -> int:
-    """The nodes of its shape."""
+    """Count the nodes in a program's shape."""
     return sum(1 for _ in _structure(parse_program(program)))
 
 
 def ingredients_hint(program: str) -> str:
-    """Names what a program is made of, in alphabetical order, so not how the parts fit."""
+    """Name what a program is made of, in alphabetical order so as not to show how it fits."""
     found = set()
     for node in _structure(parse_program(program)):
         found.update(_library_names(node))
-        found.update([_CONSTRUCTS[type(node)]] if type(node) in _CONSTRUCTS else [])
+        if type(node) in _CONSTRUCTS:
+            found.add(_CONSTRUCTS[type(node)])
     return f"Uses {', '.join(sorted(found)[:_MAX_INGREDIENTS])}" if found else ""
 
 
 def _structure(tree: ast.AST) -> Iterator[ast.AST]:
-    """The nodes that bear on what a program does, depth first."""
+    """Yield the nodes that bear on what a program does, depth first."""
     stack, dead = [tree], _dead_code(tree)
     while stack:
         match node := stack.pop():
@@ -68,7 +69,7 @@ def _structure(tree: ast.AST) -> Iterator[ast.AST]:
 
 
 def _dead_code(tree: ast.AST) -> set[ast.AST]:
-    """What follows a `return` in its block, and variables and helpers that nothing reads."""
+    """Find what follows a `return` in its block, and variables and helpers that nothing reads."""
     names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
     read = {"f", *(name.id for name in names if isinstance(name.ctx, ast.Load))}
     dead: set[ast.AST] = set()
@@ -118,7 +119,7 @@ def _normalise(tree: ast.AST) -> None:
 
 
 def _inlined(block: list[ast.stmt], reads: Counter[str]) -> list[ast.stmt]:
-    """A variable that only carries a value to the next statement is replaced by that value."""
+    """Replace each variable that only carries a value to the next statement by that value."""
     kept: list[ast.stmt] = []
     for statement in block:
         match statement:

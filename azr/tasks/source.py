@@ -17,7 +17,7 @@ def count_functions(program: str) -> int:
 
 
 def top_level_names(program: str) -> set[str]:
-    """The names that a program defines for itself, imports aside."""
+    """Return the names that a program defines at its top level, imports aside."""
     names = set()
     for statement in parse_program(program).body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
@@ -29,7 +29,7 @@ def top_level_names(program: str) -> set[str]:
 
 
 def with_entry_named_f(program: str, entry: str = "f_or_first") -> str:
-    """Make the first or the last function `f`. With `f_or_...`, an existing `f` stays it."""
+    """Rename the first or the last function to `f`. With `f_or_...`, an existing `f` is kept."""
     functions = [n.name for n in parse_program(program).body if isinstance(n, ast.FunctionDef)]
     has_f = "f" in top_level_names(program)
     if not functions or (has_f and entry.startswith("f_or_")):
@@ -59,7 +59,7 @@ def renamed(program: str, old: str, new: str) -> str:
 
 
 def without_comments(program: str) -> str:
-    """Nor docstrings, nor blank lines outside strings."""
+    """Remove comments, docstrings, and blank lines outside strings."""
     program = _without(
         program,
         lambda node: (
@@ -77,7 +77,7 @@ def without_comments(program: str) -> str:
 
 
 def without_top_level_statements(program: str) -> str:
-    """Only imports, functions and classes stay."""
+    """Remove every top-level statement except imports, functions and classes."""
     others = [node for node in parse_program(program).body if not isinstance(node, _KEPT_AT_TOP)]
     return _replaced(program, ((node, "") for node in others))
 
@@ -93,11 +93,13 @@ def without_prints(program: str) -> str:
 
 
 def holds_its_own_test(program: str) -> bool:
-    """Whether it tries itself out, or names a test's values, outside its functions."""
+    """Whether the program tests itself, or names a test's values, outside its functions."""
     if re.search(r"^#.*\b(test|example)", program, re.IGNORECASE | re.MULTILINE):
         return True
     for statement in parse_program(program).body:
-        for node in () if isinstance(statement, _KEPT_AT_TOP) else ast.walk(statement):
+        if isinstance(statement, _KEPT_AT_TOP):
+            continue
+        for node in ast.walk(statement):
             named = isinstance(node, ast.Name) and re.search(
                 "^f$|input|expected|output|result", node.id
             )
@@ -107,7 +109,7 @@ def holds_its_own_test(program: str) -> bool:
 
 
 def _without(program: str, unwanted: Callable[[ast.stmt], bool]) -> str:
-    """A block that this would empty gets `pass`."""
+    """Remove the unwanted statements. A block that this would empty gets `pass`."""
 
     def edits() -> Iterator[tuple[ast.stmt, str]]:
         for parent in ast.walk(parse_program(program)):
@@ -125,7 +127,8 @@ def _replaced(program: str, edits: Iterable[tuple[ast.stmt, str]]) -> str:
     for node, text in sorted(edits, key=lambda e: (e[0].lineno, e[0].col_offset), reverse=True):
         first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
         before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
-        after = after if text else re.sub(rb"^[ \t]*;[ \t]*", b"", after)
+        if not text:
+            after = re.sub(rb"^[ \t]*;[ \t]*", b"", after)
         line = before + text.encode() + after
         lines[first : last + 1] = [line] if line.strip() else []
     return b"".join(lines).decode().strip()

@@ -29,7 +29,15 @@ ROW_LISTS = ("inputs", "outputs", "imports")
 
 @dataclass(frozen=True)
 class Task:
-    """A program with inputs, and the outputs that it gave. Before it has run, it is a draft."""
+    """A program that defines `f`, with inputs and the outputs that it gave.
+
+    Inputs and outputs are Python source, and an input is a whole argument list:
+
+        azr.Task("def f(a, b): return a * b", inputs=("'x', 2",), outputs=("'xx'",))
+
+    A task without outputs is a draft, which `TaskKind.verify` completes. An induction task has
+    several pairs, and its `message` is the solver's hint. `step` is when it was proposed.
+    """
 
     program: str
     inputs: tuple[str, ...]
@@ -40,10 +48,12 @@ class Task:
 
     @cached_property
     def shape(self) -> str:
+        """A digest of the program's structure, which ignores variable names and constants."""
         return shape_of(self.program)
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
+        """Each input with its output."""
         return list(zip(self.inputs, self.outputs, strict=True))
 
     @property
@@ -52,7 +62,7 @@ class Task:
         return len(self.outputs) > 1 and len(set(map(_value_of, self.outputs))) == 1
 
     def to_row(self, kind: str | None) -> dict[str, Any]:
-        """A row without a kind serves every kind that has its layout."""
+        """Return the task's row for a seed file. Without a kind, it serves every kind it fits."""
         row = {"format": SEED_FORMAT, "kind": kind, "step": self.step, "snippet": self.program}
         pairs: dict[str, Any] = {"input": self.inputs[0], "output": self.outputs[0]}
         if self.message is not None or len(self.inputs) > 1:
@@ -63,11 +73,9 @@ class Task:
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
-        """Raises ValueError, naming the field, if the row is not in the seed format."""
-        if (
-            re.fullmatch(r"\d{1,9}", version := str(row.get("format")))
-            and int(version) > SEED_FORMAT
-        ):
+        """Read a seed file's row. Raises ValueError, naming the field, if it is malformed."""
+        version = str(row.get("format"))
+        if re.fullmatch(r"\d{1,9}", version) and int(version) > SEED_FORMAT:
             raise ValueError(f"seed format {row['format']!r:.20} needs a newer azr")
         program = _text(row, "program" if "program" in row and "snippet" not in row else "snippet")
         number = re.fullmatch(r"(\d{1,9})(\.0)?", str(row.get("step")))

@@ -51,13 +51,13 @@ def f(*arguments, **keywords):
 
 
 def trace_of(task: Task, verifier: Verifier) -> list[str]:
-    """Its last step is the output. It is empty if the sandbox cannot trace the program."""
+    """Return each operation's value and then the output, or [] if the program cannot be traced."""
     steps = _record(task, verifier, _Noter())
     return [] if steps is None else [*steps, f"f returns {task.outputs[0]}"]
 
 
 def lines_run(task: Task, verifier: Verifier) -> list[str]:
-    """The first lines that ran, each above its values. Empty if the sandbox cannot trace them."""
+    """Return the first lines that ran, each above its values, or [] if they cannot be traced."""
     steps = _record(task, verifier, _LineNoter()) or []
     return [*steps, "..."] if len(steps) >= _MAX_STEPS else steps
 

@@ -16,7 +16,7 @@ from azr.config.schema import Config
 from azr.rl.batch import TrainSample
 from azr.types import Episode, Request, Tokens
 
-# A real run's rate may move the weights too little to tell the new ones from the old.
+# A real run's learning rate may move the weights too little to tell the new ones from the old.
 FULL_LR, LORA_LR = 1e-4, 2e-3
 _SAMPLES, _TOKENS = 4, 16
 
@@ -57,16 +57,15 @@ class Cycle:
             new = await sample()
         with self.stage("compare"):
             gap = await _gap(workers, new)
-            await sync_weights(
-                learner, sampler, version=1
-            )  # the comparison put the engine to sleep
+            # The comparison put the engine to sleep, and this wakes it.
+            await sync_weights(learner, sampler, version=1)
         figures = f"{noise:.1e} before the update, {gap:.1e} after it, {moved:.1e} for old samples"
         self.stages["log-prob gap"] = figures
         return _verdict(noise, moved, gap, config.sampler.max_logprob_gap, figures)
 
 
 async def _gap(workers: Workers, episodes: Sequence[Episode]) -> float:
-    """The mean distance between the log-probs that were sampled and the learner's now."""
+    """Return the mean distance between the sampled log-probs and the learner's current ones."""
     await workers.sampler.sleep()
     pairs = zip(await workers.learner.policy_logprobs(episodes), episodes, strict=True)
     return fmean((own - torch.tensor(e.logprobs)).abs().mean().item() for own, e in pairs)

@@ -81,7 +81,7 @@ def _sandbox(config: Config) -> str:
 
 
 def _memory(config: Config) -> str | None:
-    """`check_model` has the estimate for GPUs."""
+    """Check that a CPU run fits in memory. `check_model` does this for GPUs."""
     shape = ModelShape.of(read_architecture(config.model.path, config.model.revision))
     if not shape or config.cluster.uses_ray or (local_gpus() and config.model.device != "cpu"):
         return None

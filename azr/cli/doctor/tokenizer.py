@@ -50,7 +50,7 @@ def _traps(
 
 
 def _has_untrained_think_tokens(config: Config, vocabulary: Vocabulary) -> bool:
-    """Rows that no gradient has told apart are tiny, or all but equal."""
+    """Whether the think tags' embeddings are tiny or nearly equal, as untrained ones are."""
     tokens = [vocabulary.tokenizer.get_vocab().get(tag) for tag in THINK_TAGS]
     if None in tokens:
         return False

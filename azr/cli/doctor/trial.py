@@ -1,5 +1,6 @@
 """One small step with the real sampler, sandbox and learner. Nothing is kept."""
 
+import math
 import tempfile
 import time
 from collections import Counter
@@ -59,7 +60,9 @@ def _shrunk(config: Config) -> tuple[Config, float]:
     """Return a config for a small step, and how many times as large a real step is."""
     small = deepcopy(config)
     rules = small.selfplay
-    rules.proposer.prompts = min(rules.proposer.prompts, -(-_PROPOSALS // rules.proposer.samples))
+    rules.proposer.prompts = min(
+        rules.proposer.prompts, math.ceil(_PROPOSALS / rules.proposer.samples)
+    )
     rules.solver.tasks, rules.max_seeds = min(rules.solver.tasks, _TASKS), _SEEDS
     rules.model_seeds, rules.patience = min(rules.model_seeds, 2), max(2, rules.patience)
     rules.solver.warmup_steps = small.mix.warmup_steps = 0

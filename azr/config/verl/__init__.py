@@ -1,1 +1,1 @@
-"""Taking the keys of verl, and of the reference implementation that is built on it."""
+"""Translates the config keys of verl, and of the reference implementation that is built on it."""

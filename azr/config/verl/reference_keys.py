@@ -42,7 +42,7 @@ def _seed_count(source: Source) -> int:
 
 
 def _seeds(_: Any, source: Source) -> Outcome:
-    """The model writes the seeds of a kind that has no file."""
+    """Translate the seed files. The model writes the seeds of a kind that has no file."""
     kinds = set(source.get("azr.problem_types", ["code_i", "code_o", "code_f"]))
     wanted = {
         "seed_dataset": {"code_i", "code_o"},
@@ -76,23 +76,25 @@ def _removals(_: bool, source: Source) -> Outcome:
 
 
 def _own_tests(_: bool, source: Source) -> Outcome:
-    how = "discourage" if source.get("azr*.remove_input_from_snippet") else "allow"
-    return {
-        "selfplay.proposer.own_tests": "reject"
-        if source.get("azr*.reject_test_input_in_code")
-        else how
-    }
+    if source.get("azr*.reject_test_input_in_code"):
+        how = "reject"
+    elif source.get("azr*.remove_input_from_snippet"):
+        how = "discourage"
+    else:
+        how = "allow"
+    return {"selfplay.proposer.own_tests": how}
 
 
 def _examples(_: Any, source: Source) -> Outcome:
-    shown = source.get("azr*.io_n", 6) * source.get("azr*.include_references", True)
+    chance = source.get("azr*.include_references", 1)  # a probability, or true or false
+    shown = source.get("azr*.io_n", 6) * chance
     if shown != int(shown):
         raise RefusedError("examples are shown always or never")
     return {"selfplay.proposer.examples": int(shown)}
 
 
 def _bans(words: list[str], _: Source) -> Outcome:
-    """The sandbox refuses the others anyway."""
+    """Ban only the imports that the sandbox allows, since it refuses the others anyway."""
     return {"selfplay.proposer.banned_imports": list(filter(is_allowed, words))}
 
 

@@ -1,4 +1,4 @@
-"""The forms that a rule for a foreign key can take."""
+"""Building blocks for the rules that translate a foreign (verl) key into ours."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ from typing import Any
 
 
 class RefusedError(Exception):
-    """The value would change the result in a way that azr does not offer."""
+    """Raised when a value would change the result in a way that azr does not offer."""
 
 
 class Caution(str):
-    """A reason for having no effect that the user should not overlook."""
+    """A reason why a key has no effect, which is shown as a warning."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,13 @@ Rule = Callable[[Any, Source], Outcome]
 
 
 def to(*keys: str, by: Callable[[Any], Any] = lambda value: value) -> Rule:
+    """Make a rule that sets our `keys` to the value, converted with `by`."""
     return lambda value, _: dict.fromkeys(keys, by(value))
 
 
 def choice(key: str, names: Mapping[Any, Any]) -> Rule:
+    """Make a rule that sets `key` to our name for the value, and refuses unknown values."""
+
     def rule(value: Any, source: Source) -> Outcome:
         if value not in names:
             raise RefusedError(f"azr has {', '.join(map(str, names))}")
@@ -57,10 +60,13 @@ def choice(key: str, names: Mapping[Any, Any]) -> Rule:
 
 
 def ignored(reason: str) -> Rule:
+    """Make a rule that sets nothing, and gives this reason."""
     return lambda *_: reason
 
 
 def only(*allowed: Any, otherwise: str = "azr does not have that") -> Rule:
+    """Make a rule that accepts the values that match what azr does, and refuses the rest."""
+
     def rule(value: Any, source: Source) -> Outcome:
         if value not in allowed:
             raise RefusedError(otherwise)
@@ -70,6 +76,7 @@ def only(*allowed: Any, otherwise: str = "azr does not have that") -> Rule:
 
 
 def when(holds: Callable[[Source], Any], rule: Rule, otherwise: Rule | str) -> Rule:
+    """Make a rule that applies `rule` if `holds`, and else `otherwise`: a rule or a reason."""
     other = ignored(otherwise) if isinstance(otherwise, str) else otherwise
     return lambda value, source: (rule if holds(source) else other)(value, source)
 

@@ -1,4 +1,4 @@
-"""From a launch in verl's keys to overrides in ours, with a note on each key."""
+"""Translates a launch in verl's keys into overrides in ours, with a note on each key."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,6 +29,8 @@ _IN_BOTH = ("algorithm.gamma", "algorithm.lam")
 
 @dataclass
 class Translation:
+    """A launch's overrides in our keys, and notes on what became of each foreign key."""
+
     overrides: list[str]  # with the user's own last
     own: list[str]  # the keys of ours that the user set
     notes: list[str] = field(default_factory=list)
@@ -57,7 +59,8 @@ def translate(
         settings["mix.environments"] = ["dataset"]
     for key, value in values.items():
         outcome = _apply(key, value, source)
-        settings |= {} if isinstance(outcome, str) else outcome
+        if not isinstance(outcome, str):
+            settings |= outcome
         notes.append(_note(key, value, outcome, own))
     taken = [as_override(key, value) for key, value in settings.items() if key not in own]
     return Translation(taken + [o for o in overrides if o not in foreign], list(own), notes, True)
@@ -72,7 +75,7 @@ def _is_foreign(key: str) -> bool:
 
 
 def _parse(override: str) -> tuple[str, Any]:
-    """By Hydra's grammar. What that refuses, such as a path with a space, is text."""
+    """Parse an override with Hydra. A value that it refuses, such as a spaced path, stays text."""
     key, (_, equals, text) = key_of(override), override.partition("=")
     if not equals:
         raise UserError(f"{override!r} is not an override. Write key=value.")
@@ -130,4 +133,5 @@ def _note(key: str, value: Any, outcome: Outcome, own: Mapping[str, str]) -> str
 def _shown(key: str, value: Any) -> str:
     if key.endswith("hf_token") and value:
         return key
-    return f"{key}={value if isinstance(value, str) else json.dumps(value).replace(chr(34), '')}"
+    text = value if isinstance(value, str) else json.dumps(value).replace('"', "")
+    return f"{key}={text}"

@@ -61,11 +61,13 @@ def _with_kl_loss(rule: Rule) -> Rule:
 
 
 def _kl_in_reward(source: Source) -> bool:
-    """Before verl had the switch, the KL was in the reward unless it was in the loss."""
+    """Return the KL coefficient in the reward, or a false value if there is none.
+
+    Before verl had `use_kl_in_reward`, the KL was in the reward unless it was in the loss.
+    """
     is_on = source.get("algorithm.use_kl_in_reward", not source.get("ARR.actor.use_kl_loss"))
-    return is_on and source.get(
-        "algorithm.kl_ctrl.kl_coef", source.has("*use_kl_in_reward") * 0.001
-    )
+    default_coef = 0.001 if source.has("*use_kl_in_reward") else 0.0
+    return is_on and source.get("algorithm.kl_ctrl.kl_coef", default_coef)
 
 
 def _with_kl_reward(rule: Rule) -> Rule:
@@ -198,6 +200,14 @@ def _same_as_actor(key: str) -> Rule:
     return _with_critic(rule)
 
 
+def _zero_unless(is_on: object, number: object) -> float:
+    if not (isinstance(is_on, int | float) and isinstance(number, int | float)):
+        raise TypeError  # reported as a bad value: text such as "no" must not count as on
+    if is_on:
+        return number
+    return 0 if isinstance(number, int) else 0.0  # the key's note shows it as it was typed
+
+
 def _every(steps: int) -> int:
     return max(0, steps)
 
@@ -304,7 +314,7 @@ KEYS: dict[str, Rule] = {
     "ARR.actor.entropy_coeff": to("algorithm.entropy_bonus"),
     "ARR.actor.ppo_epochs": to("algorithm.epochs"),
     "ARR.actor.use_kl_loss": lambda is_on, s: {
-        "algorithm.kl.loss_coef": is_on * s.get("ARR.actor.kl_loss_coef", 0.001)
+        "algorithm.kl.loss_coef": _zero_unless(is_on, s.get("ARR.actor.kl_loss_coef", 0.001))
     },
     "ARR.actor.kl_loss_coef": _with_kl_loss(to("algorithm.kl.loss_coef")),
     "ARR.actor.kl_loss_type": _with_kl_loss(choice("algorithm.kl.loss_estimator", _KL_ESTIMATORS)),
@@ -347,7 +357,7 @@ KEYS: dict[str, Rule] = {
     "ARR.rollout.val_kwargs.n": to("eval.samples"),
     "ARR.rollout.val_kwargs.top_p": to("eval.top_p"),
     "ARR.rollout.val_kwargs.temperature": lambda t, s: {
-        "eval.temperature": t * s.get("*.val_kwargs.do_sample", False)
+        "eval.temperature": _zero_unless(s.get("*.val_kwargs.do_sample", False), t)
     },
     "ARR.rollout.val_kwargs.do_sample": ignored("eval.temperature decides"),
     "ARR.rollout.*top_k": only(-1, 0),

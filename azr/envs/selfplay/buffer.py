@@ -19,6 +19,8 @@ REPEATED_SHAPE, SAME_BEHAVIOUR = "repeated_shape", "same_behaviour"
 
 
 class Buffer:
+    """Stores the tasks of one kind, and drops the oldest when it is full."""
+
     def __init__(self, kind: TaskKind, config: BufferConfig, verifier: Verifier) -> None:
         self.kind = kind
         self._config, self._verifier = config, verifier
@@ -35,7 +37,7 @@ class Buffer:
         return len(self._shapes)
 
     def refusal(self, task: Task, behaviour: Behaviour | None = None) -> str | None:
-        """Why a proposal is not new, if it is not. With a `behaviour`, this may run programs."""
+        """Return why a task is not new, or None. With a `behaviour`, this may run programs."""
         if is_reserved(task, behaviour, self._verifier):
             return RESERVED
         if _identity(task) in self._tasks:
@@ -44,7 +46,7 @@ class Buffer:
         return self.novelty.repeat(task, behaviour) if self.kind.writes_programs else None
 
     def add(self, task: Task, behaviour: Behaviour | None = None) -> None:
-        """Store a task, unless it is here. The caller decides whether a refusal matters."""
+        """Store a task unless it is already here. Checking `refusal` first is up to the caller."""
         if _identity(task) in self._tasks:
             return
         self._tasks[_identity(task)] = task
@@ -65,7 +67,7 @@ class Buffer:
                 del self._shapes[task.shape]
 
     def forget_from(self, step: int) -> None:
-        """As if this step and the later ones had proposed nothing."""
+        """Remove the tasks that were proposed at this step or later, and forget their shapes."""
         for task in [task for task in self if task.step >= step]:
             self.remove(task, forget_shape=True)
 
@@ -74,7 +76,7 @@ class Buffer:
             self._rows[_identity(task)] = self._rows[_identity(task)] | {"solve_rate": rate}
 
     def up_to(self, step: int) -> list[Task]:
-        """The tasks that were proposed no later than this step."""
+        """Return the tasks proposed no later than this step, or all tasks if there are none."""
         tasks = list(self)
         while tasks and tasks[-1].step > step:
             tasks.pop()
@@ -97,12 +99,8 @@ class Buffer:
         self.novelty = Novelty(self._config, self._verifier)
 
 
-def _identity(task: Task) -> _Identity:
-    return task.program, task.inputs
-
-
 class Novelty:
-    """Shapes are remembered for good, and behaviours until their task is removed."""
+    """Detects repeated programs. Shapes are kept for good, behaviours until their task goes."""
 
     def __init__(self, config: BufferConfig, verifier: Verifier) -> None:
         self._config, self._verifier = config, verifier
@@ -110,7 +108,7 @@ class Novelty:
         self._programs = Catalogue()
 
     def repeat(self, task: Task, behaviour: Behaviour | None) -> str | None:
-        """In which way the task is a repeat, if it is one."""
+        """Return the way in which the task repeats an earlier one, or None if it does not."""
         limit = self._config.max_per_shape
         if limit and self.shapes[self._shape(task, behaviour)] >= limit:
             return REPEATED_SHAPE
@@ -131,3 +129,7 @@ class Novelty:
 
     def _shape(self, task: Task, behaviour: Behaviour | None) -> str:
         return behaviour.core_shape if behaviour and self._config.by_behaviour else task.shape
+
+
+def _identity(task: Task) -> _Identity:
+    return task.program, task.inputs

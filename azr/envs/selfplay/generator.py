@@ -30,6 +30,8 @@ _EMPTY = ("''", "[]", "{}")
 
 @dataclass(frozen=True)
 class Generated:
+    """A generated program, with random inputs for it."""
+
     program: str
     inputs: list[str]
 
@@ -37,9 +39,12 @@ class Generated:
 def generate_tasks(
     kind: TaskKind, verifier: Verifier, random: Random, operations: range
 ) -> Iterator[Task]:
-    """Valid tasks that no trivial rule solves. They end only if the grammar can give none."""
+    """Yield valid tasks that no trivial rule solves, until the grammar gives no more."""
     failures = 0
-    while (failures := failures + 1) < _MAX_FAILURES:
+    while True:
+        failures += 1  # reset by each task that is found
+        if failures >= _MAX_FAILURES:
+            return
         generated = generate_program(random, random.choice(operations))
         try:
             task = kind.verify(kind.draft(generated.program, generated.inputs), verifier)
@@ -54,7 +59,7 @@ def generate_tasks(
 
 
 def generate_program(random: Random, operations: int) -> Generated:
-    """A chain of operations, each of which takes the type that the one before it gives."""
+    """Write a chain of operations, each of which takes the type that the one before it gives."""
     (start,) = random.choices(list(_START_WEIGHTS), list(_START_WEIGHTS.values()))
     writer = _Writer(random, start)
     for _ in range(operations):
@@ -125,6 +130,7 @@ def _tidy(expression: str) -> str:
 
 
 def _is_telling(task: Task) -> bool:
+    """Whether the outputs are short and varied, and not merely empty or copies of the inputs."""
     short = all(len(output) <= _MAX_OUTPUT_CHARACTERS for output in task.outputs)
     copies = [
         f"{given},".startswith(f"{output},") or output in _EMPTY for given, output in task.pairs

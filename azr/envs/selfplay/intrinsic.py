@@ -41,7 +41,7 @@ class IntrinsicRewards:
                 raise UserError(f"{_KEY}: there is no term {term!r}. {nearest(term, _BUILT_IN)}")
 
     def measure(self, kind: TaskKind, task: Task, examples: Sequence[Task]) -> dict[str, float]:
-        """The raw terms that apply to this kind. The cheap ones are measured even when off."""
+        """Return the raw terms for this kind. The cheap ones are measured even when off."""
         hierarchical = self._config.hierarchical
         raw = {
             term: self.counts.surprise(pool, task, hierarchical) for term, pool in kind.surprises
@@ -70,6 +70,7 @@ class IntrinsicRewards:
         }[config.combine]
 
     def note(self, kind: TaskKind, task: Task) -> None:
+        """Count the task's answers, so that they are less surprising from now on."""
         for _, pool in kind.surprises:
             self.counts.add(pool, task)
 
@@ -88,18 +89,11 @@ class IntrinsicRewards:
         raise UserError(f"{_KEY}: {term} {outcome} on the program {task.program!r:.300}")
 
 
-def _or_zero(measure: Callable[[], float]) -> float:
-    try:
-        return measure()
-    except (RecursionError, ValueError):  # valid Python that a measuring library cannot read
-        return 0.0
-
-
 class AnswerCounts:
-    """For each pool (`inputs`, `outputs` or `errors`): counts by type, then by exact text."""
+    """Counts the answers seen in each pool (`inputs`, `outputs`, `errors`), by type and by text."""
 
     def __init__(self, staleness: int = 0) -> None:
-        """With `staleness`, it can forget what the last steps added."""
+        """With `staleness`, the last steps' additions are kept so that they can be undone."""
         self._staleness = staleness
         self._recent: list[tuple[int, str, str, str]] = []  # step, pool, type and answer
         self._counts: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
@@ -125,7 +119,7 @@ class AnswerCounts:
         self._recent = []
 
     def surprise(self, pool: str, task: Task, hierarchical: bool) -> float:
-        """The mean over the task's answers. What was never seen counts 1."""
+        """Return how rare the task's answers are on average. One never seen scores 1."""
         totals = self._totals[pool]
 
         def of(of_type: str, answer: str) -> float:
@@ -153,34 +147,15 @@ class AnswerCounts:
                 self._totals[pool][of_type] = sum(counts.values())
 
 
-def _rarity(count: int, total: int) -> float:
-    return 1 - count / total if count else 1.0
-
-
-def _answers(pool: str, task: Task) -> list[tuple[str, str]]:
-    """Each one's type, and a digest in place of its text, which may be long."""
-    texts = task.inputs if pool == "inputs" else task.outputs
-    return [(_type_name(text), f"{derive_seed(text):x}") for text in texts]
-
-
-def _type_name(text: str) -> str:
-    try:
-        args, kwargs = read_arguments(text)
-    except ParseError:
-        return "str"
-    values = (*args, *kwargs.values())
-    return type(values[0]).__name__ if len(values) == 1 else "tuple"
-
-
 def complexity(program: str) -> float:
-    """Cognitive complexity, of which 15 is much."""
+    """Return the program's cognitive complexity, divided by 15, which counts as high."""
     from complexipy import code_complexity
 
     return code_complexity(program).complexity / 15
 
 
 def halstead(program: str) -> float:
-    """Effort, the most branching block, and volume, each capped."""
+    """Return a weighted sum of Halstead effort, peak branching and volume, each capped."""
     from radon.complexity import cc_visit_ast
     from radon.metrics import h_visit_ast
 
@@ -192,10 +167,36 @@ def halstead(program: str) -> float:
 
 
 def edit_distance(program: str, examples: Sequence[str]) -> float:
-    """The mean distance of its syntax tree from those of the examples that it was shown."""
+    """Return the mean distance between the program's syntax tree and those of the examples."""
     own = _tree_text(program)
     distances = [1 - SequenceMatcher(None, own, _tree_text(other)).ratio() for other in examples]
     return fmean(distances) if distances else 0.0
+
+
+def _or_zero(measure: Callable[[], float]) -> float:
+    try:
+        return measure()
+    except (RecursionError, ValueError):  # valid Python that a measuring library cannot read
+        return 0.0
+
+
+def _rarity(count: int, total: int) -> float:
+    return 1 - count / total if count else 1.0
+
+
+def _answers(pool: str, task: Task) -> list[tuple[str, str]]:
+    """Return each answer's type and a digest of its text, since the text may be long."""
+    texts = task.inputs if pool == "inputs" else task.outputs
+    return [(_type_name(text), f"{derive_seed(text):x}") for text in texts]
+
+
+def _type_name(text: str) -> str:
+    try:
+        args, kwargs = read_arguments(text)
+    except ParseError:
+        return "str"
+    values = (*args, *kwargs.values())
+    return type(values[0]).__name__ if len(values) == 1 else "tuple"
 
 
 def _tree_text(program: str) -> str:

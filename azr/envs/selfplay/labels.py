@@ -19,7 +19,7 @@ from azr.tasks.task import Task
 from azr.types import Episode, Tokens
 
 _AVERAGING_RATE = 0.2  # of the solve rate, so that one lucky step does not end the labels
-_PATIENCE = 3  # tasks
+_PATIENCE = 3  # tasks without a label, before their kind is reported
 
 
 class Labels:
@@ -44,7 +44,10 @@ class Labels:
         return self._config.weight * (1 - self._best_rate / self._config.fade_at)
 
     def fade(self, solve_rates: Sequence[float]) -> None:
-        """The highest mean so far counts, since harder tasks lower the rate of a better solver."""
+        """Record a step's solve rates. Labels fade with the highest running mean so far.
+
+        The highest counts, because harder tasks lower the rate even of a better solver.
+        """
         if solve_rates and self._style.reasons:
             rate = fmean(solve_rates)
             mean = rate if self._mean_rate is None else self._mean_rate
@@ -52,7 +55,11 @@ class Labels:
             self._best_rate = max(self._best_rate, self._mean_rate)
 
     def are_due(self, solve_rate: float | None, step: int) -> bool:
-        """Where the model's own reasoning was right even once, RL can reinforce that instead."""
+        """Whether a task with this solve rate gets a label.
+
+        After the warm-up, a model that reasons gets none if it was right even once: RL can
+        reinforce its own reasoning instead.
+        """
         if solve_rate is None or not self.weight:
             return False
         if not self._style.reasons:
@@ -62,11 +69,11 @@ class Labels:
     async def episodes(self, kind: TaskKind, tasks: Sequence[Task], group: str) -> list[Episode]:
         """Make the labels for a task and its variants."""
         episodes = []
-        for one in tasks:
-            question = kind.ask_solver(one)
-            if self._roles.prompts.fits(question) and (
-                reply := await self._reply(kind, one, question)
-            ):
+        for task in tasks:
+            question = kind.ask_solver(task)
+            if not self._roles.prompts.fits(question):
+                continue
+            if reply := await self._reply(kind, task, question):
                 prompt = self._style.encode(question)
                 if len(prompt) + len(reply) <= self._roles.prompts.context_tokens:
                     episodes.append(Episode.demonstration(prompt, reply, group, self.weight))
@@ -77,7 +84,7 @@ class Labels:
         return episodes
 
     def take_starved_kinds(self) -> list[str]:
-        """Those that keep needing labels and have never had one. Each is returned once."""
+        """Return, once each, the kinds that often needed a label and never got one."""
         often = {kind for kind, count in self._misses.items() if count >= _PATIENCE}
         starved = sorted(often - self._known_kinds)
         self._known_kinds.update(starved)
@@ -90,7 +97,7 @@ class Labels:
         self._mean_rate, self._best_rate = state["mean_rate"], state["best_rate"]
 
     async def _reply(self, kind: TaskKind, task: Task, question: Question[str]) -> Tokens | None:
-        """None if the kind knows no answer, or if that is too long."""
+        """Return a label's tokens, or None if the kind has no answer or it is too long."""
         if not self._style.reasons:
             tokens = self._style.encoder.continuation(question.completion.answer or "")
             return tokens if len(tokens) <= 2 * self._max_tokens else None
@@ -106,7 +113,7 @@ class Labels:
         return None
 
     def _reads_back(self, question: Question[str], text: str, answer: str) -> bool:
-        """A value that holds a tag or a fence can break the reply that it stands in."""
+        """Whether the label parses to its answer. A tag or a fence in a value can break it."""
         try:
             return self._style.read(question, text) == question.instruction.read(answer)
         except RejectedError:
@@ -114,7 +121,7 @@ class Labels:
 
 
 def _ever_shorter(lines: Sequence[str]) -> Iterator[str]:
-    """The reasoning whole, and then with more and more of the lines before its last left out."""
+    """Yield the whole reasoning, then versions that omit ever more lines before the last."""
     if lines:
         yield "\n".join(lines)
     for kept in range(len(lines) - 3, 0, -1):

@@ -17,7 +17,7 @@ from azr_sandbox.replies.layout import answer_block
 
 
 def describe_proposal(proposal: Proposal, reward: float | None, style: Style) -> dict[str, Any]:
-    """A proposal, as `samples/` holds it."""
+    """Return a proposal's row for `samples/`."""
     row = {"role": "propose", "kind": proposal.buffer.kind.name, "group": proposal.group}
     row |= _describe(proposal.sample, proposal.task, reward, style)
     return row | {
@@ -33,7 +33,7 @@ def describe_proposal(proposal: Proposal, reward: float | None, style: Style) ->
 def describe_answer(
     group: SolverGroup, sample: GradedSample, reward: float | None, style: Style
 ) -> dict[str, Any]:
-    """An answer, as `samples/` holds it."""
+    """Return an answer's row for `samples/`."""
     row: dict[str, Any] = {"role": "solve", "kind": group.buffer.kind.name, "group": group.name}
     row |= _describe(sample, group.task, reward, style)
     row["correct"] = None if reward is None else sample.credit >= 1
@@ -95,8 +95,9 @@ def step_metrics(
         metrics[f"buffer/{kind}/tasks"] = len(buffer)
         metrics[f"buffer/{kind}/shapes"] = buffer.distinct_shapes
         measured = [s["intrinsic"] for s in samples if s["kind"] == kind and s.get("intrinsic")]
-        for term in measured[0] if measured else ():
-            metrics[f"propose/{kind}/{term}"] = fmean(raw[term] for raw in measured)
+        if measured:
+            for term in measured[0]:
+                metrics[f"propose/{kind}/{term}"] = fmean(raw[term] for raw in measured)
         if composites := sum(task.own_part is not None for task in new):
             metrics[f"propose/{kind}/composite"] = composites
     if judged := [s["guessable"] for s in samples if s.get("solve_rate") is not None]:
@@ -108,7 +109,7 @@ def step_metrics(
 
 
 def _signal(samples: Sequence[dict[str, Any]], groups: Sequence[SolverGroup]) -> Metrics:
-    """Whether the replies give RL anything to learn from."""
+    """Measure whether the replies give RL anything to learn from."""
     answers = [sample for sample in samples if sample["role"] == "solve"]
     proposals = [sample for sample in samples if sample["role"] == "propose"]
     metrics: Metrics = {}
@@ -122,7 +123,7 @@ def _signal(samples: Sequence[dict[str, Any]], groups: Sequence[SolverGroup]) ->
 
 
 def _exploration(proposals: Sequence[Proposal]) -> Metrics:
-    """Over the kinds whose proposer writes a program."""
+    """Measure how new, how trivial and how large the proposed programs are."""
     metrics: Metrics = {}
     if proposals:
         metrics["propose/novelty"] = fmean(p.is_new for p in proposals)

@@ -14,7 +14,7 @@ _MAX_NEW_NODES = 400  # that one input may gain. Without a bound, nested lists g
 def mutated(
     arguments: str, own: Sequence[str], borrowed: Sequence[str], random: Random, wide: bool = False
 ) -> str:
-    """The same argument list with other contents. Only `None` changes its type.
+    """Return the argument list with its constants changed. Only `None` may change its type.
 
     Texts are taken from the program's `own` and from `borrowed` ones. With `wide`, numbers range
     further from the original.
@@ -34,7 +34,7 @@ def texts_in(trees: Iterable[ast.AST]) -> list[str]:
 
 
 class _Mutator(ast.NodeVisitor):
-    """Each `visit_` method returns a new node, and leaves the one that it was given alone."""
+    """Changes an input's constants. Each `visit_` method leaves the node it was given unchanged."""
 
     def __init__(
         self, own: Sequence[str], borrowed: Sequence[str], random: Random, wide: bool
@@ -57,11 +57,11 @@ class _Mutator(ast.NodeVisitor):
         return ast.Set(self._members(node.elts))
 
     def visit_Tuple(self, node: ast.Tuple) -> ast.AST:
-        """A program may unpack it, so its length stays."""
+        """Keep a tuple's length, since a program may unpack it."""
         return self.generic_visit(node) if node.elts else ast.Tuple(self._members([]), ast.Load())
 
     def visit_Dict(self, node: ast.Dict) -> ast.AST:
-        """A program may ask for its keys, so most of them stay."""
+        """Keep most of a dict's keys, since a program may look them up."""
         if not node.keys:
             values = self._members([])
             return ast.Dict([ast.Constant(self._text("key")) for _ in values], values)

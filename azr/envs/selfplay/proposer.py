@@ -116,7 +116,7 @@ class Proposer:
         step: int,
         mutator: InputMutator,
     ) -> list[Proposal]:
-        """One prompt's proposals. They are examined while the other prompts are still sampled."""
+        """Sample one prompt's proposals, and examine them while other prompts are still sampled."""
         seed = derive_seed(self._config.run.seed, group)
         examples, question = self._question(buffer.kind, pool, step, Random(seed))
         proposals = []
@@ -127,7 +127,7 @@ class Proposer:
         return proposals
 
     def _examine(self, proposal: Proposal, mutator: InputMutator) -> None:
-        """Try the program on other inputs, and make the other kinds' tasks of it."""
+        """Try the program on other inputs, and turn it into tasks of the other kinds."""
         kind, task, rules = proposal.buffer.kind, proposal.task, self._config.selfplay
         if task is None:
             return
@@ -145,16 +145,16 @@ class Proposer:
         rules, shared = self._config.selfplay, {}
         others = [buffer for buffer in self._buffers if buffer is not own]
         variants = mutator.variants(own.kind, task, rules.proposer.inputs if others else 0)
-        inputs = [one.inputs[0] for one in (task, *variants)]
+        inputs = [variant.inputs[0] for variant in (task, *variants)]
         for other in others:
             try:
                 draft = replace(other.kind.draft(task.program, inputs), step=task.step)
-                made = other.kind.verify(draft, self._roles.verifier)
+                verified = other.kind.verify(draft, self._roles.verifier)
             except RejectedError as rejection:
                 raise_if_ours(rejection)
                 continue
-            if rules.rewards.trivial is None or not is_trivial(other.kind, made, None):
-                shared[other] = made
+            if rules.rewards.trivial is None or not is_trivial(other.kind, verified, None):
+                shared[other] = verified
         return shared
 
     def _is_too_easy(self, proposal: Proposal) -> bool:
@@ -169,18 +169,18 @@ class Proposer:
             proposal.refusal = self._refusal(proposal.buffer, task, proposal.behaviour)
         offers = proposal.shared.items() if proposal.is_new else ()
 
-        def behaviour_of(made: Task) -> Behaviour | None:
-            """It was measured around the proposal's own input."""
-            return proposal.behaviour if made.inputs == task.inputs else None
+        def behaviour_of(candidate: Task) -> Behaviour | None:
+            """Return the proposal's behaviour, which holds only for tasks with the same input."""
+            return proposal.behaviour if candidate.inputs == task.inputs else None
 
         proposal.shared = {
-            other: made
-            for other, made in offers
-            if not self._refusal(other, made, behaviour_of(made))
+            other: candidate
+            for other, candidate in offers
+            if not self._refusal(other, candidate, behaviour_of(candidate))
         }
         if proposal.is_new:
-            for buffer, made in {proposal.buffer: task, **proposal.shared}.items():
-                buffer.add(made, behaviour_of(made))
+            for buffer, candidate in {proposal.buffer: task, **proposal.shared}.items():
+                buffer.add(candidate, behaviour_of(candidate))
 
     def _refusal(self, buffer: Buffer, task: Task, behaviour: Behaviour | None) -> str | None:
         if not self._roles.can_pose(buffer.kind, task):
@@ -195,7 +195,7 @@ class Proposer:
     def _question(
         self, kind: TaskKind, pool: list[Task], step: int, random: Random
     ) -> tuple[list[Task], Question[Task]]:
-        """A prompt that is too long is drawn again, and in the end with fewer examples."""
+        """Draw examples and build the prompt. If it is too long, redraw, and then use fewer."""
         rules = self._config.selfplay
         counts = [1] * _PROGRAM_DRAWS
         if kind.writes_programs:
@@ -220,7 +220,7 @@ class Proposer:
 
 
 def explain_barren(proposals: Sequence[Proposal], config: Config) -> str:
-    """Why a wave held no valid proposal, and what to change."""
+    """Say why a round of proposals held no valid one, and what to change."""
     ((cause, count),) = Counter(p.sample.verdict.cause for p in proposals).most_common(1)
     example = next(p.sample.verdict.reason for p in proposals if p.sample.verdict.cause == cause)
     remedies = ["a stronger model.path", "a lower sampler.temperature"]

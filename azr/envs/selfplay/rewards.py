@@ -33,7 +33,7 @@ def proposer_reward(
 
 
 def learnability(rate: float, shape: str) -> float:
-    """1 - rate, but 0 for a task that is never solved (Absolute Zero, equation 4).
+    """Return 1 - rate, but 0 for a task that is never solved (Absolute Zero, equation 4).
 
     The shape `inverse` rewards such a task too.
     """
@@ -59,7 +59,7 @@ def with_help_penalty(
 
 
 def solve_rate(samples: Sequence[GradedSample]) -> float | None:
-    """The mean credit of the answers that could be graded."""
+    """Return the mean credit of the answers that could be graded, or None if none could."""
     credits = [sample.credit for sample in samples if sample.verdict.verdict != "error"]
     return fmean(credits) if credits else None
 

@@ -65,7 +65,7 @@ class RoleSampler:
     async def sample_proposals(
         self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
     ) -> list[GradedSample]:
-        """A proposal is valid if its kind can verify it."""
+        """Sample and grade proposals. One is valid if its kind can verify it."""
 
         def grade(draft: Task) -> Grade:
             return Grade(Verdict("valid", "runs"), kind.verify(draft, self.verifier))
@@ -84,7 +84,7 @@ class RoleSampler:
         samples: int,
         seed: int,
     ) -> list[GradedSample]:
-        """An answer gets the credit that the task's kind gives it."""
+        """Sample and grade answers. Each gets the credit that the task's kind gives it."""
 
         def grade(answer: str) -> Grade:
             verdict, credit = kind.judge(task, answer, self.verifier)

@@ -29,7 +29,7 @@ from azr_sandbox.values import same
 
 @dataclass
 class Seed:
-    """One line of a seed file, as far as it has got."""
+    """One row of a seed file, with what reading and rerunning it have found."""
 
     line: int
     written: Task | None = None
@@ -64,7 +64,7 @@ def read_seeds(path: str | Path) -> list[Seed]:
 
 
 def read_sound_seeds(path: Path) -> list[Seed]:
-    """As `read_seeds`, but a line that is no seed row is the user's to look at."""
+    """Read a seed file, and raise UserError at the first line that is not a seed row."""
     seeds = read_seeds(path)
     for seed in seeds:
         if seed.problem:
@@ -107,7 +107,11 @@ def fill_buffers(
         rerun(seeds, [buffer.kind for buffer in buffers], roles.verifier)
         notes: Counter[str] = Counter()
         for seed in seeds:
-            changes = {"dropped"} if seed.problem else {"repaired"} if seed.repairs else set()
+            changes = set()
+            if seed.problem:
+                changes.add("dropped")
+            elif seed.repairs:
+                changes.add("repaired")
             for kind, task in seed.tasks.items():
                 if not roles.can_pose(by_kind[kind].kind, task):
                     changes.add("too long for a prompt or a reply")
@@ -152,7 +156,7 @@ def _read(record: Record) -> Seed:
 
 
 def _with_listed_imports(task: Task, row: Mapping[str, Any]) -> Task:
-    """A row may list imports that its source lacks."""
+    """Add to the program any imports that the row lists and its source lacks."""
     listed = row.get("imports")
     try:
         present = import_statements(parse_program(task.program))

@@ -14,12 +14,12 @@ _MOST_PARTS, _HIGHEST_CHANCE = 3, 0.8
 
 
 def settled(buffer: Buffer, step: int, config: SelfPlayConfig) -> list[Task]:
-    """The tasks that were there when this step's snapshot of the buffers was taken."""
+    """Return the tasks that the buffer held at its last refresh before this step."""
     return buffer.up_to((step - 1) // config.buffer.refresh_every * config.buffer.refresh_every)
 
 
 def draw(pool: Sequence[Task], count: int, how: str, random: Random) -> list[Task]:
-    """Up to `count` different tasks. `recent` weighs each by its step plus one."""
+    """Draw up to `count` different tasks. `recent` weighs each by its step plus one."""
     count = max(0, min(count, len(pool)))
     if how == "uniform":
         return random.sample(pool, count)
@@ -30,7 +30,7 @@ def draw(pool: Sequence[Task], count: int, how: str, random: Random) -> list[Tas
 def choose_for_solver(
     buffer: Buffer, fresh: list[Task], step: int, config: SelfPlayConfig, random: Random
 ) -> list[Task]:
-    """`fresh` are this step's proposals."""
+    """Choose the tasks that the solver trains on. `fresh` are this step's proposals."""
     solver, older = config.solver, settled(buffer, step, config)
     fresh = fresh if solver.same_step else []
     if solver.choice in ("uniform", "recent"):
@@ -46,7 +46,7 @@ def choose_for_solver(
 
 
 def count_parts(config: CompositeConfig, step: int, random: Random) -> int:
-    """How many programs a composite prompt asks to build on. 0 is an ordinary prompt."""
+    """Draw how many programs a composite prompt builds on. 0 means an ordinary prompt."""
     if not config.chance or step < config.start_step:
         return 0
     growth = max(0, (step - _GROWTH_STARTS) // _GROWTH_EVERY) if config.grows else 0

@@ -72,7 +72,7 @@ class Solver:
         return groups
 
     def _pose(self, buffer: Buffer, proposals: Sequence[Proposal], step: int) -> list[SolverGroup]:
-        """The tasks that the solver trains on, and the proposals that need a solve rate."""
+        """Make a group for each task to train on, and each proposal that needs a solve rate."""
         measured = dict.fromkeys(
             p.task
             for p in proposals

@@ -1,7 +1,7 @@
-"""A task's program on other inputs.
+"""Runs a task's program on other inputs.
 
-They show whether a trivial rule or a blind guess solves the task, and give further labels for the
-price of a run.
+The results show whether a trivial rule or a blind guess solves the task, and give further labels
+for the price of a run.
 """
 
 from collections.abc import Iterable, Sequence
@@ -31,9 +31,10 @@ _LEAST_EVIDENCE_OF_CHANCE = 6
 
 
 class InputMutator:
-    """For one step. Inputs borrow text from their program, and from other tasks' inputs.
+    """Tries programs on mutated inputs, for one step.
 
-    Its methods wait for the sandbox, and raise SandboxError on a fault of ours.
+    The inputs borrow text from their program and from other tasks' inputs. The methods wait for the
+    sandbox, and raise SandboxError if it fails.
     """
 
     def __init__(self, buffers: Iterable[Iterable[Task]], verifier: Verifier, seed: int) -> None:
@@ -49,7 +50,7 @@ class InputMutator:
         return trials
 
     def variants(self, kind: TaskKind, task: Task, count: int) -> list[Task]:
-        """Up to `count` valid tasks, those with new outputs first. Induction tasks have none."""
+        """Return up to `count` tasks with other inputs, new outputs first. Induction has none."""
         if not (count and kind.writes_programs):
             return []
         trials = self._trials.get((task.program, task.inputs[0]))
@@ -79,6 +80,7 @@ class InputMutator:
 
 
 def raise_if_ours(rejection: RejectedError) -> None:
+    """Raise SandboxError if the rejection is the sandbox's fault and not the task's."""
     if rejection.verdict.verdict == "error":
         raise SandboxError(rejection.verdict.reason) from None
 
@@ -98,7 +100,7 @@ def is_trivial(kind: TaskKind, task: Task, trials: Trials | None) -> bool:
 
 
 def guess_rate(kind: TaskKind, trials: Trials) -> float:
-    """How often an answer that ignores the question would be right. 0 if that is not known."""
+    """Return how often an answer that ignores the question would be right, or 0 if unknown."""
     own, others = _outputs(kind, trials)
     if own is None or len(others) < _LEAST_EVIDENCE_OF_CHANCE:
         return 0.0
@@ -111,11 +113,14 @@ def _outputs(kind: TaskKind, trials: Trials) -> tuple[str | None, list[str]]:
 
 
 def _by_novelty(kind: TaskKind, trials: Trials) -> Sequence[str]:
-    """The inputs that make a task. Those that give an output for the first time come first."""
+    """Return the inputs that make a task, starting with those that give a new output."""
     seen, first, later = {kind.output_of(trials.own)}, list[str](), list[str]()
     for given, outcome in trials.others.items():
         if (output := kind.output_of(outcome)) is not None:
-            (later if output in seen else first).append(given)
+            if output in seen:
+                later.append(given)
+            else:
+                first.append(given)
             seen.add(output)
     return first + later
 

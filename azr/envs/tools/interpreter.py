@@ -13,6 +13,8 @@ _BREACHES = {"cpu": "it ran too long", "blocked": "it ran too long", "output": "
 
 
 class Interpreter(Tool):
+    """The `python` tool, which runs the model's code in the sandbox and returns what it prints."""
+
     name, reply_tag = "python", "output"
     purpose = "run Python and see what it prints"
 
@@ -35,7 +37,7 @@ class Interpreter(Tool):
 
 
 def _printing_last_value(code: str) -> str:
-    """As in a notebook."""
+    """Make the code print the value of its last expression, as a notebook does."""
     match parse_program(code).body:
         case [*_, ast.Expr() as last] if last.col_offset == 0:
             earlier = code.split("\n")[: last.lineno - 1]

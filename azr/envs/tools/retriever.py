@@ -25,7 +25,10 @@ _WORD = re.compile(rf"([{_UNSPACED}]+)|(?:[^\W{_UNSPACED}]|[{_MARKS}])+")
 
 
 class Index:
-    """Rows have `contents`, whose first line is the title, or else `text` and perhaps `title`."""
+    """A BM25 index of a corpus.
+
+    A row has `contents`, whose first line is the title, or else `text` and perhaps `title`.
+    """
 
     def __init__(self, corpus: str) -> None:
         records = CORPORA[corpus]() if corpus in CORPORA else read_file(corpus)
@@ -40,7 +43,7 @@ class Index:
         return {"result": hits if return_scores else [[h["document"] for h in q] for q in hits]}
 
     def _best(self, query: str, count: int) -> list[dict[str, Any]]:
-        """Always `count` of them, as from a dense retriever. Ties go to the earlier row."""
+        """Return `count` hits however poor, as a dense retriever does. Earlier rows win ties."""
         words = [word for word in _words(query) if word in self._bm25.vocab_dict]
         scores = self._bm25.get_scores(words) if words else np.zeros(len(self.documents))
         best = np.argsort(-scores, kind="stable")[:count]
@@ -55,7 +58,7 @@ def make_app(index: Index, usual_topk: int) -> "FastAPI":
     from azr_sandbox.service.gate import Gate, explain_invalid_request
     from azr_sandbox.service.settings import Settings
 
-    class Queries(BaseModel):
+    class Queries(BaseModel):  # the request's body; a docstring would be served in its schema
         queries: list[
             Annotated[str, BeforeValidator(_encodable), Field(max_length=MAX_QUERY_CHARACTERS)]
         ] = Field(max_length=MAX_QUERIES)
@@ -81,7 +84,7 @@ def make_app(index: Index, usual_topk: int) -> "FastAPI":
 
 
 def _encodable(query: object) -> object:
-    """A model can end its query in the middle of an emoji."""
+    """Replace lone surrogates, since a model can end its query in the middle of an emoji."""
     return query.encode(errors="replace").decode() if isinstance(query, str) else query
 
 
@@ -95,8 +98,11 @@ def _contents(record: Record) -> str:
 
 
 def _words(text: str) -> list[str]:
-    """Where words cannot be told apart, each character and each pair of neighbours is one."""
+    """Split text into words. In scripts without spaces, use characters and adjacent pairs."""
     words: list[str] = []
     for word in _WORD.finditer(unicodedata.normalize("NFKC", text).casefold()):
-        words += [*word[0], *map("".join, pairwise(word[0]))] if word[1] else [word[0]]
+        if unspaced := word[1]:
+            words += [*unspaced, *map("".join, pairwise(unspaced))]
+        else:
+            words.append(word[0])
     return words

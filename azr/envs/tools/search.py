@@ -11,6 +11,8 @@ _MAX_REPLY_BYTES = 1 << 26
 
 
 class Search(Tool):
+    """The `search` tool, which queries a local index or a retriever service."""
+
     name = "search"
     purpose = "look something up"
 
@@ -43,7 +45,7 @@ class Search(Tool):
 
 
 def passages(reply: Any) -> str:
-    """Raises ValueError unless the reply holds hits for one query."""
+    """Format a retriever's reply. Raises ValueError unless it holds one query's hits."""
     match reply:
         case {"result": [list(hits)]} if hits:
             return "".join(_passage(number, hit) for number, hit in enumerate(hits, 1))

@@ -25,7 +25,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 
 
 class ToolError(RunError):
-    """A tool gave no usable reply, however often it was asked."""
+    """Raised when a tool gives no usable reply after all its retries."""
 
 
 def find_tool(name: str) -> type[Tool]:
@@ -42,7 +42,7 @@ def find_tool(name: str) -> type[Tool]:
 
 
 class Toolbox:
-    """It is false if it holds no tool."""
+    """Describes a run's tools to the model, and calls them. It is falsy if there are none."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Toolbox:
         return bool(self._tools)
 
     def introduce(self, problem: Problem) -> Problem:
-        """A prompt that names every tool's tag is left as it is."""
+        """Put the guide to the tools before a prompt, unless it already names every tool's tag."""
         instruction, completion = problem.question.instruction, problem.question.completion
         wording = "".join([instruction.text, *(turn["content"] for turn in instruction.earlier)])
         if all(f"<{name}>" in wording for name in self._tools):
@@ -86,14 +86,17 @@ class Toolbox:
         return replace(problem, question=question)
 
     def action(self, turn: str) -> tuple[str | None, str]:
-        """The tag and the content of a turn's first whole element. An empty call is none."""
+        """Return the tag and content of a turn's first whole element. An empty call has no tag."""
         found = self._action.search(turn)
         if not found or not (found[2].strip() or found[1] == ANSWER):
             return None, ""
         return found[1], found[2].strip()
 
     async def observe(self, name: str | None, request: str, room: int) -> tuple[str, Tokens]:
-        """The tool's reply, or a reminder, as text and in at most `room` tokens with its tags."""
+        """Call a tool, and return its reply as text and as at most `room` tokens, with tags.
+
+        If `name` is None, the tokens are a reminder of how to use the tools.
+        """
         if name is None:
             return "", self._encoder.continuation(f"\n\n{self.guide}\n\n")
         tool = self._tools[name]
@@ -111,7 +114,8 @@ class Toolbox:
 
     async def _call(self, tool: Tool, request: str) -> str:
         for attempt in range(self.config.retries + 1):
-            await asyncio.sleep(attempt and min(_FIRST_PAUSE * 2 ** (attempt - 1), _LONGEST_PAUSE))
+            pause = min(_FIRST_PAUSE * 2 ** (attempt - 1), _LONGEST_PAUSE) if attempt else 0
+            await asyncio.sleep(pause)
             try:
                 reply = await asyncio.wrap_future(self._threads.submit(tool.call, request))
             except Exception as error:  # whatever a user's tool raises

@@ -13,7 +13,7 @@ from azr.types import Reply, Request, Sampler, Tokens, Turn, derive_seed, with_g
 
 
 class ToolSampler:
-    """A sampler whose requests' `max_tokens` count for each turn."""
+    """Wraps a sampler to run the model's tool calls. `max_tokens` applies to each turn."""
 
     def __init__(self, sampler: Sampler, tools: Toolbox) -> None:
         self._sampler, self._tools = sampler, tools
@@ -58,7 +58,7 @@ class ToolSampler:
 async def demonstrate(
     solution: str, tools: Toolbox, encoder: Encoder
 ) -> tuple[Tokens, Sequence[bool]]:
-    """A worked answer's tokens and loss mask, with the real tools' replies after its calls."""
+    """Return a worked answer's tokens and loss mask, with the tools' real replies inserted."""
     tokens: list[int] = []
     mask: list[bool] = []
     for said in filter(None, re.split("|".join(f"(?<={tag})" for tag in tools.stop), solution)):
@@ -74,7 +74,10 @@ async def demonstrate(
 def shaped(
     score: float, turns: Sequence[Turn], answers: Sequence[str], opening: str, config: ShapingConfig
 ) -> float:
-    """`opening` is what the prompt has already written of the first turn."""
+    """Adjust a score by Search-R1's rewards for format and retrieval.
+
+    `opening` is what the prompt has already written of the first turn.
+    """
     has_form = turns[-1].action == ANSWER and all(
         _is_well_formed(turn.said if number else opening + turn.said, turn.action)
         for number, turn in enumerate(turns)
@@ -89,7 +92,7 @@ def shaped(
 
 
 def _is_well_formed(said: str, tag: str | None) -> bool:
-    """A thought and then one action, with nothing around them."""
+    """Whether a turn is a thought and then one action, with nothing around them."""
     inside = rf"(?:(?!</?(?:think|information|{ANSWER}|{tag})>).)*"
     pattern = rf"\s*<think>{inside}</think>\s*<{tag}>{inside}</{tag}>\s*"
     return bool(tag and re.fullmatch(pattern, said, re.DOTALL))

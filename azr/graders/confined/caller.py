@@ -29,5 +29,7 @@ def _outcome(function: Any, call: str, abridge: bool) -> tuple[str, str]:
 
 
 class _Discard(io.TextIOBase):
+    """A stream that drops what the solution prints."""
+
     def write(self, text: str) -> int:
         return len(text)

@@ -17,7 +17,7 @@ _MAX_ELEMENTS = 100_000
 
 
 class Digest:
-    """Stands for a huge sequence, and equals what that equals. Both ends share a hash seed."""
+    """A hash that stands in for a huge sequence in `==`. Both processes share a hash seed."""
 
     def __init__(self, digest: int) -> None:
         self.digest = digest
@@ -41,12 +41,12 @@ _READERS: dict[str, Any] = {
 
 
 def dumps(value: object) -> bytes:
-    """Raises TypeError if the value is not plain data."""
+    """Encode and compress a value. Raises TypeError if it is not plain data."""
     return zlib.compress(to_text(value).encode(), 1)
 
 
 def loads(data: bytes) -> Any:
-    """Raises ValueError if the data is not from `dumps`."""
+    """Decode what `dumps` wrote. Raises ValueError for anything else."""
     try:
         return from_text(zlib.decompressobj().decompress(data, _MAX_BYTES).decode())
     except (zlib.error, KeyError, TypeError, RecursionError) as error:
@@ -71,7 +71,7 @@ def abridged(value: Any) -> Any:
 
 
 def _digest(value: Any) -> int:
-    """Python's own hash agrees with `==`, as for 2 and 2.0, and is quick enough."""
+    """Use Python's own hash, which is quick and agrees with `==`, as for 2 and 2.0."""
     if not isinstance(value, list | tuple):
         return hash(value)
     try:
@@ -86,7 +86,7 @@ def _untagged(pairs: list[tuple[str, Any]]) -> Any:
 
 
 def _tagged(value: Any) -> Any:
-    """A subclass crosses as its base, and so loses any `__eq__` of its own."""
+    """Convert a value to JSON data. A subclass becomes its base, and so loses its own `__eq__`."""
     if type(value) in _AS_THEY_ARE:
         return value
     if isinstance(value, int):
