@@ -9,13 +9,15 @@ from azr.errors import UserError
 
 @dataclass(frozen=True)
 class DevicePlan:
+    """The devices of the learner's ranks, and those of each sampling engine's replica."""
+
     learners: range
     replicas: list[range]
     per_node: int
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """Raises UserError if the devices cannot be divided as the config asks."""
+        """Divide the devices as the config asks, or raise UserError if that is impossible."""
         cluster, width = config.cluster, config.sampler.tensor_parallel
         total = cluster.devices
         if cluster.sampler_devices >= total:
@@ -40,4 +42,5 @@ class DevicePlan:
 
     @property
     def is_shared(self) -> bool:
+        """Whether the sampler and the learner use the same devices."""
         return self.replicas[0][0] in self.learners

@@ -11,11 +11,11 @@ import sys
 
 BUILDS = ("cpu", "cu126", "cu130")
 # The oldest driver and compute capability of each CUDA build, the best first.
-_LEAST = {"cu130": (580, 7.5), "cu126": (525, 5.0)}
+_MINIMUMS = {"cu130": (580, 7.5), "cu126": (525, 5.0)}
 
 
 def ask_driver(field: str) -> list[str]:
-    """One value for each GPU that this process may use."""
+    """Return an `nvidia-smi` field's value for each GPU that this process may use."""
     command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
     try:
         listing = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30)
@@ -30,7 +30,7 @@ def ask_driver(field: str) -> list[str]:
 
 
 def local_gpus() -> list[float]:
-    """Each one's GiB."""
+    """Return the memory of each visible GPU, in GiB."""
     return [mib / 1024 for mib in _numbers("memory.total")]
 
 
@@ -40,8 +40,8 @@ def torch_build() -> str | None:
         return chosen
     if not (drivers := _numbers("driver_version")):
         return "cpu"
-    capabilities = _numbers("compute_cap")  # old drivers do not tell
-    for build, (driver, capability) in _LEAST.items():
+    capabilities = _numbers("compute_cap")  # old drivers do not report it
+    for build, (driver, capability) in _MINIMUMS.items():
         if min(drivers) >= driver and min(capabilities, default=capability) >= capability:
             return build
     return None
@@ -49,7 +49,7 @@ def torch_build() -> str | None:
 
 def shortfall(build: str) -> str:
     """Why this machine cannot run a CUDA build, as the end of a sentence."""
-    driver, capability = _LEAST[build]
+    driver, capability = _MINIMUMS[build]
     found = f"driver {min(ask_driver('driver_version'), default='none')}"
     if capabilities := _numbers("compute_cap"):
         found += f" and compute capability {min(capabilities)}"

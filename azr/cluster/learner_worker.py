@@ -1,4 +1,4 @@
-"""One rank of the learner, with what it needs to live in a process beside an engine."""
+"""One rank of the learner, as it runs in this process or in a Ray actor."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 
 class LearnerWorker:
+    """Holds one rank's learner, its weight sender and its GPU memory meter."""
+
     def __init__(
         self, config: Config, route: str, is_distributed: bool, stop: Event | None = None
     ) -> None:
@@ -33,6 +35,7 @@ class LearnerWorker:
         self.gpu_peak = GpuPeak(policy.device)
 
     def run(self, work: Callable[["LearnerWorker"], T]) -> T:
+        """Call `work` on this worker, explain any out-of-memory error, and free the CPU cores."""
         with explained_shortages(LEARNER_REMEDY):
             result = work(self)
         release_cores()

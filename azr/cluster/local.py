@@ -35,23 +35,23 @@ def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> 
         dist.init_process_group(backend, store=store, rank=0, world_size=1)
         stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
     route = choose_route(config, on_gpus=choose_device(config.model.device).type == "cuda")
-    rank = LearnerWorker(config, route, sharded, None if sharded else stop)
+    worker = LearnerWorker(config, route, sharded, None if sharded else stop)
     build: Callable[[], Engine]
     if route == "shared":
-        build = partial(TorchEngine, rank.learner.policy, config.sampler, config.waves_overlap)
+        build = partial(TorchEngine, worker.learner.policy, config.sampler, config.waves_overlap)
     else:
         options = engine_options(config, route)
         build = partial(make_engine, config.model, config.sampler, options, config.waves_overlap)
-    with rank.gpu_peak.leaving_out():
+    with worker.gpu_peak.leaving_out():
         sampler = pool_of(build, stack)
     thread = stack.enter_context(ThreadPoolExecutor(1, "azr-learner")) if runs_ahead else None
-    return Workers(sampler, LearnerGroup(config, _OneRank(rank, thread), route))
+    return Workers(sampler, LearnerGroup(config, _OneRank(worker, thread), route))
 
 
 def make_engine(
     model: ModelConfig, config: SamplerConfig, options: EngineOptions, overlap: bool
 ) -> Engine:
-    """Build an engine that holds a copy of the weights of its own."""
+    """Build an engine that holds its own copy of the weights."""
     if config.name == "vllm":
         return VllmEngine(model, config, options)
     policy = Policy.load(model)
@@ -60,12 +60,13 @@ def make_engine(
 
 
 def pool_of(build: Callable[[], Engine], stack: ExitStack) -> EnginePool:
-    release_cores()  # those that loaded the model
+    """Start one engine on its own thread, and return it as a pool."""
+    release_cores()  # end the OpenMP threads that loaded the model
     return EnginePool([stack.enter_context(closing(EngineThread(build)))])
 
 
 class _OneRank:
-    """The learner in this process. It needs a thread only if rollouts go on while it works."""
+    """Runs the learner in this process, on a thread if rollouts must go on while it works."""
 
     def __init__(self, worker: LearnerWorker, thread: ThreadPoolExecutor | None) -> None:
         self._worker, self._thread = worker, thread

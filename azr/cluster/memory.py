@@ -9,7 +9,7 @@ from azr.model.families import Architecture, can_pack, language_part
 
 _GIB = 2**30
 _OVERHEAD = 2 * _GIB  # CUDA contexts, NCCL's buffers and fragmentation
-_LOGITS = 1.25 * _GIB  # a chunk of them, and its temporaries
+_LOGITS = 1.25 * _GIB  # one chunk of logits, and its temporaries
 _ASLEEP = 1.5 * _GIB  # what a sleeping vLLM keeps
 _BUCKET = 1 * _GIB  # weights on their way to an engine
 _EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
@@ -17,11 +17,11 @@ _EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 @dataclass(frozen=True)
 class ModelShape:
-    """Of a model that is built like Llama, with or without experts. A vision tower is left out."""
+    """The sizes of a Llama-like model, with or without experts. A vision tower is left out."""
 
     layers: int
     hidden: int
-    inner: int  # of one expert
+    inner: int  # the MLP's width, or that of one expert
     heads: int
     head_size: int
     kv_heads: int
@@ -35,6 +35,7 @@ class ModelShape:
 
     @classmethod
     def of(cls, architecture: Architecture) -> Self | None:
+        """Read the sizes from a model's config. Return None if it lacks one of them."""
         config = language_part(architecture)
         experts = next(filter(None, map(config.get, _EXPERT_COUNTS)), 0)
         try:
@@ -59,9 +60,10 @@ class ModelShape:
 
     @property
     def matrices(self) -> list[tuple[int, int]]:
-        """One layer's."""
+        """The shapes of one layer's weight matrices."""
         sides = [n * self.head_size for n in (self.heads, self.heads, self.kv_heads, self.kv_heads)]
-        return [(self.hidden, side) for side in (*sides, *[self.inner] * 3 * self.experts)]
+        sides += [self.inner] * (3 * self.experts)  # the gate, up and down projections
+        return [(self.hidden, side) for side in sides]
 
     @property
     def per_layer(self) -> int:
@@ -80,11 +82,16 @@ class ModelShape:
         return self.inner * self.experts_per_token
 
     def trained(self, lora_rank: int) -> int:
-        return lora_rank * self.layers * sum(map(sum, self.matrices)) or self.parameters
+        """Return the number of trained parameters."""
+        if not lora_rank:
+            return self.parameters
+        return lora_rank * self.layers * sum(rows + columns for rows, columns in self.matrices)
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """The GPU memory that a run needs, and the problem if it does not fit."""
+
     needs: dict[str, float]  # GiB on one GPU, at each time that could be its peak
     device: float
     problem: str | None
@@ -95,10 +102,10 @@ class Estimate:
 
 
 def estimate(config: Config, shape: ModelShape, device_gib: float) -> Estimate:
-    layout, sampler = DevicePlan.of(config), config.sampler
+    plan, sampler = DevicePlan.of(config), config.sampler
     context = min(shape.context, sampler.context_tokens or shape.context)
     longest = min(context, config.prompt.max_tokens + config.longest_reply)
-    resting, working = _learner(config, shape, len(layout.learners), longest)
+    resting, working = _learner(config, shape, len(plan.learners), longest)
     cache_per_token = 4 * shape.layers * shape.kv_heads * shape.head_size
     if sampler.name == "vllm":
         engine = sampler.memory_share * device_gib * _GIB
@@ -116,7 +123,7 @@ def estimate(config: Config, shape: ModelShape, device_gib: float) -> Estimate:
         if config.algorithm.staleness:
             idle = engine
     needs = {"while learning": resting + working, "while sampling": engine + _BUCKET}
-    if layout.is_shared:
+    if plan.is_shared:
         needs = {
             "while learning": resting + working + idle,
             "as the engine wakes": resting + engine + _BUCKET,
@@ -139,7 +146,7 @@ def estimate(config: Config, shape: ModelShape, device_gib: float) -> Estimate:
 
 
 def on_one_cpu(config: Config, shape: ModelShape) -> float:
-    """GiB in float32, where frozen weights and activations take twice the room."""
+    """Estimate the GiB of a float32 CPU run, where frozen weights and activations are doubled."""
     longest = min(shape.context, config.prompt.max_tokens + config.longest_reply)
     resting, working = _learner(config, shape, 1, longest)
     frozen = 2 * shape.parameters if config.learner.lora.rank else 0
@@ -147,7 +154,7 @@ def on_one_cpu(config: Config, shape: ModelShape) -> float:
 
 
 def _learner(config: Config, shape: ModelShape, ranks: int, longest: int) -> tuple[float, float]:
-    """The bytes that it holds between steps, and those that an update adds."""
+    """Return the bytes that a learner rank holds between steps, and those that an update adds."""
     learner, kl = config.learner, config.algorithm.kl
     adapter = bool(learner.lora.rank)
     trained, frozen = shape.trained(learner.lora.rank), shape.parameters if adapter else 0
@@ -160,7 +167,7 @@ def _learner(config: Config, shape: ModelShape, ranks: int, longest: int) -> tup
         held = gradients = 0
     if ranks > 1 or learner.cpu_offload:  # whole weights of the root and two layers, and gradients
         copies = (shape.embeddings + 2 * shape.per_layer) * (2 if adapter else 8)
-    else:  # autocast's
+    else:  # autocast's bfloat16 copies
         copies = 2 * trained
     return held, gradients + copies + _activations(config, shape, longest)
 
@@ -174,7 +181,7 @@ def _activations(config: Config, shape: ModelShape, longest: int) -> float:
         # One episode a pass, with its reply's logits at once, their gradient and their temporaries.
         tokens, logits = longest, 14 * min(longest, config.longest_reply) * shape.vocabulary
     in_a_layer = tokens * (30 * shape.hidden + 8 * shape.active_inner)
-    if shape.caps_attention:  # no fused kernel does that, so the scores are built whole
+    if shape.caps_attention:  # no fused kernel caps them, so the scores are built whole
         in_a_layer += 8 * shape.heads * tokens**2
     if learner.activation_checkpointing:
         return shape.layers * tokens * 4 * shape.hidden + 2 * in_a_layer + logits

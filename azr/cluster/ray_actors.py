@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# How gloo, NCCL, CUDA and vLLM tell of a dead peer or device. They raise a plain RuntimeError.
+# Gloo, NCCL, CUDA and vLLM report a dead peer or device as a plain RuntimeError with these words.
 _SIGNS_OF_LOSS = re.compile(
     r"gloo|nccl|by peer|cuda error|\bdied\b|\bdead\b|^cancelled$", re.IGNORECASE
 )
 
 
 class Node:
-    """Holds a node's GPUs for the other actors, which Ray could not let share them."""
+    """An actor that reserves a node's GPUs for the others, since Ray cannot let them share."""
 
     def describe(self, paths: Sequence[Path]) -> dict[str, Any]:
         return {
@@ -52,6 +52,8 @@ class Node:
 
 
 class SandboxActor:
+    """An actor that runs one node's sandbox."""
+
     def start(self, options: dict[str, Any]) -> tuple[int, dict[str, bool]]:
         self._sandbox = Sandbox(**options)
         return self._sandbox.workers, self._sandbox.layers
@@ -61,8 +63,16 @@ class SandboxActor:
 
 
 class LearnerActor:
+    """An actor that runs one rank of the learner."""
+
     def start(
-        self, config: Config, route: str, rank: int, ranks: int, gpu: int, meeting: tuple[str, int]
+        self,
+        config: Config,
+        route: str,
+        rank: int,
+        ranks: int,
+        gpu: int,
+        rendezvous: tuple[str, int],
     ) -> None:
         import torch
         import torch.distributed as dist
@@ -75,20 +85,22 @@ class LearnerActor:
             torch.cuda.set_device(gpu)
         timeout = timedelta(seconds=config.cluster.timeout_seconds)
         # Left to itself, the store would listen on every interface.
-        listener = socket.create_server(meeting).detach() if rank == 0 else None
+        listener = socket.create_server(rendezvous).detach() if rank == 0 else None
         store = dist.TCPStore(  # type: ignore[attr-defined]
-            *meeting, ranks, rank == 0, timeout, master_listen_fd=listener
+            *rendezvous, ranks, rank == 0, timeout, master_listen_fd=listener
         )
         dist.init_process_group(
             group_backend(device), store=store, rank=rank, world_size=ranks, timeout=timeout
         )
-        self._rank = LearnerWorker(config, route, is_distributed=True)
+        self._worker = LearnerWorker(config, route, is_distributed=True)
 
     def run(self, work: "Callable[[LearnerWorker], T]") -> T:
-        return self._rank.run(work)
+        return self._worker.run(work)
 
 
 class EngineActor:
+    """An actor that runs one sampling engine."""
+
     async def start(self, config: Config, route: str) -> None:
         from azr.cluster.local import make_engine
         from azr.cluster.workers import engine_options
@@ -109,7 +121,11 @@ class EngineActor:
 
 @contextmanager
 def plain_errors(who: str) -> Iterator[None]:
-    """Our own errors as they were raised, a death in one line, and a bug with its traceback."""
+    """Unwrap Ray's errors.
+
+    Our own errors are raised as they were, a worker's death becomes a one-line `LostWorkerError`,
+    and a bug keeps its traceback.
+    """
     try:
         yield
     except (ray.exceptions.RayError, TimeoutError) as error:
@@ -134,44 +150,50 @@ def _is_loss(cause: BaseException) -> bool:
 
 
 class RayRanks:
-    def __init__(self, actors: Sequence[Any], patience: float) -> None:
-        self._actors, self._patience = actors, patience
+    """The trainer's handle on the learner's actors."""
+
+    def __init__(self, actors: Sequence[Any], timeout: float) -> None:
+        self._actors, self._timeout = actors, timeout
 
     async def run(self, work: "Callable[[LearnerWorker], T]", first_only: bool = False) -> list[T]:
-        """The first failure is raised at once, since the other ranks may wait for that one."""
+        """Run `work` on the ranks. A failure is raised at once, as the others may wait on it."""
         actors = self._actors[:1] if first_only else self._actors
         with plain_errors("A learner rank"):
-            shared = ray.put(work)  # it holds the batch, which is so stored once for all ranks
+            shared = ray.put(work)  # it holds the batch, so store it once for all ranks
             calls = asyncio.gather(*(actor.run.remote(shared) for actor in actors))
-            return await asyncio.wait_for(calls, self._patience)
+            return await asyncio.wait_for(calls, self._timeout)
 
 
 class RayEngine:
-    def __init__(self, actor: Any, patience: float) -> None:
-        self._actor, self._patience = actor, patience
+    """The trainer's handle on one engine's actor."""
+
+    def __init__(self, actor: Any, timeout: float) -> None:
+        self._actor, self._timeout = actor, timeout
 
     async def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]:
         with plain_errors("A sampling engine"):
             results = self._actor.generate.remote(wave)
             for _ in wave:
-                yield await (await asyncio.wait_for(anext(results), self._patience))
+                yield await (await asyncio.wait_for(anext(results), self._timeout))
 
     async def run(self, work: "Callable[[Engine], None]") -> None:
         with plain_errors("A sampling engine"):
-            await asyncio.wait_for(self._actor.run.remote(work), self._patience)
+            await asyncio.wait_for(self._actor.run.remote(work), self._timeout)
 
 
 class RaySandboxes:
     """A verifier with a sandbox on each node."""
 
-    def __init__(self, actors: Sequence[Any], options: dict[str, Any], patience: float) -> None:
-        self._patience = patience
+    def __init__(self, actors: Sequence[Any], options: dict[str, Any], timeout: float) -> None:
+        self._timeout = timeout
         with plain_errors("A sandbox"):
             started = ray.get([actor.start.remote(options) for actor in actors])
         self.workers = sum(workers for workers, _ in started)
         self.layers = {layer: all(held[layer] for _, held in started) for layer in LAYERS}
-        seats = zip(actors, started, strict=True)
-        self._turns = itertools.cycle([actor for actor, (n, _) in seats for _ in range(n)])
+        sandboxes = zip(actors, started, strict=True)
+        self._round_robin = itertools.cycle(
+            [actor for actor, (n, _) in sandboxes for _ in range(n)]
+        )
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
         return self._run(lambda sandbox: sandbox.grade(row))
@@ -184,4 +206,4 @@ class RaySandboxes:
 
     def _run(self, work: Callable[[Sandbox], T]) -> T:
         with plain_errors("A sandbox"):
-            return ray.get(next(self._turns).run.remote(work), timeout=self._patience)
+            return ray.get(next(self._round_robin).run.remote(work), timeout=self._timeout)

@@ -32,20 +32,23 @@ from azr.sampler.pool import EnginePool
 from azr.sampler.vllm_engine import VllmEngine
 
 _PLACEMENT_SECONDS = 60
-_SANDBOX_CALLS = 256  # that may wait in one actor
-# Passed on to the workers, which on a cluster started in other shells.
+_SANDBOX_CALLS = 256  # the most concurrent calls to one sandbox actor
+# Environment variables to pass on, since a cluster's workers were started from other shells.
 _FORWARDED = ("HF_", "VLLM_", "NCCL_", "GLOO_", "TORCH", "PYTORCH_", "PYTHONPATH", "DO_NOT_TRACK")
 
 
 class RayCluster:
-    """A run's nodes. It fails at once if they cannot be reserved, unless one may come back."""
+    """Reserves a run's nodes, and starts its actors on them.
+
+    It fails at once if there are too few nodes, except after a restart, when a lost one may return.
+    """
 
     def __init__(self, config: Config, stack: ExitStack, is_restart: bool) -> None:
-        self._patience = config.cluster.timeout_seconds
+        self._timeout = config.cluster.timeout_seconds
         if is_restart:
             _wait_for_nodes(config.cluster)
         self._config, self._stack = _with_absolute_paths(config), stack
-        self._layout = DevicePlan.of(config)
+        self._plan = DevicePlan.of(config)
         device = config.model.device
         self._on_gpus = device == "cuda" or (device == "auto" and "GPU" in ray.cluster_resources())
         self._holders = self._reserve()
@@ -53,38 +56,39 @@ class RayCluster:
 
     def start_sandboxes(self, **options: Any) -> RaySandboxes:
         actors = [self._actor(SandboxActor, node, {}, _SANDBOX_CALLS) for node in self._nodes]
-        return RaySandboxes(actors, options, self._patience)
+        return RaySandboxes(actors, options, self._timeout)
 
     def start_workers(self) -> Workers:
-        """The learner first, because vLLM measures the free memory as it starts."""
-        config, layout = self._config, self._layout
+        """Start the learner and then the engines, since vLLM measures free memory as it starts."""
+        config, plan = self._config, self._plan
         route = choose_route(config, self._on_gpus)
-        meeting = self._meeting_point()
+        rendezvous = self._rendezvous_address()
         ranks = [
             self._actor(LearnerActor, *self._place([device], whole_node=True))
-            for device in layout.learners
+            for device in plan.learners
         ]
         with plain_errors("A learner rank"):
             _wait_for(
                 [
-                    actor.start.remote(config, route, n, len(ranks), n % layout.per_node, meeting)
+                    actor.start.remote(config, route, n, len(ranks), n % plan.per_node, rendezvous)
                     for n, actor in enumerate(ranks)
                 ]
             )
-            # `auto` is a measurement, and all must come to one result.
+            # `model.precision=auto` is decided by timing, so the engines take the learner's choice.
             precision = ray.get(ranks[0].run.remote(_precision_of))
         config = replace(config, model=replace(config.model, precision=precision))
-        engines = [self._actor(EngineActor, *self._place(devices)) for devices in layout.replicas]
+        engines = [self._actor(EngineActor, *self._place(devices)) for devices in plan.replicas]
         with plain_errors("A sampling engine"):
             _wait_for([engine.start.remote(config, route) for engine in engines])
             if route == "nccl":
                 self._open_channel(ranks[0], engines)
-        pool = EnginePool([RayEngine(engine, self._patience) for engine in engines])
-        return Workers(pool, LearnerGroup(config, RayRanks(ranks, self._patience), route))
+        pool = EnginePool([RayEngine(engine, self._timeout) for engine in engines])
+        return Workers(pool, LearnerGroup(config, RayRanks(ranks, self._timeout), route))
 
     def _open_channel(self, first_rank: Any, engines: Sequence[Any]) -> None:
+        """Join the first learner rank and every vLLM worker in one NCCL group."""
         width = self._config.sampler.tensor_parallel
-        address, port = self._meeting_point()
+        address, port = self._rendezvous_address()
         group = {
             "master_address": address,
             "master_port": port,
@@ -96,7 +100,7 @@ class RayCluster:
             )
             for number, engine in enumerate(engines)
         ]
-        _wait_for([first_rank.run.remote(lambda rank: rank.sender.connect(group)), *joining])
+        _wait_for([first_rank.run.remote(lambda worker: worker.sender.connect(group)), *joining])
 
     def _reserve(self) -> list[Any]:
         cluster = self._config.cluster
@@ -127,7 +131,10 @@ class RayCluster:
         ]
 
     def _inspect(self) -> list[dict[str, Any]]:
-        """A file made just now tells the run folder from another of the same name."""
+        """Describe each node, and check that it sees the run folder and the model.
+
+        A new temporary file tells the run folder apart from another folder of the same name.
+        """
         folder, model = self._config.run.path, Path(self._config.model.path)
         with (
             tempfile.NamedTemporaryFile(dir=folder, prefix=".seen-") as mark,
@@ -144,14 +151,17 @@ class RayCluster:
                 )
         return nodes
 
-    def _meeting_point(self) -> tuple[str, int]:
+    def _rendezvous_address(self) -> tuple[str, int]:
         return self._nodes[0]["address"], ray.get(self._holders[0].free_port.remote())
 
     def _place(
         self, devices: Sequence[int], whole_node: bool = False
     ) -> tuple[Any, dict[str, str]]:
-        """A node, and an environment in which an actor sees these devices, or all of ours there."""
-        per_node = self._layout.per_node
+        """Return the devices' node, and the environment variables for an actor that uses them.
+
+        With `whole_node`, the actor sees all of the run's GPUs on that node.
+        """
+        per_node = self._plan.per_node
         node = self._nodes[devices[0] // per_node]
         gpus = node["gpus"]
         if gpus and not whole_node:
@@ -179,7 +189,7 @@ class RayCluster:
 
 
 def _wait_for_nodes(cluster: ClusterConfig) -> None:
-    """Ray takes a while to learn of a node's death, so each one is asked to answer."""
+    """Wait until enough nodes answer a call. Ray takes a while to notice that a node has died."""
     deadline, answer = time.monotonic() + cluster.rejoin_seconds, ray.remote(num_cpus=0)(_answer)
     while True:
         ids = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
@@ -196,8 +206,8 @@ def _wait_for_nodes(cluster: ClusterConfig) -> None:
         time.sleep(1)
 
 
-def _precision_of(rank: LearnerWorker) -> str:
-    return rank.learner.policy.precision_name
+def _precision_of(worker: LearnerWorker) -> str:
+    return worker.learner.policy.precision_name
 
 
 def _answer() -> None:
@@ -205,14 +215,17 @@ def _answer() -> None:
 
 
 def _wait_for(calls: list[Any]) -> None:
-    """Raise the first failure as it comes, since the others may wait for that one."""
+    """Wait for all calls.
+
+    Raise the first failure at once, since the others may be waiting on it.
+    """
     while calls:
         done, calls = ray.wait(calls)
         ray.get(done)
 
 
 def _with_absolute_paths(config: Config) -> Config:
-    """Workers start in another folder."""
+    """Make the config's local paths absolute, since workers start in another folder."""
 
     def absolute(path: Any) -> Any:
         return str(Path(path).resolve()) if path and Path(path).is_dir() else path

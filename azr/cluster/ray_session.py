@@ -20,7 +20,7 @@ _LOOPBACK = {
 
 
 def import_ray(loopback: bool) -> Any:
-    """Ray reads its environment as it is imported."""
+    """Set Ray's environment variables, which it reads on import, and then import it."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if loopback:
         os.environ.update(_LOOPBACK)
@@ -30,7 +30,10 @@ def import_ray(loopback: bool) -> Any:
 
 
 def without_dashboard() -> Any:
-    """Even when told not to, Ray starts a process that asks cloud metadata addresses about us."""
+    """Return a context in which Ray cannot start its dashboard process.
+
+    Even when told not to, Ray starts that process, and it queries cloud metadata addresses.
+    """
     return patch("ray._private.node.Node.start_api_server")
 
 
@@ -46,7 +49,7 @@ def connect(config: ClusterConfig, stack: ExitStack) -> None:
             ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
     else:
         try:
-            _knock(config.address)
+            _check_reachable(config.address)
             ray.init(config.address, **options)
         except (OSError, ValueError) as error:
             raise UserError(
@@ -56,8 +59,8 @@ def connect(config: ClusterConfig, stack: ExitStack) -> None:
     stack.callback(ray.shutdown)
 
 
-def _knock(address: str) -> None:
-    """Ray would try a dead address for minutes."""
+def _check_reachable(address: str) -> None:
+    """Raise OSError if nothing listens at the address. Ray would keep trying it for minutes."""
     if address != "auto":
         host, _, port = address.rpartition(":")
         socket.create_connection((host, int(port)), timeout=10).close()

@@ -89,7 +89,10 @@ def start_workers(
 
 
 def run_to_end(work: Coroutine[Any, Any, T], verifier: Verifier) -> T:
-    """`asyncio.run` with a thread for each sandbox worker. Works inside Jupyter's loop too."""
+    """Run a coroutine as `asyncio.run` does, with a thread for each sandbox worker.
+
+    It also works inside a running event loop, such as Jupyter's.
+    """
 
     def run() -> T:
         with asyncio.Runner() as runner:

@@ -14,7 +14,10 @@ from azr.errors import UserError
 
 
 def check_torch(config: Config) -> str | None:
-    """Without `model.device=cuda` the run can fall back to the CPU, so it is only warned."""
+    """Check that the installed torch can use this machine's GPUs.
+
+    If the run can fall back to the CPU, return a warning. If it cannot, raise UserError.
+    """
     if not _uses_local_gpus(config):
         return None
     installed, wanted = _installed_build(), torch_build()
@@ -36,7 +39,10 @@ def check_torch(config: Config) -> str | None:
 
 
 def check_driver_for_vllm(config: Config) -> None:
-    """For the set-up script. Whoever installs vLLM themselves may have another build of it."""
+    """Check that the driver can run the vLLM that the set-up script installs.
+
+    Only that script needs this. Whoever installs vLLM themselves may have another build of it.
+    """
     if config.sampler.name == "vllm" and _uses_local_gpus(config) and torch_build() == "cu126":
         raise UserError(
             f"vLLM is built for CUDA 13, which {shortfall('cu130')}. Add sampler=torch, which "
@@ -45,7 +51,7 @@ def check_driver_for_vllm(config: Config) -> None:
 
 
 def check_compiler(config: Config) -> None:
-    """vLLM's Triton kernels build a small C module as they start."""
+    """Check for a C compiler and Python's headers. vLLM's Triton kernels build a C module."""
     if config.sampler.name != "vllm" or not _uses_local_gpus(config):
         return
     compilers = [os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"]

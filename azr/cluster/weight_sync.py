@@ -47,7 +47,7 @@ class WeightSender:
         self._channel = trainer_init(rendezvous)
 
     def next_bucket(self) -> WeightBucket | None:
-        """None after the last. The one before is no longer valid."""
+        """Return the next bucket, or None after the last. This invalidates the previous one."""
         self._held = {}
         if self._route == "adapter":
             return self._adapter_bucket()
@@ -64,13 +64,14 @@ class WeightSender:
         return None
 
     def send(self) -> None:
+        """Broadcast the current bucket's tensors over NCCL."""
         stream = torch.cuda.current_stream()
         for tensor in self._held.values():
             self._channel.broadcast(tensor, src=0, stream=stream)
         stream.synchronize()
 
     def _gather(self) -> Iterator[dict[str, Tensor]]:
-        """Layers stay whole, because vLLM holds on to a layer's tensors until it has them all."""
+        """Yield buckets of whole layers, since vLLM holds a layer's tensors until it has all."""
         model = self._policy.model
         bucket: dict[str, Tensor] = {}
         for layer in self._layers():
@@ -86,7 +87,7 @@ class WeightSender:
         model = self._policy.model
         for _, layer in groupby(merged_weights(model), lambda named: _layer_of(named[0])):
             yield {name: weight.to(self._policy.precision) for name, weight in layer}
-        if self._for_vllm:  # such as a router's bias: sleep drops these with the weights
+        if self._for_vllm:  # its sleep also drops stored buffers, such as a router's bias
             stored = model.state_dict().keys()
             yield {
                 name.replace(".base_layer", ""): buffer
@@ -116,7 +117,10 @@ class WeightSender:
         return bucket
 
     def _adapter_bucket(self) -> WeightBucket | None:
-        """Its files stay until the next one, because vLLM may read them again."""
+        """Save the adapter as an update's only bucket. Every second call returns None.
+
+        The files stay until the next update, because vLLM may read them again.
+        """
         turn, is_end = divmod(next(self._numbers), 2)
         if is_end:
             return None
@@ -128,12 +132,12 @@ class WeightSender:
 
 
 def _layer_of(name: str) -> str:
-    """The name up to its first number, wherever a model nests its layers."""
+    """Return a parameter's name up to its first number, which identifies its layer in any model."""
     return re.split(r"(?<=\d)\.", name, maxsplit=1)[0]
 
 
 def merge_buckets(buckets: Sequence[WeightBucket]) -> WeightBucket:
-    """The ranks' buckets as one. Each vLLM worker picks the handles of its own GPU."""
+    """Merge the ranks' buckets into one. Each vLLM worker picks the handles of its own GPU."""
     if "ipc_handles" not in buckets[0]:
         return buckets[0]
     by_tensor = zip(*(bucket["ipc_handles"] for bucket in buckets), strict=True)

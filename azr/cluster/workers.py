@@ -31,7 +31,7 @@ class Ranks(Protocol):
 
 
 class LearnerGroup:
-    """The learner, on however many ranks. A sampler that shares its GPUs must sleep meanwhile."""
+    """Calls the learner on all its ranks. A sampler that shares its GPUs must sleep meanwhile."""
 
     def __init__(self, config: Config, ranks: Ranks, route: str) -> None:
         self.config, self.ranks = config, ranks
@@ -41,32 +41,34 @@ class LearnerGroup:
         """Add the old and reference log-probs and the critic's values, where they are needed."""
         if not needs_logprobs(self.config):
             return [TrainSample(episode) for episode in episodes]
-        return (await self.ranks.run(lambda rank: rank.learner.compute_logprobs(episodes)))[0]
+        return (await self.ranks.run(lambda worker: worker.learner.compute_logprobs(episodes)))[0]
 
     async def policy_logprobs(self, episodes: Sequence[Episode]) -> Sequence[Tensor]:
-        return (await self.ranks.run(lambda rank: rank.learner.policy_logprobs(episodes)))[0]
+        return (await self.ranks.run(lambda worker: worker.learner.policy_logprobs(episodes)))[0]
 
     async def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
-        return (await self.ranks.run(lambda rank: rank.update(batch, step)))[0]
+        return (await self.ranks.run(lambda worker: worker.update(batch, step)))[0]
 
     async def save(self, folder: Path) -> None:
         folder = folder.resolve()  # a Ray worker has another working folder
-        await self.ranks.run(lambda rank: rank.learner.save(folder))
+        await self.ranks.run(lambda worker: worker.learner.save(folder))
 
     async def load(self, folder: Path) -> None:
         folder = folder.resolve()
-        await self.ranks.run(lambda rank: rank.load(folder))
+        await self.ranks.run(lambda worker: worker.load(folder))
 
     async def export(self, folder: Path) -> None:
         folder = folder.resolve()
-        await self.ranks.run(lambda rank: rank.export(folder))
+        await self.ranks.run(lambda worker: worker.export(folder))
 
     async def hardware(self) -> dict[str, Any]:
-        first, *_ = await self.ranks.run(lambda rank: rank.learner.policy.hardware())
+        first, *_ = await self.ranks.run(lambda worker: worker.learner.policy.hardware())
         return {**first, "devices": self.config.cluster.devices, "weights_route": self.route}
 
 
 class Workers(NamedTuple):
+    """A run's sampler and learner."""
+
     sampler: EnginePool
     learner: LearnerGroup
 
@@ -75,7 +77,7 @@ async def sync_weights(learner: LearnerGroup, sampler: EnginePool, version: int)
     """Give the sampler the learner's weights, a bucket at a time, and wake it."""
     await sampler.begin_update()
     while learner.route != "shared":
-        buckets = await learner.ranks.run(lambda rank: rank.sender.next_bucket())
+        buckets = await learner.ranks.run(lambda worker: worker.sender.next_bucket())
         if buckets[0] is None:
             break
         transfers = [sampler.receive(merge_buckets([bucket for bucket in buckets if bucket]))]
@@ -86,11 +88,11 @@ async def sync_weights(learner: LearnerGroup, sampler: EnginePool, version: int)
 
 
 async def _broadcast(learner: LearnerGroup) -> None:
-    await learner.ranks.run(lambda rank: rank.sender.send(), first_only=True)
+    await learner.ranks.run(lambda worker: worker.sender.send(), first_only=True)
 
 
 def choose_route(config: Config, on_gpus: bool) -> str:
-    """How the weights reach the engines: a route of `weight_sync.py`, or `shared` for no copy."""
+    """Choose how weights reach the engines: a route of `weight_sync.py`, or `shared` (no copy)."""
     has_vllm = config.sampler.name == "vllm"
     if has_vllm and config.learner.lora.rank:
         architecture = read_architecture(config.model.path, config.model.revision)

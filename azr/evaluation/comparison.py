@@ -1,4 +1,4 @@
-"""Two evaluations, problem by problem."""
+"""Compares two evaluations, problem by problem."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -10,15 +10,15 @@ from azr.evaluation.scores import GradedProblem, Results, by_kind, paired_change
 
 # With fewer changed problems, even all in one direction is not significant by the sign test.
 _LEAST_CHANGED = 6
-_TELLING_SETTINGS = ("prompt.", "temperature", "top_p", "max_tokens")
+_SCORE_SETTINGS = ("prompt.", "temperature", "top_p", "max_tokens")
 
 
 def compare(before: EvalFolder, after: EvalFolder) -> Results:
-    """For each benchmark in both: the change in pass@1 over the problems that both scored."""
-    for store in (before, after):
-        if not store.benchmarks():
+    """Return the change in pass@1 on each shared benchmark, over the problems that both scored."""
+    for folder in (before, after):
+        if not folder.benchmarks():
             raise UserError(
-                f"{store.path} holds no evaluation. Name an output folder of `azr eval`, "
+                f"{folder.path} holds no evaluation. Name an output folder of `azr eval`, "
                 "or a run's eval/step-N."
             )
     changes = {}
@@ -37,12 +37,12 @@ def compare(before: EvalFolder, after: EvalFolder) -> Results:
 
 
 def differences(before: EvalFolder, after: EvalFolder) -> list[str]:
-    """The settings that would move the scores even with the same weights."""
+    """Describe the differing settings that would move the scores even with the same weights."""
     old, new = _settings(before), _settings(after)
     return [
         f"{key} is {old[key]!r:.60} in one and {new[key]!r:.60} in the other"
         for key in sorted(old.keys() & new.keys())
-        if old[key] != new[key] and key.startswith(_TELLING_SETTINGS)
+        if old[key] != new[key] and key.startswith(_SCORE_SETTINGS)
     ]
 
 
@@ -53,29 +53,29 @@ def verdict_on(change: dict[str, Any]) -> Literal["gain", "loss", "noise"]:
     return "gain" if low > 0 else "loss"
 
 
-def _settings(store: EvalFolder) -> dict[str, Any]:
-    """A run's evaluations have them only in their results."""
-    recorded = (result["settings"] for result in store.results().values() if "settings" in result)
-    return store.settings() or next(recorded, {})
+def _settings(folder: EvalFolder) -> dict[str, Any]:
+    """Return an evaluation's settings. Those made during training keep them only in the results."""
+    recorded = (result["settings"] for result in folder.results().values() if "settings" in result)
+    return folder.settings() or next(recorded, {})
 
 
-def _rows(store: EvalFolder, benchmark: str) -> list[GradedProblem]:
-    rows = store.rows(benchmark)
+def _rows(folder: EvalFolder, benchmark: str) -> list[GradedProblem]:
+    rows = folder.rows(benchmark)
     if not all("id" in row and row.get("correct") for row in rows):
-        raise UserError(f"{store.file(benchmark)} holds no verdicts. Score it with `azr eval`.")
+        raise UserError(f"{folder.file(benchmark)} holds no verdicts. Score it with `azr eval`.")
     return rows
 
 
 def _change(old: dict[str, GradedProblem], rows: Sequence[GradedProblem]) -> dict[str, Any]:
     before = [fmean(old[row["id"]]["correct"]) for row in rows]
     after = [fmean(row["correct"]) for row in rows]
-    change, reach = paired_change(before, after)
+    change, half_width = paired_change(before, after)
     return {
         "n": len(rows),
         "before": fmean(before),
         "after": fmean(after),
         "change": change,
-        "interval": [change - reach, change + reach],
+        "interval": [change - half_width, change + half_width],
         "gained": sum(new > was for was, new in zip(before, after, strict=True)),
         "lost": sum(new < was for was, new in zip(before, after, strict=True)),
     }

@@ -34,12 +34,14 @@ def load_benchmarks(config: EvalConfig, prefix: str) -> Benchmarks:
 def response_settings(
     config: EvalConfig, prompts: PromptBuilder, tools: ToolsConfig
 ) -> dict[str, Any]:
-    """How a model's responses are made, as the results record it."""
+    """Return the settings with which responses are sampled, as the results record them."""
     prompt = {f"prompt.{key}": value for key, value in prompts.style.settings.items()}
     return config.sampling() | prompt | ({"tools": tools.use} if tools.use else {})
 
 
 class Evaluator:
+    """Collects responses to the benchmarks' problems, grades them and writes the results."""
+
     def __init__(
         self,
         benchmarks: Benchmarks,
@@ -55,15 +57,15 @@ class Evaluator:
         self._record = {"settings": dict(settings), "versions": {p: version(p) for p in packages}}
 
     async def score(
-        self, respond: Callable[[str, Problem], Awaitable[Responses]], store: EvalFolder
+        self, respond: Callable[[str, Problem], Awaitable[Responses]], folder: EvalFolder
     ) -> Results:
-        """Problems that the store already holds are not asked again."""
-        rows = {name: await self._score_one(name, respond, store) for name in self._benchmarks}
+        """Score every benchmark. Problems that the folder already holds are not asked again."""
+        rows = {name: await self._score_one(name, respond, folder) for name in self._benchmarks}
         results = {name: result | self._record for name, result in results_of(rows).items()}
         for name in self._benchmarks:
             if ids := await self._unparsed_golds(name):
                 results[name]["unparsed_golds"] = ids
-        store.write_results(results)
+        folder.write_results(results)
         return results
 
     async def _unparsed_golds(self, name: str) -> list[str]:
@@ -80,29 +82,32 @@ class Evaluator:
         return self._unparsed[name]
 
     async def _score_one(
-        self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], store: EvalFolder
+        self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], folder: EvalFolder
     ) -> list[GradedProblem]:
         problems = self._benchmarks[name]
-        prints = {problem.id: problem.fingerprint for problem in problems}
-        rows = {row["id"]: row for row in store.rows(name)}
-        if not all(id in prints and is_same_problem(row, prints[id]) for id, row in rows.items()):
+        fingerprints = {problem.id: problem.fingerprint for problem in problems}
+        rows = {row["id"]: row for row in folder.rows(name)}
+        if not all(
+            id in fingerprints and is_same_problem(row, fingerprints[id])
+            for id, row in rows.items()
+        ):
             raise UserError(
-                f"{store.file(name)} holds responses to problems that are not among this "
+                f"{folder.file(name)} holds responses to problems that are not among this "
                 "evaluation's: the data has changed, or the limit is lower. Choose another output."
             )
         if rows:
             self._progress.say(f"{name}: resuming after {len(rows)} of {len(problems)} problems.")
-        store.write_rows(name, list(rows.values()))
+        folder.write_rows(name, list(rows.values()))
 
         async def score_problem(problem: Problem) -> None:
             row = await self._judge(problem, *await respond(name, problem))
-            rows[problem.id] = row | prints[problem.id]
-            store.add(name, rows[problem.id])
+            rows[problem.id] = row | fingerprints[problem.id]
+            folder.add(name, rows[problem.id])
             self._progress.count(name, len(rows), len(problems))
 
         await asyncio.gather(*(score_problem(p) for p in problems if p.id not in rows))
         ordered = [rows[problem.id] for problem in problems]
-        store.write_rows(name, ordered)
+        folder.write_rows(name, ordered)
         return ordered
 
     async def _judge(
@@ -123,7 +128,10 @@ class Evaluator:
 
 
 class EvalGenerator:
-    """The model as it is evaluated. Checks at once that every prompt leaves it room to reply."""
+    """Samples the model's responses to benchmark problems.
+
+    It builds every request up front, so that a prompt with no room for a reply fails at once.
+    """
 
     def __init__(
         self,
@@ -134,12 +142,12 @@ class EvalGenerator:
         tools: Toolbox,
     ) -> None:
         self._prompts = prompts
-        equipped = [name for name in benchmarks if tools and takes_tools(name)]
+        with_tools = [name for name in benchmarks if tools and takes_tools(name)]
         self._samplers: dict[str, Sampler] = dict.fromkeys(benchmarks, sampler)
-        self._samplers |= dict.fromkeys(equipped, ToolSampler(sampler, tools))
+        self._samplers |= dict.fromkeys(with_tools, ToolSampler(sampler, tools))
         self._requests = {
             (name, problem.id): self._request(
-                name, tools.introduce(problem) if name in equipped else problem, config
+                name, tools.introduce(problem) if name in with_tools else problem, config
             )
             for name, problems in benchmarks.items()
             for problem in problems
@@ -147,8 +155,9 @@ class EvalGenerator:
 
     async def __call__(self, benchmark: str, problem: Problem) -> Responses:
         replies = await self._samplers[benchmark].submit(self._requests[benchmark, problem.id])
-        for fault in filter(None, (reply.fault for reply in replies)):
-            raise RunError(f"{fault}. Once it is mended, the same command resumes.")
+        for reply in replies:
+            if reply.fault:
+                raise RunError(f"{reply.fault}. Once it is mended, the same command resumes.")
         texts = [self._prompts.style.response(problem.question, reply.text) for reply in replies]
         return texts, [reply.truncated for reply in replies]
 

@@ -13,11 +13,13 @@ EVALUATION_FORMAT = 1
 
 
 def is_same_problem(one: GradedProblem, other: GradedProblem) -> bool:
-    """As far as both rows tell. The first release kept only a digest of the wording."""
+    """Whether the digests that both rows have agree. Older rows have only that of the wording."""
     return all(one[key] == other[key] for key in {"digest", "task_digest"} & {*one} & {*other})
 
 
 class EvalFolder:
+    """Reads and writes one evaluation's settings, graded responses and results."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -33,7 +35,7 @@ class EvalFolder:
                 "Choose another folder."
             )
         if held is not None and not ("responses" in held and "responses" in settings):
-            if held.get("weights") in ("", "None"):  # the first release noted no Hub commit
+            if held.get("weights") in ("", "None"):  # older folders record no Hub commit
                 held["weights"] = settings.get("weights")
             for key in held | settings:
                 if held.get(key) != settings.get(key) and self.benchmarks():
@@ -50,11 +52,11 @@ class EvalFolder:
         return sorted(file.stem for file in self.path.glob("*.jsonl"))
 
     def rows(self, benchmark: str) -> list[GradedProblem]:
-        """An interruption may have left half a line, which is skipped."""
+        """Read a benchmark's graded problems, skipping any half line that an interruption left."""
         path = self.file(benchmark)
-        return (
-            [line.fields for line in read_lines(path) if not line.problem] if path.exists() else []
-        )
+        if not path.exists():
+            return []
+        return [line.fields for line in read_lines(path) if not line.problem]
 
     def results(self) -> Results:
         path = self.path / "results.json"
@@ -68,7 +70,7 @@ class EvalFolder:
         write_lines(self.file(benchmark), rows)
 
     def write_results(self, results: Results) -> None:
-        """Those of benchmarks that were scored here earlier stay."""
+        """Write the results, keeping those of other benchmarks that were scored here earlier."""
         write_json(self.path / "results.json", self.results() | results)
 
     def file(self, benchmark: str) -> Path:

@@ -28,7 +28,7 @@ from azr_sandbox.rows import Verifier
 
 
 def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalResult:
-    """`given` are the keys that the user set."""
+    """Score a model or saved responses. `given` are the keys that the user set."""
     with ExitStack() as stack:
         display = stack.enter_context(Display())
         verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
@@ -38,23 +38,23 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
             source = Path(config.responses).expanduser()
             respond = SavedResponses(config, source)
             benchmarks, settings = respond.benchmarks, {"responses": str(source.resolve())}
-            store = _open_store(config.output, source.stem, settings)
+            folder = _open_folder(config.output, source.stem, settings)
             for name in benchmarks:  # scoring is cheap, and the file may have changed
-                if source.resolve() in (store.path.resolve(), store.file(name).resolve()):
-                    raise UserError(f"output={store.path} would overwrite the responses.")
-                store.write_rows(name, [])
+                if source.resolve() in (folder.path.resolve(), folder.file(name).resolve()):
+                    raise UserError(f"output={folder.path} would overwrite the responses.")
+                folder.write_rows(name, [])
         else:
             benchmarks = load_benchmarks(config, "")
             respond, settings = _start_generator(
                 config, given, benchmarks, verifier, display, stack
             )
-            store = _open_store(config.output, config.model.path, settings)
+            folder = _open_folder(config.output, config.model.path, settings)
         graders = stack.enter_context(closing(Graders(verifier)))
         display.phase("evaluating")
         evaluator = Evaluator(benchmarks, graders, display, settings)
-        results = run_to_end(evaluator.score(respond, store), verifier)
-    summary = f"{results_table(results)}\n\nThe results and responses are in {store.path}"
-    return EvalResult(store.path, results, summary)
+        results = run_to_end(evaluator.score(respond, folder), verifier)
+    summary = f"{results_table(results)}\n\nThe results and responses are in {folder.path}"
+    return EvalResult(folder.path, results, summary)
 
 
 def _start_generator(
@@ -70,7 +70,7 @@ def _start_generator(
 
     trained = find_model(config.model, stack)
     prompt = config.prompt
-    if "prompt.style" not in given:  # the rest of the record belongs to its style
+    if "prompt.style" not in given:  # the trained prompt settings apply only to their style
         own = {key.split(".")[1] for key in given if key.startswith("prompt.")}
         prompt = replace(prompt, **{k: v for k, v in trained.prompt.items() if k not in own})
     prompts = load_prompt_builder(trained.model, prompt, config.sampler)
@@ -86,10 +86,10 @@ def _start_generator(
     return EvalGenerator(benchmarks, config, prompts, sampler, tools), settings
 
 
-def _open_store(output: str | None, subject: str, settings: dict[str, Any]) -> EvalFolder:
+def _open_folder(output: str | None, subject: str, settings: dict[str, Any]) -> EvalFolder:
     name = re.sub(r"[^\w.]+", "-", "/".join(Path(subject).parts[-2:])).strip("-.")
-    store = EvalFolder(
+    folder = EvalFolder(
         Path(output or f"runs/eval/{name}-{derive_seed(settings) % 16**6:06x}").expanduser()
     )
-    store.claim(settings)
-    return store
+    folder.claim(settings)
+    return folder

@@ -12,7 +12,7 @@ from azr.graders.problem import Problem
 
 
 class SavedResponses:
-    """`benchmarks` holds the problems that they answer."""
+    """Serves responses from a file. `benchmarks` holds the problems that they answer."""
 
     def __init__(self, config: EvalCommandConfig, source: Path) -> None:
         self._responses: dict[tuple[str, str], Responses] = {}

@@ -8,9 +8,8 @@ from typing import Any
 from azr.evaluation.benchmarks import CODE_SUITE, MATH_SUITE
 from azr.types import Metrics
 
-GradedProblem = dict[
-    str, Any
-]  # {id, responses, correct, parsed}, and `cut_off` and `kind` where known
+# {id, responses, correct, parsed}, and `cut_off` and `kind` where known
+GradedProblem = dict[str, Any]
 Results = dict[str, dict[str, Any]]
 
 _USUAL_KS = (1, 5, 10, 100, *(2**power for power in range(1, 11)))
@@ -20,7 +19,7 @@ _AVERAGES = {
     "overall_average": ("code_average", "math_average"),
 }
 
-_Z = 1.959964
+_Z = 1.959964  # the normal quantile of a 95% interval
 
 
 def results_of(rows_by_benchmark: Mapping[str, Sequence[GradedProblem]]) -> Results:
@@ -51,6 +50,39 @@ def by_kind(rows: Sequence[GradedProblem]) -> dict[str, list[GradedProblem]]:
     return {kind: [row for row in rows if row.get("kind") == kind] for kind in kinds}
 
 
+def pass_at(k: int, marks: Sequence[bool]) -> float:
+    """The unbiased estimate of the chance that one of `k` samples is right."""
+    return 1 - comb(len(marks) - sum(marks), k) / comb(len(marks), k)
+
+
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a proportion.
+
+    Unlike the normal approximation, it stays accurate near 0 and 1, where small models score.
+    """
+    centre = share + _Z**2 / (2 * count)
+    half_width = _Z * sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
+    scale = 1 + _Z**2 / count
+    return max(0.0, (centre - half_width) / scale), min(1.0, (centre + half_width) / scale)
+
+
+def mean_interval(scores: Sequence[float], samples: int) -> tuple[float, float]:
+    """Return a 95% interval for the mean of the problems' scores.
+
+    It is Wilson's, at the number of right-or-wrong trials that would vary as much as these scores.
+    """
+    share, spread = fmean(scores), pvariance(scores)
+    trials_per_problem = min(samples, share * (1 - share) / spread) if spread else 1
+    return wilson_interval(share, len(scores) * trials_per_problem)
+
+
+def paired_change(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
+    """The mean change over the same problems, and the half-width of its interval."""
+    changes = [new - old for old, new in zip(before, after, strict=True)]
+    spread = stdev(changes) if len(changes) > 1 else 1.0
+    return fmean(changes), _Z * spread / sqrt(len(changes))
+
+
 def _score(rows: Sequence[GradedProblem]) -> dict[str, Any]:
     samples = min(len(row["correct"]) for row in rows)
     result: dict[str, Any] = {}
@@ -68,7 +100,7 @@ def _score(rows: Sequence[GradedProblem]) -> dict[str, Any]:
 
 
 def _average(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Each part counts the same, and their errors are independent."""
+    """Average benchmarks with equal weights, treating their errors as independent."""
     mean = fmean(part["pass@1"] for part in parts)
     below, above = (
         hypot(*(part["interval"][side] - part["pass@1"] for part in parts)) / len(parts)
@@ -79,30 +111,3 @@ def _average(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "interval": [mean - below, mean + above],
         "n": sum(part["n"] for part in parts),
     }
-
-
-def pass_at(k: int, marks: Sequence[bool]) -> float:
-    """The unbiased estimate of the chance that one of `k` samples is right."""
-    return 1 - comb(len(marks) - sum(marks), k) / comb(len(marks), k)
-
-
-def wilson_interval(share: float, count: float) -> tuple[float, float]:
-    """Unlike the normal approximation, it stays honest near 0 and 1, where small models live."""
-    centre = share + _Z**2 / (2 * count)
-    reach = _Z * sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
-    scale = 1 + _Z**2 / count
-    return max(0.0, (centre - reach) / scale), min(1.0, (centre + reach) / scale)
-
-
-def mean_interval(scores: Sequence[float], samples: int) -> tuple[float, float]:
-    """Wilson's, at the number of right-or-wrong trials that would vary as much as these scores."""
-    share, spread = fmean(scores), pvariance(scores)
-    worth = min(samples, share * (1 - share) / spread) if spread else 1
-    return wilson_interval(share, len(scores) * worth)
-
-
-def paired_change(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
-    """The mean change over the same problems, and the half-width of its interval."""
-    changes = [new - old for old, new in zip(before, after, strict=True)]
-    spread = stdev(changes) if len(changes) > 1 else 1.0
-    return fmean(changes), _Z * spread / sqrt(len(changes))

@@ -26,19 +26,20 @@ class AdvantageEstimator:
         self._kl_coef = config.kl.reward_coef
 
     def filter_groups(self, episodes: Sequence[Episode]) -> list[Episode]:
-        """Leave out the groups whose success rate is out of bounds, but keep their labels."""
-        low, high, kept = self._config.min_success, self._config.max_success, list[Episode]()
+        """Drop the groups whose success rate is out of bounds, but keep their demonstrations."""
+        low, high = self._config.min_success, self._config.max_success
+        kept: list[Episode] = []
         for members in indices_by([episode.group for episode in episodes]):
             group = [episodes[index] for index in members]
-            marks = [episode.solved for episode in group if episode.solved is not None]
-            is_wanted = not marks or low <= fmean(marks) <= high
+            solved = [episode.solved for episode in group if episode.solved is not None]
+            is_wanted = not solved or low <= fmean(solved) <= high
             kept += [e for e in group if e.trained_tokens and (is_wanted or e.imitated)]
         return kept
 
     def add_advantages(self, batch: Sequence[TrainSample]) -> tuple[list[TrainSample], Metrics]:
         """Return the batch with its advantages, and the metrics of the KL penalty.
 
-        Each baseline is estimated apart. Demonstrations get no advantage.
+        Each baseline is estimated separately. Demonstrations get no advantage.
         """
         batch = [replace(sample) for sample in batch]
         sampled = [sample for sample in batch if not sample.episode.imitated]
@@ -68,6 +69,7 @@ class AdvantageEstimator:
             sample.advantages = (its_advantages * sample.episode.weight).float()
 
     def _subtract_kl(self, samples: list[TrainSample], rewards: list[Tensor]) -> Metrics:
+        """Subtract the KL penalty from each token's reward, in place, and adapt its weight."""
         config, means = self._config.kl, []
         for sample, reward in zip(samples, rewards, strict=True):
             old, reference = sample.old_logprobs, sample.reference_logprobs
@@ -86,7 +88,7 @@ class AdvantageEstimator:
 def estimate(
     rewards: Sequence[Tensor], groups: Sequence[str], config: AlgorithmConfig
 ) -> list[Tensor]:
-    """The advantages of one baseline's tokens, by any estimator that needs no critic."""
+    """Return the advantages of one baseline's tokens, by any estimator that needs no critic."""
     if config.estimator == "reinforce_plus_plus":  # Hu, 2025: the whitened returns
         return whiten([discounted(reward, config.gamma) for reward in rewards])
     within_group: dict[str, Callable[[Tensor], Tensor]] = {

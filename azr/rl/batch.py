@@ -1,4 +1,4 @@
-"""Episodes on their way through an update, with the numbers that are added to them."""
+"""The batch of an update: episodes with their log-probs, values and advantages."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -72,11 +72,12 @@ class MicroBatch:
         )
 
     def part(self, tokens: Tensor, device: torch.device) -> Self:
+        """Select these tokens, and move them to the device."""
         return type(self)(*(getattr(self, f.name)[tokens].to(device) for f in fields(self)))
 
 
 def logprob_gaps(old: Tensor, sampled: Tensor) -> Tensor:
-    """The learner's log-probs less the sampler's. Where the sampler's is unknown, the gap is 0."""
+    """Return the learner's log-probs minus the sampler's, or 0 where the sampler's is unknown."""
     return torch.where(sampled.isnan(), 0.0, old - sampled)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from azr.config.schema import AlgorithmConfig, Config
 from azr.rl.batch import MicroBatch, TrainSample, indices_by, logprob_gaps
 
-Terms = dict[str, Tensor]  # by metric: the values, for some tokens, whose mean it is
+Terms = dict[str, Tensor]  # for each metric, the per-token values that are averaged into it
 
 
 def policy_loss(
@@ -46,7 +46,7 @@ def policy_loss(
         losses = losses * importance_weights(log_ratios, cap, algorithm.importance_overflow)
         terms["importance_capped_share"] = log_ratios.exp() > (cap or torch.inf)
     if algorithm.kl.loss_coef:
-        # A demonstration has no reference, and a distance from zero could overflow.
+        # A demonstration has zeros for reference log-probs, and a KL to them could overflow.
         reference = torch.where(tokens.imitated, logprobs.detach(), tokens.reference_logprobs)
         kl = kl_estimate(logprobs, reference, algorithm.kl.loss_estimator)
         losses, terms["kl"] = losses + algorithm.kl.loss_coef * kl, kl
@@ -63,9 +63,9 @@ def critic_loss(values: Tensor, tokens: MicroBatch, config: Config) -> tuple[Ten
 
 
 def loss_weights(batch: Sequence[TrainSample], config: Config) -> list[float]:
-    """The weight of each sample's tokens in the loss.
+    """Return the weight of each sample's tokens in the loss.
 
-    Each environment's loss is aggregated alone, and then counts by its share.
+    Each environment's loss is aggregated separately, and then scaled by its share.
     """
     weights = [0.0] * len(batch)
     episodes = [sample.episode for sample in batch]
@@ -84,23 +84,30 @@ def loss_weights(batch: Sequence[TrainSample], config: Config) -> list[float]:
 
 
 def has_gradient(sample: TrainSample, config: AlgorithmConfig) -> bool:
+    """Whether training on the sample can change the weights. If not, the learner skips it."""
     regularised = bool(config.entropy_bonus or config.kl.loss_coef)
     return sample.advantages is None or regularised or bool(sample.advantages.any())
 
 
 def needs_old_logprobs(config: Config) -> bool:
-    """Whether they need a pass of their own. If not, the one update's log-probs serve."""
+    """Whether the old log-probs need a forward pass of their own.
+
+    If not, the step has a single update, and that update's log-probs are the old ones.
+    """
     algorithm = config.algorithm
     several_updates = algorithm.epochs * algorithm.mini_batches > 1
     return several_updates or algorithm.kl.reward_coef > 0 or config.importance == "sequence"
 
 
 def needs_logprobs(config: Config) -> bool:
+    """Whether any model must score the batch before the update."""
     algorithm = config.algorithm
     return needs_old_logprobs(config) or algorithm.kl.loss_coef > 0 or algorithm.estimator == "gae"
 
 
 class PolicyLoss(NamedTuple):
+    """Each token's PPO loss, and whether the clip or the dual clip acted on it."""
+
     losses: Tensor
     clipped: Tensor
     dual_clipped: Tensor
@@ -147,21 +154,21 @@ def entropy(logprobs: Tensor) -> Tensor:
 
 
 def token_weights(lengths: Sequence[int], aggregation: str, max_length: int) -> list[float]:
-    """For each episode, what each of its tokens weighs in the loss.
+    """Return, for each episode, the weight of each of its tokens in the loss.
 
     They are fixed over a whole update, so no split into micro-batches or ranks changes the loss.
     """
     tokens, episodes = sum(lengths), len(lengths)
-    return [
-        1
-        / {
+    weights = []
+    for length in lengths:
+        divisors = {
             "token-mean": tokens,
             "seq-mean-token-sum": episodes,
             "seq-mean-token-mean": episodes * length,
             "seq-mean-token-sum-norm": episodes * max_length,
-        }[aggregation]
-        for length in lengths
-    ]
+        }
+        weights.append(1 / divisors[aggregation])
+    return weights
 
 
 def kl_estimate(logprobs: Tensor, reference: Tensor, estimator: str) -> Tensor:

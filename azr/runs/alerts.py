@@ -14,6 +14,8 @@ _WINDOW = 8  # steps
 
 @dataclass(frozen=True)
 class _Rule:
+    """A condition on a metric, and the warning to show while it holds."""
+
     metric: str  # a pattern
     is_bad: Callable[[float, float], bool]  # from the means of the first and the latest window
     wording: str
@@ -106,6 +108,7 @@ def alerts_of(rows: Iterable[Metrics]) -> list[str]:
 
 @cache
 def _rule_for(metric: str) -> _Rule | None:
-    # These two hold names that the rules match, but scores and counts in place of a step's shares.
-    rules = () if metric.startswith(("eval/", "rejected/")) else _RULES
-    return next((rule for rule in rules if fnmatchcase(metric, rule.metric)), None)
+    # Names under these prefixes match the rules, but hold scores and counts, not a step's shares.
+    if metric.startswith(("eval/", "rejected/")):
+        return None
+    return next((rule for rule in _RULES if fnmatchcase(metric, rule.metric)), None)

@@ -26,16 +26,16 @@ _LOADING = {
 
 
 def write_card(folder: Path, run: StoredRun, what: str, step: int) -> None:
-    """`what` is `model`, `adapter` or `buffers`."""
+    """Write the README for what is shared. `what` is `model`, `adapter` or `buffers`."""
     settings, style = run.settings(), run.record()["prompt"]["style"]
     source = settings["model"]["path"]
     is_on_hub = bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)) and not Path(source).exists()
     header: dict[str, Any] = {"tags": ["azr", "reinforcement-learning"]}
     if what != "buffers":
         header["library_name"] = "peft" if what == "adapter" else "transformers"
-        header |= {"pipeline_tag": "text-generation"} | (
-            {"base_model": source} if is_on_hub else {}
-        )
+        header["pipeline_tag"] = "text-generation"
+        if is_on_hub:
+            header["base_model"] = source
     environments = ", ".join(map(_code, settings["mix"]["environments"]))
     parts = [
         f"---\n{yaml.safe_dump(header)}---",

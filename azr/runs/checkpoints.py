@@ -17,13 +17,13 @@ from azr.errors import UserError
 CHECKPOINT_FORMAT = 1
 
 _MANIFEST = "manifest.json"
-
-
 _BLOCK_BYTES = 1 << 22
 _THREADS = 16
 
 
 class Checkpoints:
+    """Saves, verifies and prunes the checkpoints in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -33,7 +33,7 @@ class Checkpoints:
 
     @contextmanager
     def saving(self, step: int, state: dict[str, Any]) -> Iterator[Path]:
-        """The folder for the learner's own files."""
+        """Write a checkpoint atomically. Yield the folder in which the learner saves its files."""
         try:
             text = json.dumps({"step": step, **state})
         except (TypeError, ValueError) as error:
@@ -53,7 +53,7 @@ class Checkpoints:
                 remove_folder(self.path(step))
 
     def damage(self, step: int) -> str | None:
-        """What is wrong with a checkpoint, in a sentence. Raises UserError for a newer format."""
+        """Say what is wrong with a checkpoint, if anything. Raise UserError for a newer format."""
         folder = self.path(step)
         try:
             manifest = json.loads((folder / _MANIFEST).read_bytes())
@@ -81,19 +81,15 @@ def step_name(step: int) -> str:
     return f"step-{step:06d}"
 
 
-def _fingerprint(file: Path) -> dict[str, int]:
-    return {"bytes": file.stat().st_size, "crc32": crc32_of(file)}
-
-
 @contextmanager
 def whole_folder(target: Path) -> Iterator[Path]:
-    """A folder to fill, which takes the place of `target` only once it is all on disk."""
+    """Yield a folder to fill, which replaces `target` only once it is all on disk."""
     partial = target.with_name(f".{target.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
         yield partial
-        for weights in partial.glob("*.safetensors"):  # that library ignores the umask
+        for weights in partial.glob("*.safetensors"):  # safetensors ignores the umask
             weights.chmod(partial.stat().st_mode & 0o666)
         for path in (*partial.iterdir(), partial):
             _sync(path)
@@ -106,20 +102,14 @@ def whole_folder(target: Path) -> Iterator[Path]:
 
 
 def remove_folder(folder: Path) -> None:
+    """Rename the folder and then delete it, so that it is never seen half deleted."""
     leaving = folder.with_name(".leaving")
     shutil.rmtree(leaving, ignore_errors=True)
     shutil.rmtree(folder.rename(leaving))
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def crc32_of(file: Path) -> int:
+    """Return the file's CRC-32, computing its blocks in parallel."""
     with file.open("rb") as stream, ThreadPoolExecutor(_THREADS) as threads:
         blocks = file.stat().st_size // _BLOCK_BYTES
 
@@ -132,8 +122,23 @@ def crc32_of(file: Path) -> int:
         return zlib.crc32(read(blocks), checksum)
 
 
+def _fingerprint(file: Path) -> dict[str, int]:
+    return {"bytes": file.stat().st_size, "crc32": crc32_of(file)}
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _after_a_block(checksum: int) -> int:
-    """A CRC is linear, so each of its bits changes the next block's CRC in one fixed way."""
+    """Return what the checksum so far contributes to the checksum one block later.
+
+    A CRC is linear, so each of its bits changes the next block's CRC in one fixed way.
+    """
     change = 0
     for bit in range(32):
         if checksum >> bit & 1:

@@ -9,7 +9,7 @@ _PROGRAM_CHARACTERS, _ANSWER_CHARACTERS = 2000, 300
 
 
 def digest(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The tasks that were answered, each with its commonest answers, a right one first."""
+    """Return a row for each answered task, with its commonest answers and a right one first."""
     groups: dict[str, list[dict[str, Any]]] = {}
     for sample in samples:
         if isinstance(sample.get("correct"), bool) and "group" in sample:

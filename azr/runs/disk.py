@@ -1,5 +1,6 @@
 """Whether the disks can hold a run's checkpoints and the model that it downloads."""
 
+import math
 import shutil
 from pathlib import Path
 
@@ -10,11 +11,16 @@ _GIB = 1 << 30
 
 
 def require_disk(config: Config, parameters: int, trained: int) -> str:
-    """`trained` of the model's `parameters` are trained."""
+    """Say how much disk the run needs, or raise UserError if there is too little.
+
+    `parameters` counts all of the model's parameters, and `trained` those that are trained.
+    """
     run = config.run
-    saves = -(-run.steps // (run.checkpoint_every or run.steps))
-    # A new checkpoint is written before an old one goes.
-    kept = min(saves, run.keep_checkpoints + 1 + bool(config.eval.best))
+    saves = math.ceil(run.steps / (run.checkpoint_every or run.steps))
+    most_kept = run.keep_checkpoints + 1  # a new checkpoint is written before an old one goes
+    if config.eval.best:
+        most_kept += 1
+    kept = min(saves, most_kept)
     networks = 2 if config.algorithm.estimator == "gae" else 1
     # A trained weight is saved in float32, with two moments. The export has 16 bits a weight.
     needed = kept * networks * 12 * trained + 2 * parameters
@@ -43,7 +49,7 @@ def _require(config: Config, folder: Path, needed: int, remedy: str) -> str:
 
 
 def _download_folder(config: Config) -> Path | None:
-    """Where the model's weights will go, unless they are here already."""
+    """Return where the model's weights will be downloaded, or None if they are already here."""
     if Path(config.model.path).is_dir():
         return None
     from huggingface_hub import constants, try_to_load_from_cache

@@ -59,8 +59,9 @@ class Display:
 
     def count(self, what: str, done: int, total: int) -> None:
         self._count = printable(f"{what} {done}/{total}")
-        is_only_sign = not self._live.is_started and not self._steps  # a run has a line a step
-        if is_only_sign and time.monotonic() - self._counted_at > _COUNT_SECONDS:
+        # A training run prints a line for each step, so it needs no other sign of progress.
+        needs_line = not self._live.is_started and not self._steps
+        if needs_line and time.monotonic() - self._counted_at > _COUNT_SECONDS:
             self._counted_at = time.monotonic()
             self.say(self._count)
 
@@ -108,7 +109,8 @@ class Display:
 
     def _render(self) -> RenderableType:
         doing = f"{self._phase} for {duration(time.monotonic() - self._phase_began)}"
-        doing += f": {self._count}" if self._count else ""
+        if self._count:
+            doing += f": {self._count}"
         if not self._steps:
             return Text(doing)
         heading = Table.grid(padding=(0, 2))
@@ -125,8 +127,7 @@ class Display:
             size = str(self._metrics.get(f"buffer/{kind}/tasks", "-"))
             rates.add_row(kind, *self._rates(kind), size)
         lines = self._task.splitlines()
-        lines = (
-            lines if len(lines) <= _TASK_LINES else [*lines[: _TASK_LINES - 2], "...", lines[-1]]
-        )
+        if len(lines) > _TASK_LINES:
+            lines = [*lines[: _TASK_LINES - 2], "...", lines[-1]]
         task = Text("\n".join(lines) or "none yet", no_wrap=True, overflow="ellipsis")
         return Group(heading, rates, Panel(task, title="a recent task", title_align="left"))

@@ -25,7 +25,10 @@ from azr.types import Metrics, Progress
 
 
 class RunFolder(StoredRun):
-    """Holds the folder's lock until `stack` closes. Nothing in it changes before `begin`."""
+    """Writes a run's folder during training.
+
+    It holds the folder's lock until `stack` closes. Nothing in the folder changes before `begin`.
+    """
 
     def __init__(
         self, config: Config, progress: Progress, stack: ExitStack, is_restart: bool = False
@@ -98,12 +101,15 @@ class RunFolder(StoredRun):
         return self._alerts.note(row)
 
     def _write_buffers(self, state: dict[str, Any]) -> None:
-        """A copy for people, and for use as seeds. A resume reads the checkpoint's own."""
+        """Write the task buffers for reading and for use as seeds. Resuming does not use them."""
         for kind, rows in state["environments"].get("selfplay", {}).get("buffers", {}).items():
             write_lines(self.path / "buffers" / f"{Path(kind).name}.jsonl", rows)
 
     def _set_aside_later_checkpoints(self) -> None:
-        """With the model and the logs that belong to them. We delete nothing that took training."""
+        """Move the checkpoints after the resumed step to `set-aside-N`, with their model and logs.
+
+        Nothing that took training is deleted.
+        """
         steps = [step for step in self.checkpoints.steps() if step > self.resumes_from]
         if not steps:
             return

@@ -26,13 +26,18 @@ from azr.types import derive_seed
 
 @dataclass(frozen=True)
 class FoundModel:
-    model: ModelConfig  # of something that transformers loads
+    """A model that `model.path` named, ready to be loaded."""
+
+    model: ModelConfig  # its path is one that transformers can load
     prompt: dict[str, Any]  # the settings that it was trained with, as far as they are known
     identity: str  # changes when the weights do
 
 
 def find_model(config: ModelConfig, stack: ExitStack) -> FoundModel:
-    """A run stands for its newest weights. A checkpoint is made a model in a passing folder."""
+    """Resolve `model.path` to a model that transformers can load.
+
+    A run stands for its newest weights. A checkpoint is exported to a temporary folder.
+    """
     path = Path(config.path).expanduser()
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="azr-model-")))
     if _is_finished(StoredRun(path)):
@@ -56,7 +61,11 @@ def find_model(config: ModelConfig, stack: ExitStack) -> FoundModel:
 
 
 def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Policy:
-    """Whether a model's own code runs is for the caller to say, not for a stored config."""
+    """Load a checkpoint's policy on the CPU.
+
+    The caller sets `trust_remote_code`: a stored config must not decide whether a model's code
+    runs.
+    """
     config = from_stored(run.settings())
     source = config.model.path.replace(run.record()["bundled_at"], str(bundled("")))
     model = replace(config.model, path=source, trust_remote_code=trust_remote_code)
@@ -73,7 +82,7 @@ def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Polic
 
 
 def _is_finished(run: StoredRun) -> bool:
-    """An extended run that has not ended yet still holds the model of its first ending."""
+    """Whether the run's exported model is its newest. An extended run still holds an older one."""
     if not (run.exists and run.record() and run.model.is_dir()):
         return False
     return run.checkpoints.steps()[-1:] in ([], [run.settings()["run"]["steps"]])

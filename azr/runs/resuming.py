@@ -1,4 +1,4 @@
-"""Where a run folder goes on from, and whether it can under this config. Nothing is changed."""
+"""Decides which step a run resumes from, and whether the config allows it. It writes nothing."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from azr.data.bundled import bundled
 from azr.errors import UserError
 from azr.runs.stored import StoredRun
 
-_OURS = (
+_RUN_FILES = (
     *("config.yaml", "metrics.jsonl", "tasks.jsonl"),
     *("buffers", "checkpoints", "eval", "model", "samples"),
 )
@@ -34,13 +34,15 @@ _EARLIER_DEFAULTS = {
 
 @dataclass
 class Start:
+    """The step to resume from, with notes for the user and any damaged checkpoints passed over."""
+
     step: int = 0
     notes: list[str] = field(default_factory=list)
     damages: list[str] = field(default_factory=list)
 
 
 def kept_settings(config: Config, given: Collection[str]) -> dict[str, Any]:
-    """The earlier defaults that the run in `run.dir` began with, and so goes on with.
+    """Return the earlier defaults that the run in `run.dir` began with, and therefore keeps.
 
     `given` are the keys that the user set, which win.
     """
@@ -57,12 +59,12 @@ def kept_settings(config: Config, given: Collection[str]) -> dict[str, Any]:
 
 def find_start(run: StoredRun, config: Config, is_restart: bool) -> Start:
     if not run.exists:
-        if taken := [name for name in _OURS if (run.path / name).exists()]:
+        if taken := [name for name in _RUN_FILES if (run.path / name).exists()]:
             raise UserError(
                 f"run.dir={run.path} is not a run, yet holds {taken[0]}. Choose another folder."
             )
     else:
-        run.record()
+        run.record()  # raises if the run is damaged or too new
     steps, wanted = run.checkpoints.steps(), config.run.resume_step
     if not steps and wanted is None:
         return _start_afresh(run)
@@ -74,7 +76,7 @@ def find_start(run: StoredRun, config: Config, is_restart: bool) -> Start:
             kept = ", ".join(map(str, steps)) or "none"
             raise UserError(f"run.resume_step={wanted}, but the steps in {run.path} are: {kept}.")
         steps = [wanted]
-    start = _newest_whole(run, steps)
+    start = _newest_undamaged(run, steps)
     if start.step > config.run.steps:
         raise UserError(
             f"{run.path} is already at step {start.step}. "
@@ -100,7 +102,7 @@ def _start_afresh(run: StoredRun) -> Start:
     return Start()
 
 
-def _newest_whole(run: StoredRun, steps: list[int]) -> Start:
+def _newest_undamaged(run: StoredRun, steps: list[int]) -> Start:
     damages: list[str] = []
     for step in reversed(steps):
         if not (damage := run.checkpoints.damage(step)):
@@ -118,7 +120,7 @@ def _stored_value(settings: Any, key: str, default: Any) -> Any:
 
 
 def _changes(run: StoredRun, config: Config) -> Iterator[str]:
-    """Raises UserError for one that cannot be honoured."""
+    """Describe each setting that has changed. Raise UserError for one that must not change."""
     stored, bundled_at = run.settings(), run.record()["bundled_at"]
     for key, _, now in options(config):
         then = _stored_value(stored, key, now)

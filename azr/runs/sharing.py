@@ -19,7 +19,10 @@ _COLUMNS |= {"outputs": _TEXTS, "message": _TEXT, "solve_rate": pyarrow.float64(
 
 
 def prepare(source: Path, what: str, folder: Path, trust_remote_code: bool) -> None:
-    """`source` is a run, which stands for its newest checkpoint, or one of its checkpoints."""
+    """Fill `folder` with the model, the adapter or the buffers, and a README.
+
+    `source` is a checkpoint, or a run, which stands for its newest checkpoint.
+    """
     run, step = StoredRun.holding(source)
     if what == "buffers":
         _write_buffers(run, step, folder)
@@ -35,7 +38,7 @@ def prepare(source: Path, what: str, folder: Path, trust_remote_code: bool) -> N
             with ExitStack() as stack:
                 config = ModelConfig(str(source), trust_remote_code=trust_remote_code)
                 shutil.copytree(find_model(config, stack).model.path, folder, dirs_exist_ok=True)
-            (folder / "template.txt").unlink(missing_ok=True)  # the note holds it
+            (folder / "template.txt").unlink(missing_ok=True)  # `azr.json` holds it
         write_note(folder, run.record()["prompt"])
     write_card(folder, run, what, step)
 

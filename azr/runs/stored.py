@@ -19,6 +19,8 @@ NOTE, NOTE_FORMAT = "azr.json", 1
 
 
 class StoredRun:
+    """Reads a run's folder: its record, config, logs and checkpoints."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model = path / "model"
@@ -26,7 +28,7 @@ class StoredRun:
 
     @classmethod
     def holding(cls, path: Path) -> tuple["StoredRun", int]:
-        """From a checkpoint's folder, or from a run's, which stands for its newest."""
+        """Return the run and step of a checkpoint's folder, or of a run's newest checkpoint."""
         name = re.fullmatch(r"step-(\d+)", path.resolve().name)
         is_checkpoint = name and not (path / "run.json").exists()
         run = cls(path.resolve().parent.parent if is_checkpoint else path)
@@ -45,6 +47,7 @@ class StoredRun:
         return (self.path / "run.json").exists()
 
     def record(self) -> dict[str, Any]:
+        """Read `run.json`. Raise UserError if it is missing, damaged or of a newer format."""
         if not self.exists:
             raise UserError(f"{self.path} is not a run: it holds no run.json.")
         record = read_json(self.path / "run.json")
@@ -55,7 +58,7 @@ class StoredRun:
         return record
 
     def settings(self) -> dict[str, Any]:
-        """`config.yaml`, as plain data."""
+        """Read `config.yaml` as plain data."""
         try:
             settings = yaml.safe_load(read_text(self.path / "config.yaml"))
         except (yaml.YAMLError, RecursionError):
@@ -68,7 +71,7 @@ class StoredRun:
         return list(self.log("metrics.jsonl"))
 
     def log(self, name: str, stride: int = 1) -> Iterator[dict[str, Any]]:
-        """The rows of a file that grows by steps, a line at a time, or only each `stride`th.
+        """Yield the rows of a log file one at a time, or only every `stride`th row.
 
         Its last line may be half written, and is then left out.
         """
@@ -97,11 +100,12 @@ class StoredRun:
 
 
 def write_note(folder: Path, prompt: dict[str, Any]) -> None:
+    """Write a model's `azr.json`, which records the prompt settings that it was trained with."""
     write_json(folder / NOTE, {"format": NOTE_FORMAT, "prompt": prompt})
 
 
 def read_prompt(note: Path, scratch: Path) -> dict[str, Any]:
-    """Values for `prompt.*`, from a note or a `run.json`. A template is written into `scratch`."""
+    """Read the `prompt.*` values of an `azr.json` or `run.json`. A template goes into `scratch`."""
     if not note.exists():
         return {}
     record = read_json(note)

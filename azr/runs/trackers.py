@@ -1,5 +1,6 @@
 """Sending metrics and samples to a tracking service. A tracker's failure never stops training."""
 
+import math
 import os
 import sys
 import textwrap
@@ -16,6 +17,8 @@ _TABLE_ROWS = 16  # of each step
 
 
 class Tracker(Protocol):
+    """The interface of a tracking service."""
+
     def log(self, step: int, metrics: Metrics) -> None: ...
 
     def log_table(self, step: int, rows: list[list[Any]]) -> None: ...
@@ -23,7 +26,50 @@ class Tracker(Protocol):
     def close(self) -> None: ...
 
 
+class Trackers:
+    """Logs to every tracker in `track.to`. One that fails is dropped, with a warning."""
+
+    def __init__(self, config: Config, run_id: str, start: int, progress: Progress) -> None:
+        self._progress = progress
+        self._trackers: dict[str, Tracker] = {}
+        for name in config.track.to:
+            with self._guarded(name):
+                self._trackers[name] = _TRACKERS[name](config, run_id, start)
+
+    def log(self, step: int, metrics: Metrics) -> None:
+        self._tell_each(lambda tracker: tracker.log(step, metrics))
+
+    def log_tasks(self, step: int, tasks: list[dict[str, Any]]) -> None:
+        """Log an evenly spaced sample of the rows that `digest` made."""
+        stride = max(1, math.ceil(len(tasks) / _TABLE_ROWS))
+        rows = [_table_row(task) for task in tasks[::stride]]
+        if rows:
+            self._tell_each(lambda tracker: tracker.log_table(step, rows))
+
+    def close(self) -> None:
+        self._tell_each(lambda tracker: tracker.close())
+
+    def _tell_each(self, tell: Callable[[Tracker], None]) -> None:
+        for name, tracker in list(self._trackers.items()):
+            with self._guarded(name):
+                tell(tracker)
+
+    @contextmanager
+    def _guarded(self, name: str) -> Iterator[None]:
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except (Exception, SystemExit) as error:
+            self._trackers.pop(name, None)
+            hint = ""
+            if isinstance(error, ImportError):
+                hint = f" Run `pip install 'azr[{name}]'`."
+            self._progress.warn(f"Not logging to {name}: {error}.{hint} metrics.jsonl has it all.")
+
+
 class _WeightsAndBiases:
+    """Logs to Weights & Biases."""
+
     def __init__(self, config: Config, run_id: str, start: int) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
@@ -38,7 +84,7 @@ class _WeightsAndBiases:
             config=asdict(config),
             settings=wandb.Settings(console="off", quiet=True, init_timeout=60),
         )
-        # Its own step may never go back, as ours does after a resume.
+        # W&B's own step cannot decrease, but ours does after a resume.
         self._run.define_metric("*", step_metric="step")
 
     def log(self, step: int, metrics: Metrics) -> None:
@@ -52,6 +98,8 @@ class _WeightsAndBiases:
 
 
 class _TensorBoard:
+    """Logs to TensorBoard event files in the run folder."""
+
     def __init__(self, config: Config, run_id: str, start: int) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
@@ -73,6 +121,8 @@ class _TensorBoard:
 
 
 class _SwanLab:
+    """Logs to SwanLab."""
+
     def __init__(self, config: Config, run_id: str, start: int) -> None:
         import swanlab
 
@@ -101,44 +151,6 @@ _TRACKERS: dict[str, Callable[[Config, str, int], Tracker]] = {
     "tensorboard": _TensorBoard,
     "swanlab": _SwanLab,
 }
-
-
-class Trackers:
-    """Those of `track.to`. One that fails is dropped, with a warning."""
-
-    def __init__(self, config: Config, run_id: str, start: int, progress: Progress) -> None:
-        self._progress = progress
-        self._trackers: dict[str, Tracker] = {}
-        for name in config.track.to:
-            with self._guarded(name):
-                self._trackers[name] = _TRACKERS[name](config, run_id, start)
-
-    def log(self, step: int, metrics: Metrics) -> None:
-        self._tell_each(lambda tracker: tracker.log(step, metrics))
-
-    def log_tasks(self, step: int, tasks: list[dict[str, Any]]) -> None:
-        """Some of the rows of `digest`, spread evenly."""
-        rows = list(map(_table_row, tasks[:: max(1, -(-len(tasks) // _TABLE_ROWS))]))
-        if rows:
-            self._tell_each(lambda tracker: tracker.log_table(step, rows))
-
-    def close(self) -> None:
-        self._tell_each(lambda tracker: tracker.close())
-
-    def _tell_each(self, tell: Callable[[Tracker], None]) -> None:
-        for name, tracker in list(self._trackers.items()):
-            with self._guarded(name):
-                tell(tracker)
-
-    @contextmanager
-    def _guarded(self, name: str) -> Iterator[None]:
-        try:
-            with redirect_stdout(sys.stderr):
-                yield
-        except (Exception, SystemExit) as error:
-            self._trackers.pop(name, None)
-            hint = f" Run `pip install 'azr[{name}]'`." * isinstance(error, ImportError)
-            self._progress.warn(f"Not logging to {name}: {error}.{hint} metrics.jsonl has it all.")
 
 
 def _table_row(task: dict[str, Any]) -> list[Any]:

@@ -15,6 +15,8 @@ from azr.types import Progress
 
 
 class Uploads:
+    """Uploads checkpoints and the final model to the Hub, on a background thread."""
+
     def __init__(self, config: UploadConfig, run: StoredRun, progress: Progress) -> None:
         self._config, self._run, self._progress = config, run, progress
         self._thread = ThreadPoolExecutor(1, "azr-upload")
@@ -30,14 +32,17 @@ class Uploads:
         shutil.rmtree(self._staging, ignore_errors=True)
 
     def send_checkpoint(self, step: int) -> None:
-        """As a run folder that resumes. One that still waits for a slow line gives way to it."""
+        """Queue a checkpoint for upload, as a run folder that can be resumed.
+
+        It replaces an earlier checkpoint whose upload has not yet begun.
+        """
         if not (self._config.repo and self._config.checkpoints):
             return
         if self._waiting and self._waiting[0].cancel():
             shutil.rmtree(self._waiting[1])
             self._progress.warn(f"Uploads are behind, so {self._waiting[1].name} is left out.")
         folder = self._staging / step_name(step)
-        try:  # links keep its files when the checkpoint is pruned
+        try:  # hard links keep its files when the checkpoint is pruned
             copy = folder / "checkpoints" / folder.name
             shutil.copytree(self._run.checkpoints.path(step), copy, copy_function=os.link)
             for name in ("run.json", "config.yaml", "metrics.jsonl"):

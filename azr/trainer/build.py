@@ -51,6 +51,7 @@ _GRPO_NEG = (
 
 
 def run_training(config: Config) -> TrainResult:
+    """Train to the last step, restarting up to `run.restarts` times if a worker is lost."""
     with Display(config.run.steps) as display:
         if config.algorithm.estimator == "grpo_neg":
             display.say(_GRPO_NEG)
@@ -89,7 +90,7 @@ def _attempt(config: Config, display: Display, stack: ExitStack, is_restart: boo
     sampler, learner = workers = start()
     monitor.sampler = sampler
 
-    # The names are keys of `state.json`.
+    # These names are stored as keys of `state.json`, so they must not change.
     parts: dict[str, Stateful] = {
         "environments": environment,
         "credit": estimator,

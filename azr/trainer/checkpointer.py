@@ -11,6 +11,8 @@ from azr.types import Metrics
 
 
 class Stateful(Protocol):
+    """A part of the run whose state goes into checkpoints."""
+
     def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
@@ -19,7 +21,7 @@ class Stateful(Protocol):
 class Checkpointer:
     """Saves and restores the weights together with the state of the run's other parts.
 
-    That state is copied after each step, so the step that follows can be given up half way.
+    That state is copied after each step, so the next step can be abandoned halfway.
     """
 
     def __init__(
@@ -37,7 +39,7 @@ class Checkpointer:
         self._saved_at = time.monotonic()
 
     def mark(self, step: int, metrics: Metrics) -> None:
-        """Call this as soon as a step has changed the weights."""
+        """Snapshot the parts' state. Call this as soon as a step has changed the weights."""
         self._step = step
         self._state = {name: part.state_dict() for name, part in self._parts.items()}
         self._state["metrics"] = {k: v for k, v in metrics.items() if not k.startswith("perf/")}

@@ -13,13 +13,14 @@ from azr.errors import UserError
 from azr.runs.resuming import kept_settings
 from azr.trainer.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
 
-# The least GiB that a GPU must report.
+# Each preset, with the least GiB that a GPU must report for it.
 _GPU_PRESETS = {"gpu80": 75, "gpu24": 22}
 
 
 def resolve(
     overrides: Sequence[str], config_dir: str | None = None, from_file: str | None = None
 ) -> tuple[Config, Translation]:
+    """Compose the config. If no experiment is named, choose the preset that fits this machine."""
     launch = translate(overrides, from_file, _count_rows)
     if not launch.is_from_verl and "experiment" not in launch.own:
         build = "cpu" if "model.device=cpu" in overrides else torch_build()
@@ -38,7 +39,7 @@ def resolve(
 
 
 def named_config(overrides: Sequence[str], config_dir: str | None, from_file: str | None) -> Config:
-    """With all checks that do not depend on the machine."""
+    """Compose the config, and run the checks that do not depend on the machine."""
     config, launch = resolve(overrides, config_dir, from_file)
     _check_names(config, launch)
     return config
@@ -47,7 +48,11 @@ def named_config(overrides: Sequence[str], config_dir: str | None, from_file: st
 def checked_config(
     overrides: Sequence[str], config_dir: str | None, from_file: str | None, dry_run: bool = False
 ) -> Config:
-    """In a dry run, what depends on the machine is a warning: another one may do the training."""
+    """Compose the config, and run every check.
+
+    In a dry run, a failed machine check is only a warning, since another machine may do the
+    training.
+    """
     config, launch = resolve(overrides, config_dir, from_file)
     _check_names(config, launch)
     if not launch.is_from_verl:  # a launch from another tool names that tool's files

@@ -47,7 +47,10 @@ class Monitor:
         self.display.phase(name)
 
     def for_environments(self) -> Progress:
-        """Rollouts that run ahead must not claim the time of the learner's phases."""
+        """Return the `Progress` that environments report to.
+
+        It ignores phases when rollouts run ahead, or they would claim the time of the learner's.
+        """
         return _WithoutPhases(self.display) if self._runs_ahead else self
 
     def begin_step(self, step: int) -> StepLog:
@@ -67,14 +70,14 @@ class Monitor:
         return log.metrics | _throughput(log.metrics, seconds, learning, sampling)
 
     def take_timings(self) -> Metrics:
-        """The seconds of each phase since the last call. Saving counts toward the next step."""
+        """Return each phase's seconds since the last call. Saving counts toward the next step."""
         self.phase("saving")
         seconds, self._seconds = self._seconds, Counter()
         return {f"perf/{phase}_seconds": round(value, 3) for phase, value in seconds.items()}
 
 
 class HealthCheck:
-    """Stops a run that would only waste its time."""
+    """Stops a run whose updates stay non-finite, or whose sampler disagrees with the learner."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -105,6 +108,8 @@ class HealthCheck:
 
 
 class _WithoutPhases:
+    """A `Progress` that passes messages and counts to the display, and ignores phases."""
+
     def __init__(self, display: Display) -> None:
         self.count, self.say, self.warn = display.count, display.say, display.warn
 
@@ -113,7 +118,7 @@ class _WithoutPhases:
 
 
 def _throughput(metrics: Metrics, whole: float, learning: float, sampling: float) -> Metrics:
-    """The arguments are the seconds of the whole step, and those in which each side had work."""
+    """Return a step's speed metrics, from its seconds in all, in learning and in sampling."""
     generated = metrics["sampler/generated_tokens"]
     figures = {
         "perf/step_seconds": whole,

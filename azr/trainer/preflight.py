@@ -34,7 +34,7 @@ _TRAINING_ONLY = {
 
 
 def check_names(config: Config, given: Collection[str] = ()) -> None:
-    """`given` are the keys that the user set."""
+    """Check the config's keys and the names in it. `given` are the keys that the user set."""
     refuse_unused(config, given)
     DevicePlan.of(config)
     make_kinds(config.selfplay)
@@ -54,13 +54,14 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
 
 
 def check_files(config: Config) -> None:
-    """Names every missing file at once."""
+    """Check the files that the config names, and report every missing one at once."""
     used = config.mix.in_use
     checks: list[Callable[[], object]] = [partial(read_template, config.prompt)]
     if "selfplay" in used:
         checks += [partial(_check_seeds, source) for source in config.selfplay.seeds]
     for name, rows in (("dataset", config.dataset), ("supervised", config.supervised)):
-        checks += [partial(is_on_hub, source, name) for source in rows.path if name in used]
+        if name in used:
+            checks += [partial(is_on_hub, source, name) for source in rows.path]
     problems = [
         f"eval.data.{name}: there is no file {file}."
         for name, file in config.eval.data.items()
@@ -76,7 +77,7 @@ def check_files(config: Config) -> None:
 
 
 def check_gpus(config: Config) -> str | None:
-    """On a cluster, Ray is asked instead."""
+    """Check that this machine has enough GPUs. On a cluster, Ray is asked later instead."""
     wanted, found = config.cluster.devices_per_node, len(local_gpus())
     if config.cluster.address or config.model.device in ("cpu", "mps") or found >= wanted:
         return None
@@ -85,11 +86,9 @@ def check_gpus(config: Config) -> str | None:
             f"The run needs {wanted} CUDA GPU(s), and this machine has {found}. Lower "
             "cluster.devices_per_node, or on a CPU use sampler=torch and model.device=cpu."
         )
-    return (
-        f"Warning: there is no GPU, so the {wanted} devices are CPU processes."
-        if wanted > 1
-        else None
-    )
+    if wanted > 1:
+        return f"Warning: there is no GPU, so the {wanted} devices are CPU processes."
+    return None
 
 
 def check_extras(config: Config) -> None:
@@ -115,7 +114,7 @@ def check_model(config: Config) -> str | None:
 
 
 def describe_disk(config: Config) -> str | None:
-    """Raises UserError if it is too small."""
+    """Say how much disk the run needs, or raise UserError if there is too little."""
     shape = ModelShape.of(read_architecture(config.model.path, config.model.revision))
     if shape is None:
         return None
@@ -148,13 +147,8 @@ def require_extras(extras: Collection[str]) -> None:
         raise UserError(f"This needs an extra. Run `pip install 'azr[{missing}]'`.")
 
 
-def _check_seeds(source: str) -> None:
-    for path in seed_files([source]):
-        read_sound_seeds(path)
-
-
 def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
-    """`given` are the keys that the user set."""
+    """Check the settings of `azr eval`. `given` are the keys that the user set."""
     if not config.responses and "model.path" not in given:
         raise UserError("Name what to score: model.path=MODEL or responses=FILE.")
     if not config.benchmarks or (config.responses and "benchmarks" not in given):
@@ -167,3 +161,8 @@ def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
     expand(config.benchmarks, config.data, "")
     if config.sampler.name == "vllm":
         require_extras(["vllm"])
+
+
+def _check_seeds(source: str) -> None:
+    for path in seed_files([source]):
+        read_sound_seeds(path)

@@ -25,13 +25,15 @@ class RolloutQueue:
         return await self._under_way.pop(step)
 
     async def _make(self, step: int) -> Rollout:
-        sampler = _Counting(self._sampler)
+        sampler = _CountingSampler(self._sampler)
         rollout = await self._environment.rollout(sampler, step)
         rollout.metrics |= {"sampler/generated_tokens": sampler.tokens} | _lags(rollout, step)
         return rollout
 
 
-class _Counting:
+class _CountingSampler:
+    """Wraps a sampler, and counts the tokens that it generates."""
+
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
         self.tokens = 0
@@ -46,6 +48,6 @@ class _Counting:
 
 
 def _lags(rollout: Rollout, step: int) -> Metrics:
-    """By each episode's first token."""
+    """Return how many updates behind the sampler was, judged by each episode's first token."""
     lags = [step - 1 - episode.versions[0] for episode in rollout.episodes if episode.versions]
     return {"sampler/lag": fmean(lags), "sampler/max_lag": max(lags)} if lags else {}

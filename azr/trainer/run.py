@@ -51,7 +51,7 @@ class Run:
 
     @asynccontextmanager
     async def step(self, step: int) -> AsyncIterator[StepLog]:
-        """Time one step and record what it adds to the log. If it is stopped, save the last one."""
+        """Time one step and record its log. If the step is stopped, save the one before it."""
         log = self.monitor.begin_step(step)
         try:
             yield log
@@ -103,11 +103,11 @@ class StopSignal(threading.Event):
 
         is_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        theirs = {number: signal.signal(number, handle) for number in numbers}
+        previous = {number: signal.signal(number, handle) for number in numbers}
         try:
             yield
         finally:
-            for number, handler in theirs.items():
+            for number, handler in previous.items():
                 signal.signal(number, handler or signal.SIG_DFL)
 
     async def unless_asked(self, work: Awaitable[T]) -> T:

@@ -26,7 +26,7 @@ _TRIES_PER_ROW = 200
 def run_seeding(config: SeedConfig) -> list[Path]:
     """Write a file for each kind. If seeding stops early, the files hold what it had made."""
     rules, kinds = config.selfplay.buffer, make_kinds(config.selfplay)
-    # The grammar has few operations, so its programs often do the same.
+    # The grammar has few operations, so its programs often behave alike.
     by_behaviour = rules.by_behaviour and config.source == "model"
     unbounded = replace(rules, size=1 << 62, by_behaviour=by_behaviour)
     paths = [_free_path(config.output, kind.name) for kind in kinds]
@@ -82,7 +82,7 @@ def _from_generator(
                     f"The generator ran out of new {buffer.kind.name} tasks after {len(buffer)}. "
                     "Raise difficulty=, or lower count= or selfplay.proposer.inputs."
                 )
-            # Measuring takes a run, so it waits for the checks that need none.
+            # Measuring behaviour runs the program, so the checks that need no run come first.
             behaviour = None if buffer.refusal(task) else mutator.examine(task).behaviour
             refused = refused + 1 if buffer.refusal(task, behaviour) else 0
             if not refused:

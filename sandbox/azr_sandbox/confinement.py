@@ -43,7 +43,7 @@ _AF_UNIX, _SOCK_STREAM, _SOCK_TYPE_MASK = 1, 1, 0xF
 
 
 def readable_paths() -> list[str]:
-    """The interpreter's own files, and numpy's."""
+    """Return the paths that a program may read: the interpreter's own files, and numpy's."""
     stdlib = sysconfig.get_path("stdlib")
     paths = [stdlib, os.path.dirname(stdlib), sysconfig.get_config_var("DESTSHARED") or stdlib]
     paths += [
@@ -53,7 +53,7 @@ def readable_paths() -> list[str]:
 
 
 def script_readable_paths() -> list[str]:
-    """Scripts may also import whatever is installed beside the interpreter."""
+    """Return the paths that a script may read, which include every installed package."""
     paths = [*readable_paths(), *package_folders(), "/dev/urandom", "/usr/share/zoneinfo"]
     return [os.path.realpath(path) for path in paths if os.path.exists(path)]
 
@@ -72,7 +72,7 @@ def numpy_home() -> list[str]:
 
 
 def file_rules(readable: list[str], writable: list[str]) -> "Ruleset":
-    """Allows these paths and no others. Raises OSError where there is no Landlock."""
+    """Build a Landlock ruleset that allows only these paths. Raise OSError without Landlock."""
     from landlockpy import AccessFS, Ruleset, Scope
 
     reading = (AccessFS.READ_FILE, AccessFS.READ_DIR)  # on files, and on folders besides
@@ -97,7 +97,10 @@ def file_rules(readable: list[str], writable: list[str]) -> "Ruleset":
 
 @cache
 def syscall_filters(for_scripts: bool) -> tuple[bytes, bytes]:
-    """The server's allow-list, which children inherit, and what each child gives up on top."""
+    """Return two seccomp filters: the server's allow-list, and what each child also gives up.
+
+    Children inherit the server's filter.
+    """
     from seccompy import Action, ArgCmp, CmpOp, Filter
 
     def masked(index: int, mask: int, value: int) -> ArgCmp:

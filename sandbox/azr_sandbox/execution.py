@@ -13,7 +13,11 @@ from azr_sandbox.values import NotPlainError, render
 
 @dataclass(frozen=True)
 class Limits:
-    """What one run may use. A program that sleeps for `cpu_seconds` is stopped too."""
+    """The time and memory that one run of a program may use.
+
+    `cpu_seconds` limits its CPU time. A program that sleeps for that long is stopped too.
+    `memory_mb` limits its address space, in MiB. A value out of range raises ValueError.
+    """
 
     cpu_seconds: float = 2.0
     memory_mb: int = 1024
@@ -23,11 +27,14 @@ class Limits:
             raise ValueError(f"limits must be positive and finite: {self}")
 
     def for_job(self) -> dict[str, float]:
+        """Return the limits as the fields of a worker's job, with the memory in bytes."""
         return {"cpu_seconds": self.cpu_seconds, "memory_bytes": int(self.memory_mb) << 20}
 
 
 @dataclass(frozen=True)
 class Call:
+    """A program and the input to call its `f` with."""
+
     sources: tuple[str, ...]  # run in order, in one namespace
     input: str  # known to be one argument list
     literal: bool  # if not, the input is evaluated among the program's names
@@ -35,13 +42,17 @@ class Call:
 
 @dataclass(frozen=True)
 class Returned:
+    """The result of a call that returned: the value, and its text as a literal."""
+
     value: object
     text: str
-    literal_input: str  # a literal for an input that was none, or "" if there is no such thing
+    literal_input: str  # a literal equal to an input that was not one, or "" if there is none
 
 
 @dataclass(frozen=True)
 class Failed:
+    """The result of a call that gave no value: a one-word cause, and a reason to show."""
+
     cause: str
     reason: str
     exception: str | None = None  # the bare class name, if the program raised

@@ -170,7 +170,7 @@ class ForkServer:
             raise WorkerLostError("a worker died") from None
 
     def _read_status(self) -> tuple[int, int, float]:
-        """The last child's id, exit code and CPU time. Only the server can write to this pipe."""
+        """Read the last child's id, exit code and CPU time. Only the server writes this pipe."""
         record = os.read(self._statuses, _PIPE_BYTES)
         if not record:
             raise WorkerLostError("a worker died")
@@ -205,7 +205,7 @@ def _environment(hash_seed: int) -> dict[str, str]:
 
 
 def _thread_states(pid: int) -> list[bytes]:
-    """Of the threads that have not ended: S is asleep, and R is running or waiting for a core."""
+    """Return the state of each live thread: S is asleep, and R is running or waiting for a core."""
     states = []
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):

@@ -24,7 +24,7 @@ def read_value(text: str) -> object:
 
 
 def read_result(text: str) -> object:
-    """As `read_value`, and also the `repr` of a value that counts as plain data.
+    """Read a value as `read_value` does, or from the `repr` of a type that counts as plain data.
 
     Those are `Counter({...})` and the other dicts, named tuples, and numpy's scalars.
     """
@@ -56,7 +56,7 @@ def are_literal_arguments(text: str) -> bool:
 
 
 class _PlainSpelling(ast.NodeTransformer):
-    """Rewrites each such `repr` as the literal of its content. `Counter('aab')` is none."""
+    """Rewrites such a `repr` as the literal of its content. `Counter('aab')` is not a `repr`."""
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         is_flag = node.attr in ("True_", "False_")

@@ -19,11 +19,14 @@ Flavour = Literal["bare", "library", "numpy", "script", "probe"]
 T = TypeVar("T")
 
 _ATTEMPTS = 8
-_SPARE_SERVERS = 48  # idle ones kept for other flavours and hash seeds
+_SPARE_SERVERS = 48  # idle servers kept for other flavours and hash seeds
 
 
 class SandboxError(RuntimeError):
-    """A fault of the sandbox's own, which says nothing about the program."""
+    """The sandbox itself failed, for example because its workers died or no service answered.
+
+    It says nothing about the program, so do not score it as a wrong answer.
+    """
 
 
 def available_cores() -> int:
@@ -60,7 +63,10 @@ class Pool:
         return self.attempt(lambda server: server.run(job), flavour, hash_seed)
 
     def attempt(self, work: Callable[[ForkServer], T], flavour: Flavour, hash_seed: int = 0) -> T:
-        """As `run`, for a job that needs something set up anew for each attempt."""
+        """Call `work` with a server, and retry as `run` does.
+
+        Use it if each attempt needs set-up.
+        """
         with self._slots:
             for _ in range(_ATTEMPTS):
                 try:

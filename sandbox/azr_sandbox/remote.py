@@ -30,14 +30,21 @@ _REST_SECONDS = 2  # for which a service that failed is asked last
 
 
 class _OutageError(Exception):
-    """Worth trying again, here or elsewhere."""
+    """A service failed in a way that is worth retrying, there or at another service."""
 
 
 class RemoteSandbox:
-    """Gives the verdicts of `Sandbox`, spread over services, and rides out their outages.
+    """A client for one or more `azr-sandbox serve` services, with the interface of `Sandbox`.
 
-    After `outage_seconds` without any answer, verdicts are `error` until a service is back.
-    A service that cannot be used at the start is a ValueError that says why.
+    Requests go to the `urls` in turn, and are retried during an outage. After `outage_seconds`
+    without any answer, verdicts are `error` until a service is back.
+
+    `limits` apply to each graded program. `token` is the services' bearer token, and defaults to
+    the environment variable AZR_SANDBOX_TOKEN. If a service cannot be used at the start, the
+    constructor raises a ValueError that says why.
+
+    The attribute `workers` is how many threads keep the services busy. `layers` says which kinds of
+    kernel confinement hold on all of them.
     """
 
     def __init__(
@@ -67,6 +74,10 @@ class RemoteSandbox:
         self.layers = {layer: all(s["layers"].get(layer) for s in services) for layer in LAYERS}
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
+        """Validate a task or grade an answer, as `Sandbox.grade` does.
+
+        If no service answers or the request is refused, the verdict is `error`.
+        """
         row = row if isinstance(row, Row) else Row.from_mapping(row)
         body = {"rows": [row.to_dict()], "limits": asdict(self.limits)}
         patience = _QUEUE_SECONDS + _RUNS_PER_INPUT * self.limits.cpu_seconds * max(
@@ -78,6 +89,7 @@ class RemoteSandbox:
             return Verdict("error", str(error), "sandbox")
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:
+        """Run a whole script on a service. Raise SandboxError if none answers or it is refused."""
         body = {
             "code": script.code,
             "stdin": script.stdin,
@@ -89,6 +101,7 @@ class RemoteSandbox:
         return self._ask("/run_code", body, _QUEUE_SECONDS + 4 * limits.cpu_seconds, _read_result)
 
     def close(self) -> None:
+        """Stop retrying, so that calls that are waiting out an outage end. The services stay up."""
         self._closed.set()
 
     def __enter__(self) -> Self:
@@ -114,6 +127,7 @@ class RemoteSandbox:
             pause = min(2 * pause, 2.0)
 
     def _in_turn(self) -> list[str]:
+        """Return the URLs in round-robin order, with those that failed recently last."""
         first = next(self._turns) % len(self._urls)
         rested = time.monotonic() - _REST_SECONDS
         return sorted(
@@ -121,7 +135,7 @@ class RemoteSandbox:
         )
 
     def _greet(self, url: str) -> dict[str, Any]:
-        """See that a service is ours, and that it takes our token and our limits."""
+        """Check that a service speaks our protocol, and accepts our token and our limits."""
         deadline = time.monotonic() + min(_HEALTH_SECONDS, self._outage_seconds)
         while True:
             try:

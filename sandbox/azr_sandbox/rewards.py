@@ -33,10 +33,14 @@ def verl_reward(
     sandbox: Verifier | None = None,
     **_: Any,
 ) -> float:
-    """`ground_truth` is the task `{kind, program, input, output}`, as a mapping or as JSON.
+    """Score one reply for verl: 1.0 if its answer is correct, and 0.0 if not.
 
-    It may also be the output alone, with the other fields in `extra_info`. The kind defaults to
-    `data_source`.
+    `solution_str` is the model's reply. `ground_truth` is the task `{kind, program, input,
+    output}`, as a mapping or as JSON. It may also be the output alone, with the other fields in
+    `extra_info`. The kind defaults to `data_source`.
+
+    Without `sandbox`, each process starts one `Sandbox` and reuses it. A failure of the sandbox
+    raises SandboxError, and a malformed task raises ValueError.
     """
     if isinstance(ground_truth, str):
         with suppress(ValueError, RecursionError):
@@ -52,9 +56,14 @@ def verl_reward(
 def trl_reward(
     completions: Sequence[Any], *, sandbox: Verifier | None = None, **columns: Any
 ) -> list[float]:
-    """The data set has the columns `kind`, `program`, `input` and `output` (or their plurals).
+    """Score a batch of completions for TRL: 1.0 for each correct answer, and 0.0 for the others.
 
-    Seed files and the tasks that `azr share` exports have them.
+    A completion is a string or a list of chat messages, of which the last is read. TRL passes the
+    data set's columns as keywords. They must include `kind`, `program`, `input` and `output` (or
+    `inputs` and `outputs`). Seed files and the tasks that `azr share` exports have them.
+
+    Without `sandbox`, each process starts one `Sandbox` and reuses it. A failure of the sandbox
+    raises SandboxError, and a malformed task raises ValueError.
     """
     verifier = sandbox or _shared_sandbox()
     columns = {name.lower(): column for name, column in columns.items()} | columns

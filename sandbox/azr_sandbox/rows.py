@@ -62,7 +62,15 @@ _NEEDED_BESIDE_OUTPUT = {"code_i": ["program"], "code_o": [], "code_e": [], "cod
 
 @dataclass(frozen=True)
 class Verdict:
-    """`error` is a fault of ours or a task without a label. It is never a wrong answer."""
+    """The verifier's decision on one row.
+
+    `verdict` is `valid` or `invalid` for a task, and `correct` or `wrong` for an answer. `error`
+    means that the sandbox failed or the task has no usable output. It is never a wrong answer.
+
+    `reason` explains the verdict, and `cause` names a failure in one word, for counting. For a
+    valid task, `output` is its result, and `literal_input` is its input as a literal, if one
+    exists.
+    """
 
     verdict: Literal["valid", "invalid", "correct", "wrong", "error"]
     reason: str
@@ -71,6 +79,7 @@ class Verdict:
     literal_input: str | None = None  # of a valid task, if a literal can stand for its input
 
     def to_dict(self) -> dict[str, str]:
+        """Return the fields that are not None, ready for JSON."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
@@ -83,7 +92,7 @@ class Verifier(Protocol):
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict: ...
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:
-        """Raises SandboxError on a fault of ours."""
+        """Run a whole script. Raise SandboxError if the sandbox itself fails."""
         ...
 
     def close(self) -> None: ...
@@ -94,7 +103,7 @@ def _text(fields: Mapping[str, Any], name: str) -> str | None:
 
 
 def _has(fields: Mapping[str, Any], name: str) -> bool:
-    """pandas writes an empty cell as NaN."""
+    """Whether the field has a value. NaN is none, since pandas writes an empty cell as NaN."""
     value = fields.get(name)
     return value is not None and not (isinstance(value, float) and math.isnan(value))
 

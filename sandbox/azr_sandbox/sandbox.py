@@ -11,10 +11,15 @@ from azr_sandbox.verifier import Rules
 
 
 class Sandbox:
-    """Validates tasks and grades answers. Any number of threads may share one.
+    """Validates tasks and grades answers on this machine, running each program in confinement.
 
-    `workers` programs run at once (default: one per core). `kernel=False` leaves only the portable
-    floor. `layers` says what the kernel was seen to stop.
+    Any number of threads may share one. Use it as a context manager, or call `close`.
+
+    `workers` programs run at once (default: one per core), each within `limits`. `kernel=False`
+    turns off Landlock and seccomp, and leaves only the portable floor, an audit hook.
+
+    The attribute `layers` says which of writes, reads, network, processes, signals and memory the
+    kernel was seen to confine in a self-test.
     """
 
     def __init__(
@@ -28,14 +33,23 @@ class Sandbox:
         self.layers = self._pool.layers
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
-        """Judge a row `{kind, program, input, output, answer}`. A malformed one is a ValueError."""
+        """Validate a task or grade an answer, given as `{kind, program, input, output, answer}`.
+
+        The kinds `run` and `run_e` validate a task. `code_i`, `code_o`, `code_e` and `code_f` grade
+        a predicted input, output, exception or function. Programs, inputs, outputs and answers are
+        Python source in strings, and the program defines `f`.
+
+        A malformed row raises ValueError. If the sandbox itself fails, the verdict is `error`.
+        """
         row = row if isinstance(row, Row) else Row.from_mapping(row)
         return Rules(self._pool, self.limits).judge(row)
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:
+        """Run a whole script with its stdin and files. Raise SandboxError if the sandbox fails."""
         return run_script(self._pool, script, limits)
 
     def close(self) -> None:
+        """End the worker processes, including any that are running a program."""
         self._pool.close()
 
     def __enter__(self) -> Self:

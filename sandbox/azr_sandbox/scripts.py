@@ -25,6 +25,8 @@ _MAIN = "__main__.py"
 
 @dataclass(frozen=True)
 class Script:
+    """A script's code, its stdin, the files it starts with, and the files to fetch afterwards."""
+
     code: str
     stdin: str = ""
     files: Mapping[str, bytes] = field(default_factory=dict)
@@ -57,6 +59,8 @@ class Script:
 
 @dataclass(frozen=True)
 class ScriptResult:
+    """How a script ended, what it wrote, and the limit that it broke, if any."""
+
     code: int  # negative for a signal
     stdout: str
     stderr: str
@@ -68,7 +72,7 @@ class ScriptResult:
 
 def run_script(pool: Pool, script: Script, limits: Limits) -> ScriptResult:
     def attempt(server: ForkServer) -> ScriptResult:
-        """In a new folder each time, so that a retry finds nothing of a lost attempt."""
+        """Run the script in a new folder, so that a retry finds nothing of a lost attempt."""
         with _scratch_folder() as root:
             folder, streams = root / "work", [root / name for name in ("stdin", "stdout", "stderr")]
             files = {folder / name: content for name, content in script.files.items()}

@@ -31,6 +31,8 @@ class _UnlabelledError(Exception):
 
 
 class Rules:
+    """Judges rows, with one rule for each kind."""
+
     def __init__(self, pool: Pool, limits: Limits) -> None:
         self._pool = pool
         self._task_limits = limits
@@ -87,7 +89,10 @@ class Rules:
             yield execute(self._pool, call, self._task_limits, hash_seed)
 
     def _literal_stand_in(self, program: str, result: Returned) -> str | None:
-        """A literal loses aliasing and subclasses, so see that it gives the same result."""
+        """Return the input as a literal, if the program gives the same result for it.
+
+        It may not, because a literal loses aliasing and subclasses.
+        """
         literal = result.literal_input
         if not (literal and are_literal_arguments(literal)):
             return None
@@ -144,7 +149,7 @@ class Rules:
         return Verdict("wrong", "the exception differs", "mismatch")
 
     def _expected(self, row: Row, index: int) -> object:
-        """The row's output or, where that is a repr that we cannot read, the program's."""
+        """Return the row's output. If that is a repr that cannot be read, run the program."""
         with suppress(ParseError, IndexError):
             return read_value(row.outputs[index])
         if not row.inputs:
@@ -189,7 +194,10 @@ def _compare(result: Returned | Failed, expected: object) -> Verdict:
 
 
 def _class_name(text: str) -> str:
-    """`json.decoder.JSONDecodeError: bad` and `'jsondecodeerror'` name the same class."""
+    """Normalise an exception's name.
+
+    `json.decoder.JSONDecodeError: bad` and `'jsondecodeerror'` name the same class.
+    """
     name = _CLASS_NAME.match(text)
     return name[1].strip(".").rpartition(".")[2].lower() if name else ""
 

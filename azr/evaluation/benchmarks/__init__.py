@@ -16,6 +16,8 @@ from azr.tasks.held_out import RESERVED_SETS
 
 @dataclass(frozen=True)
 class Benchmark:
+    """A benchmark's source on the Hub, and the function that turns a row into a problem."""
+
     source: HubSet
     problem: Callable[[Record], Problem]
     ids_may_repeat: bool = False  # as where a set joins two papers that each count from 0
@@ -56,7 +58,10 @@ SUITES = {"code": CODE_SUITE, "math": MATH_SUITE, "paper": CODE_SUITE + MATH_SUI
 
 
 def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[str]:
-    """Spell out the suites, and check each name. `prefix` is that of the user's keys."""
+    """Expand the suites, and check each name.
+
+    `prefix` goes before config keys in error messages.
+    """
     names = list(dict.fromkeys(part for name in names for part in SUITES.get(name, [name])))
     known = [*RESERVED_SETS, *generated.SETS, *BENCHMARKS, *SUITES]
     for name in names:
@@ -97,13 +102,18 @@ def load_problems(name: str, file: str | None, prefix: str, grader: str = "math"
 
 
 def takes_tools(name: str) -> bool:
-    """The benchmarks on code are answered without."""
+    """Whether the model may use tools on this benchmark. On the code benchmarks it may not."""
     return name in ("gsm8k", *MATH_SUITE) or name not in (*BENCHMARKS, *RESERVED_SETS)
 
 
 def first_problems(name: str, problems: list[Problem], limit: int | None) -> list[Problem]:
-    """Our own sets give that many of each kind, so that their mean stays that of the three."""
+    """Return the first `limit` problems.
+
+    Our own sets give that many of each kind, so that the three kinds keep equal weight in the mean.
+    """
     if name not in RESERVED_SETS:
         return problems[:limit]
-    kinds = dict.fromkeys(problem.kind for problem in problems)
-    return [p for kind in kinds for p in [q for q in problems if q.kind == kind][:limit]]
+    chosen = []
+    for kind in dict.fromkeys(problem.kind for problem in problems):
+        chosen += [problem for problem in problems if problem.kind == kind][:limit]
+    return chosen

@@ -56,7 +56,10 @@ def assertion_holds(program: str, output: str, answer: str, graders: Graders) ->
 
 
 def without_functions(program: str) -> str:
-    """What a predicted output may use. With the functions, the call itself would be an answer."""
+    """Return the program with its functions set to None, as the scope of a predicted output.
+
+    With the functions in scope, the call itself would be a correct answer.
+    """
     try:
         statements = parse_program(program).body
     except ParseError as error:
@@ -67,7 +70,10 @@ def without_functions(program: str) -> str:
 
 
 def _compared(answer: str) -> list[str]:
-    """In the assertion, what follows a bare comma is its message, and `==` chains."""
+    """Return the expressions that `assert output == answer` compares with the output.
+
+    In an assertion, what follows a bare comma is the message, and `==` chains.
+    """
     line = f"assert _ == {answer}"
     match parse_program(line).body:
         case [ast.Assert(ast.Compare(ast.Name("_"), operators, parts))] if all(

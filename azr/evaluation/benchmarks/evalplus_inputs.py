@@ -55,7 +55,7 @@ def tests_from_inputs(record: Record, reference: str) -> Tests:
 
 
 def _comparison(assertion: str, function: str) -> str:
-    """The original assertions show where order or the exact value does not matter."""
+    """Choose how to compare results. The original assertions show where order or value is free."""
     if function == "find_zero":  # any root will do
         return _ROOT
     if f"set({function}(" in assertion:
@@ -76,7 +76,7 @@ def _example_arguments(assertion: str, function: str) -> list[list[Any]]:
 
 
 def _typed_like(value: Any, examples: list[Any]) -> Any:
-    """JSON has no tuples, sets or complex numbers. The examples show where they belong."""
+    """Restore the tuples, sets and complex numbers that JSON lost, where the examples have them."""
     if isinstance(value, str) and examples and isinstance(examples[0], int | float | complex):
         for number in (float, complex):
             with suppress(ValueError):
@@ -94,6 +94,6 @@ def _typed_like(value: Any, examples: list[Any]) -> Any:
 
 
 def _examples_at(place: int, containers: list[Any]) -> list[Any]:
-    """Those at the same place first, and then all others."""
+    """Return the containers' members: first those at this index, and then all of them."""
     members = [list(container) for container in containers]
     return [m[place] for m in members if place < len(m)] + [part for m in members for part in m]

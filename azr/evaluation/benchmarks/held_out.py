@@ -13,7 +13,7 @@ _PLAIN_TOKENS = 96
 
 
 def problems(name: str) -> list[Problem]:
-    """All three kinds, whichever are trained, so that runs compare."""
+    """Return the set's problems of all three kinds, whichever are trained, so that runs compare."""
     return [
         task_problem(f"{kind.name}/{number}", f"{name} {kind.name}/{number}", kind, task)
         for kind in make_kinds(SelfPlayConfig(list(reserved_tasks(name))))

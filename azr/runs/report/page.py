@@ -19,7 +19,7 @@ from azr.types import Progress
 
 _HERE = Path(__file__).parent
 
-_MAX_TASKS = 60_000  # of a run. Beyond that, an even sample
+_MAX_TASKS = 60_000  # for each run. A run with more shows an even sample
 
 
 def write_report(runs: Sequence[StoredRun], output: Path) -> None:
@@ -36,19 +36,11 @@ def write_report(runs: Sequence[StoredRun], output: Path) -> None:
 
 
 def refresh_report(run: StoredRun, progress: Progress) -> None:
-    """During training, which must go on whatever becomes of the page."""
+    """Rewrite a run's report during training. A failure is only a warning, so training goes on."""
     try:
         write_report([run], run.path / "report.html")
     except Exception as error:
         progress.warn(f"report.html was not written: {error}")
-
-
-def _read(file: Path) -> str:
-    return file.read_text(encoding="utf-8")
-
-
-def _source_hash(script: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
 def describe(run: StoredRun) -> dict[str, Any]:
@@ -77,8 +69,16 @@ def describe(run: StoredRun) -> dict[str, Any]:
     }
 
 
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
+
+
+def _source_hash(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+
+
 def _curves(run: StoredRun, steps: list[int]) -> dict[str, list[list[float]]]:
-    """By benchmark: each step's score and the ends of its interval, in percent."""
+    """Return, by benchmark, each step's score and the ends of its interval, in percent."""
     curves = defaultdict(list)
     for step in steps:
         for name, result in EvalFolder(run.evaluation(step)).results().items():
@@ -88,12 +88,12 @@ def _curves(run: StoredRun, steps: list[int]) -> dict[str, list[list[float]]]:
 
 
 def _verdicts(run: StoredRun, steps: list[int]) -> list[dict[str, str]]:
-    stores = [EvalFolder(run.evaluation(step)) for step in (0, max(steps, default=0))]
-    if len(steps) < 2 or not all(store.benchmarks() for store in stores):
+    folders = [EvalFolder(run.evaluation(step)) for step in (0, max(steps, default=0))]
+    if len(steps) < 2 or not all(folder.benchmarks() for folder in folders):
         text = "No verdict yet: that needs scores from step 0 and from a later step."
         return [{"kind": "noise", "text": text}]
     verdicts = []
-    for name, change in compare(*stores).items():
+    for name, change in compare(*folders).items():
         (low, high), kind = change["interval"], verdict_on(change)
         meaning = {"gain": "A gain", "loss": "A loss", "noise": "No change beyond noise"}[kind]
         text = (

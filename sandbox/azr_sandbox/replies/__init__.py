@@ -16,11 +16,11 @@ _READERS = {
 
 
 def find_answer(reply: str, kind: str) -> str | None:
-    """The answer to a task of this kind, as the verifier takes it. None if the reply has none."""
+    """Return the reply's answer to a task of this kind, as the verifier takes it, or None."""
     return _READERS[kind](reply)
 
 
 def extract_answer(reply: str, kind: str) -> str:
-    """As `find_answer`, but a reply with no answer in it is passed on, and is graded as wrong."""
+    """Return the reply's answer. If it has none, return the reply, to be graded as wrong."""
     answer = find_answer(reply, kind)
     return reply.strip() if answer is None else answer

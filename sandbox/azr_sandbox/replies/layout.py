@@ -16,6 +16,8 @@ _LABEL_LINE = re.compile(r"[ \t]*([A-Za-z][\w+#.:-]*)(?: +(?:[\w-]+=\"[^\"\n]*\"
 
 
 class Block(NamedTuple):
+    """A fenced code block in a reply."""
+
     label: str  # in lower case; "" if it has none
     content: str
     start: int  # of its opening fence, in the text
@@ -23,14 +25,18 @@ class Block(NamedTuple):
 
 
 def answer_block(reply: str) -> str | None:
-    """What stands in the answer tags that follow the reasoning. A second block does not count."""
+    """Return the text in the answer tags that follow the reasoning. A second block is ignored."""
     rest = reply.partition("</think>")[2].lstrip()
     answer, closed, _ = rest.removeprefix("<answer>").partition("</answer>")
     return answer if rest.startswith("<answer>") and closed else None
 
 
 def conclusion(reply: str) -> str:
-    """The frame's answer block, else the last one, else whatever follows the reasoning."""
+    """Return the part of a reply that holds its answer.
+
+    That is the answer block right after the reasoning, else the last answer block, else whatever
+    follows the reasoning.
+    """
     if (answer := answer_block(reply)) is not None:
         return answer
     rest = reply.rpartition("</think>")[2]
@@ -45,7 +51,7 @@ def fenced(text: str, *labels: str) -> list[str]:
 
 
 def blocks_of(text: str) -> list[Block]:
-    """Each fence is paired with the one that closes it, whatever its label.
+    """Return the fenced blocks, pairing each fence with the one that closes it, whatever its label.
 
     Unlike a Markdown parser, this also takes a fence in the middle of a line, as models write it.
     """

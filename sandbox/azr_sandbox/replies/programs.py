@@ -16,7 +16,7 @@ _MAX_STARTS, _MAX_CUTS, _MAX_BLOCKS = 8, 200, 50
 
 
 def read_function(reply: str, name: str, stub: str = "") -> str | None:
-    """A program that defines `name`. The last block that does so counts.
+    """Return the reply's program that defines `name`. The last block that does so counts.
 
     The reply holds the whole function or, given the `stub` that it continues, the body.
     """
@@ -36,7 +36,7 @@ def read_function(reply: str, name: str, stub: str = "") -> str | None:
 
 
 def read_script(reply: str, prelude: str) -> str | None:
-    """A program that reads standard input, after `prelude`. A sample of its output is not one."""
+    """Return `prelude` and the reply's program that reads standard input, not a sample output."""
     text = conclusion(reply)
     scripts = [block for block in _code_blocks(text) or [text] if _statements(block)]
     reading = [script for script in scripts if re.search(r"\binput\b|stdin|open\(0", script)]
@@ -47,7 +47,7 @@ def read_script(reply: str, prelude: str) -> str | None:
 
 
 def _code_blocks(text: str) -> list[str]:
-    """Those that are labelled as Python come last, and so count first."""
+    """Return the blocks' contents. Those labelled as Python come last, and so are tried first."""
     blocks = [block for block in blocks_of(text) if block.content.strip()][-_MAX_BLOCKS:]
     return [block.content for block in sorted(blocks, key=lambda b: b.label in PYTHON_LABELS)]
 
@@ -81,7 +81,11 @@ def _assembled(
 
 
 def _without_trials(statements: Sequence[ast.stmt], name: str) -> list[ast.stmt]:
-    """A trial calls the function or uses the terminal, and sets up nothing that it needs."""
+    """Drop the statements that only try the function out.
+
+    Such a statement calls the function or uses the terminal, and sets up nothing that the function
+    needs.
+    """
     needed = {name} | _read([s for s in statements if isinstance(s, _DEFINITIONS)])
     kept, signs = [], {name, "print", "input", "__name__"}
     for statement in statements:
@@ -104,7 +108,7 @@ def _without_trials(statements: Sequence[ast.stmt], name: str) -> list[ast.stmt]
 
 
 def _helpers(statements: Sequence[ast.stmt], blocks: Sequence[str]) -> list[ast.stmt]:
-    """What the statements need from the reply's other blocks. Nothing else there is run."""
+    """Return what the statements need from the reply's other blocks. Nothing else there is run."""
     offered = [
         statement
         for block in blocks
@@ -174,6 +178,6 @@ def _bound_anywhere(statements: Iterable[ast.stmt]) -> set[str]:
 
 
 def _free(statements: Sequence[ast.stmt]) -> set[str]:
-    """The names that they read and never define. Any of them may come from an `import *`."""
+    """Return the names that are read and never defined. Any of them may come from an `import *`."""
     names = _read(statements) - _bound_anywhere(statements) - vars(builtins).keys()
     return names | {"*"} if names else names

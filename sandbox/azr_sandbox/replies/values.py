@@ -29,7 +29,7 @@ def read_output(reply: str) -> str | None:
 
 
 def read_call(reply: str) -> str | None:
-    """An expression that calls `f`. Bare arguments get the call around them."""
+    """Return the reply's call of `f`. Bare arguments are wrapped in a call."""
     return _read(reply, "input", _call_in, lambda call: read_arguments(_arguments_of(call) or "?"))
 
 
@@ -40,7 +40,7 @@ def read_arguments_text(reply: str) -> str | None:
 
 
 def arguments_in(block: str) -> str:
-    """A block holds one call of `f`, or only its arguments."""
+    """Return the arguments in a block, which holds either one call of `f` or only its arguments."""
     call = _call_in(block.strip())
     arguments = call and _arguments_of(call)
     return block if arguments is None else arguments
@@ -59,7 +59,10 @@ def read_error_name(reply: str) -> str | None:
 
 
 def _read(reply: str, label: str, read: Reader, check: Callable[[str], object]) -> str | None:
-    """`read` gives the answer in a piece of text, and `check` raises unless that is plain data."""
+    """Find the answer in a reply.
+
+    `read` gives the answer in a piece of text, and `check` raises unless that is plain data.
+    """
     text = conclusion(reply).strip()
     for whole in (reply.strip(), text):  # a bare value may itself hold tags or fences
         if _statement(whole) and (answer := read(whole)) is not None:
@@ -119,7 +122,10 @@ def _pieces_of_prose(prose: str, is_last: bool) -> Iterator[tuple[str, bool]]:
 
 
 def _lines(text: str) -> list[str]:
-    """Of several assertions in a row only the first counts, as in CRUXEval's own runner."""
+    """Return the last non-empty lines.
+
+    Of several assertions in a row only the first is kept, as in CRUXEval's own runner.
+    """
     lines = [line.strip() for line in text.splitlines()[-_MAX_LINES:] if line.strip()]
     return [
         line
@@ -142,7 +148,7 @@ def _is_assertion(text: str) -> bool:
 
 
 def _sides(text: str) -> list[ast.expr]:
-    """Those of `a == b` or `assert a == b`."""
+    """Return the two sides of `a == b` or `assert a == b`, or nothing for any other text."""
     match _statement(text):
         case ast.Assert(ast.Compare(left, [ast.Eq()], [right])) | ast.Expr(
             ast.Compare(left, [ast.Eq()], [right])

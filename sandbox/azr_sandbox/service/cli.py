@@ -29,6 +29,8 @@ class _MistakeError(Exception):
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that raises `_MistakeError` instead of exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise _MistakeError(f"{message}. See `{self.prog} --help`.")
 

@@ -15,7 +15,10 @@ from azr_sandbox.service.settings import Settings
 
 
 class Gate:
-    """GET routes run no code and stay open, for load balancers and Prometheus."""
+    """Middleware that checks a request's token, size and upload time.
+
+    GET routes run no code and stay open, for load balancers and Prometheus.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
@@ -69,7 +72,7 @@ class Gate:
 
 
 async def explain_invalid_request(_: Request, error: RequestValidationError) -> JSONResponse:
-    """FastAPI's own reply would echo the whole request."""
+    """Reply to an invalid request with a short message. FastAPI's own would echo the request."""
     problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
     return JSONResponse(
         {"detail": "; ".join(problems).encode(errors="replace").decode()[:500]}, 422

@@ -14,6 +14,8 @@ _BUCKETS = (0.002, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 60)
 
 
 class WorkQueue:
+    """Runs jobs on a fixed number of threads, and reports the queue's metrics to Prometheus."""
+
     def __init__(self, workers: int, registry: CollectorRegistry) -> None:
         self._slots = asyncio.Semaphore(workers)
         self._threads = ThreadPoolExecutor(workers, "azr-service")
@@ -27,7 +29,7 @@ class WorkQueue:
         )
 
     async def run(self, request: Request, job: Callable[[], T], patience: float | None = None) -> T:
-        """`patience` is the longest that it may wait for a worker, in seconds."""
+        """Run a job once a worker is free. `patience` is the longest wait, in seconds."""
         try:
             with self._waiting.track_inprogress(), self._waited.time():
                 async with asyncio.timeout(patience):

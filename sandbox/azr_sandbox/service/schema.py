@@ -1,4 +1,7 @@
-"""The bodies of requests and replies. Those of `/run_code` are SandboxFusion's."""
+"""The bodies of requests and replies. Those of `/run_code` are SandboxFusion's.
+
+The models are described in comments, since pydantic would publish docstrings in the OpenAPI schema.
+"""
 
 import base64
 from typing import Any, Literal, Self
@@ -27,6 +30,7 @@ _BREACHES = {
 }
 
 
+# The body of a request to `/run_code`.
 class RunCodeRequest(BaseModel):
     code: str
     language: Literal["python"] = "python"
@@ -45,7 +49,10 @@ class RunCodeRequest(BaseModel):
 
     @property
     def patience(self) -> float | None:
-        """verl waits 10 s more than both timeouts, and scores silence as a failed test."""
+        """The longest that this request may wait in the queue, in seconds.
+
+        verl waits 10 s more than both timeouts, and scores silence as a failed test.
+        """
         return None if self.compile_timeout is None else max(0, self.compile_timeout) + 5
 
     def script(self) -> Script:
@@ -62,6 +69,7 @@ class RunCodeRequest(BaseModel):
         return Limits(self.run_timeout, asked if asked > 0 else default_memory_mb)
 
 
+# How a script ended, as a part of `RunCodeReply`.
 class RunResult(BaseModel):
     status: Literal["Finished", "TimeLimitExceeded", "Error"]
     return_code: int | None
@@ -71,6 +79,7 @@ class RunResult(BaseModel):
     cpu_time: float
 
 
+# The body of a reply from `/run_code`.
 class RunCodeReply(BaseModel):
     status: Literal["Success", "Failed", "SandboxError"]
     message: str = ""
@@ -99,6 +108,7 @@ class RunCodeReply(BaseModel):
         )
 
 
+# The body of a request to `/grade`.
 class GradeRequest(BaseModel):
     rows: list[dict[str, Any]] = Field(
         description="As for `azr grade`: kind, program, input, output, answer"
@@ -106,6 +116,7 @@ class GradeRequest(BaseModel):
     limits: Limits | None = None
 
 
+# The body of a reply from `/grade`.
 class GradeReply(BaseModel):
     verdicts: list[dict[str, str]] = Field(
         description="In the rows' order: verdict, reason, and more where it applies"

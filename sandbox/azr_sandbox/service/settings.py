@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Settings:
+    """A service's token, and its limits on requests."""
+
     token: str | None = field(default=None, repr=False)
     max_seconds: float = 180.0
     max_memory_mb: int = 4096

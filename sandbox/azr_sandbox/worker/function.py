@@ -33,7 +33,10 @@ _OS_STATE = ("getpid", "getppid", "times", "urandom", "getrandom", "uname", "mkf
 
 
 class FunctionRunner:
-    """Made once in the server, so that a child has little left to do."""
+    """Calls a program's `f` in a forked child.
+
+    It is built once, in the server, so that a child has little left to do.
+    """
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._report_fd: int = settings["report_fd"]
@@ -127,7 +130,11 @@ class FunctionRunner:
         return self._sys if name == "sys" else __import__(name, None, None, fromlist)
 
     def _remove_clocks_and_entropy(self) -> None:
-        """Allowed modules hold references to these, and two runs can agree by chance."""
+        """Replace clocks and sources of randomness with functions that end the program.
+
+        Allowed modules hold references to them, and comparing two runs can miss their use by
+        chance.
+        """
         clock = self._forbidden("reading the clock")
         vars(time).update(dict.fromkeys(_CLOCKS, clock))
         for module in (os, sys.modules["posix"]):

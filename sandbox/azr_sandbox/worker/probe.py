@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class ProbeRunner:
+    """Runs the self-test in a forked child."""
+
     def __init__(self, settings: dict[str, Any]) -> None:
         self._report_fd: int = settings["report_fd"]
         self._ruleset_fd: int | None = settings["ruleset_fd"]

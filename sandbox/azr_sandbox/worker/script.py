@@ -24,6 +24,8 @@ _PRELOADED = """
 
 
 class ScriptRunner:
+    """Runs a script in a forked child. It is built once, in the server."""
+
     def __init__(self, settings: dict[str, Any]) -> None:
         self._report_fd: int = settings["report_fd"]
         self._readable: list[str] = settings["readable"]
@@ -56,7 +58,7 @@ class ScriptRunner:
             return os.dup(ruleset.fileno())
 
     def run(self, job: dict[str, Any]) -> NoReturn:
-        """Ends through the interpreter's own exit, which joins threads and flushes files."""
+        """Run the script, and exit normally, which joins its threads and flushes its files."""
         os.close(self._report_fd)
         main = type(sys)("__main__")
         main.__file__ = job["file"]

@@ -62,7 +62,10 @@ def serve(job_fd: int) -> NoReturn:
 
 
 def _make_runner(settings: dict[str, Any]) -> Any:
-    """`prepare(job)` gives a child's Landlock ruleset, and `run(job)` does its work and exits."""
+    """Build the runner for this server's flavour.
+
+    Its `prepare(job)` gives a child's Landlock ruleset, and `run(job)` does the work and exits.
+    """
     if settings["flavour"] == "probe":
         from azr_sandbox.worker.probe import ProbeRunner
 
