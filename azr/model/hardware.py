@@ -42,12 +42,12 @@ def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
         faster = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         # Processor flags mislead: some have the instructions and are slower with them.
-        float32_seconds = _seconds(torch.float32, device)
-        faster = float32_seconds > _BFLOAT16_MARGIN * _seconds(torch.bfloat16, device)
+        float32_seconds = matmul_seconds(torch.float32, device)
+        faster = float32_seconds > _BFLOAT16_MARGIN * matmul_seconds(torch.bfloat16, device)
     return torch.bfloat16 if faster else torch.float32
 
 
-def _seconds(dtype: torch.dtype, device: torch.device) -> float:
+def matmul_seconds(dtype: torch.dtype, device: torch.device) -> float:
     """Return the best of several timings of one layer-sized matrix product."""
     size = 512 if device.type == "cpu" else 2048
     timings = []

@@ -148,7 +148,10 @@ class ForkServer:
             child = int.from_bytes(report[:ID_BYTES])
             states = _thread_states(child)
             # With no way to tell, as on macOS, allow ten times the limit by the wall clock.
-            asleep += _TICK_SECONDS * (set(states) == {b"S"} if states else 0.1)
+            if not states:  # they cannot be read, so only a part of the time counts
+                asleep += _TICK_SECONDS * 0.1
+            elif set(states) == {b"S"}:
+                asleep += _TICK_SECONDS
             if asleep > limit:
                 breach = "blocked"
             elif len(states) > _MAX_THREADS:

@@ -70,8 +70,8 @@ def set_up(tmp_path, driver):
     """Runs a copy of setup.sh with a pip and a uv that only note their arguments."""
     root, log = tmp_path / "a checkout", tmp_path / "calls"
     shutil.copytree(ROOT / "scripts", root / "scripts")
-    (root / "azr").mkdir()
-    for name in ("azr/gpus.py", "requirements.lock", "pyproject.toml"):
+    (root / "azr/cluster").mkdir(parents=True)
+    for name in ("azr/cluster/gpus.py", "requirements.lock", "pyproject.toml"):
         shutil.copy(ROOT / name, root / name)
     for tool in ("python", "uv"):
         program(root / ".venv/bin" / tool, f'echo "{tool} $*" >>"{log}"')

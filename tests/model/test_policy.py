@@ -40,7 +40,7 @@ def test_an_update_below_the_source_dtypes_resolution_survives_the_export(tmp_pa
 )
 def test_bfloat16_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds, chosen):
     monkeypatch.setattr(
-        hardware, "_seconds", lambda dtype, _: seconds if dtype == torch.bfloat16 else 1
+        hardware, "matmul_seconds", lambda dtype, _: seconds if dtype == torch.bfloat16 else 1
     )
     assert hardware.choose_precision.__wrapped__("auto", torch.device("cpu")) == chosen
 

@@ -44,7 +44,9 @@ def game(sandbox, *overrides):
     sizes = ["proposer.prompts=1", "proposer.samples=1", "solver.samples=4", "solver.tasks=2"]
     sizes = ["experiment=smoke", "selfplay.kinds=[code_o]", *(f"selfplay.{s}" for s in sizes)]
     config = compose(Config, [*sizes, *overrides])
-    prompts = PromptBuilder(make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096)
+    prompts = PromptBuilder(
+        make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096, config.prompt.max_tokens
+    )
     environment = selfplay(config, prompts, sandbox)
     for buffer in environment.buffers:
         buffer.add(SEEDS[0])
@@ -115,6 +117,7 @@ def test_a_supervised_warm_up_does_not_use_up_the_critics(tmp_path):
     rows = write_rows(tmp_path / "rows.jsonl", [{"question": "1 + 1?", "answer": "2"}])
     overrides = ["experiment=smoke", "run.steps=3", "eval.benchmarks=[]", "algorithm.estimator=gae"]
     overrides += ["mix.environments=[dataset]", "mix.warmup_steps=1", "critic.warmup_steps=1"]
+    overrides += ["algorithm.entropy_bonus=0.001"]  # a gradient even where all rewards are equal
     overrides += [
         f"{part}.{key}"
         for part in ("dataset", "supervised")
@@ -124,7 +127,6 @@ def test_a_supervised_warm_up_does_not_use_up_the_critics(tmp_path):
         [*overrides, "dataset.max_tokens=4", "dataset.grader=exact", f"run.dir={tmp_path / 'run'}"]
     )
     steps = read_rows(tmp_path / "run/metrics.jsonl")[1:]
-    print(steps)
     learners = [[f"{name}/grad_norm" in row for name in ("learner", "critic")] for row in steps]
     assert learners == [[True, False], [False, True], [True, True]]
 

@@ -141,7 +141,9 @@ def test_the_papers_recipe_runs(tmp_path):
     ("recipe", "role", "sizes", "least_gain"),
     [
         ("default", "solve", ["selfplay.proposer.prompts=1", "selfplay.solver.samples=16"], 0.08),
-        ("paper", "propose", ["selfplay.proposer.prompts=32"], 0.18),
+        pytest.param(
+            "paper", "propose", ["selfplay.proposer.prompts=32"], 0.18, marks=pytest.mark.learning
+        ),
     ],
 )
 def test_reward_rises_under_the_loop_and_not_without_a_learning_rate(

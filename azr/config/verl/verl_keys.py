@@ -161,7 +161,10 @@ def _named(key: str) -> Rule:
 
 def _loggers(names: Any, _: Source) -> Outcome:
     if others := set(listed(names)) - {"console", "wandb", "tensorboard", "swanlab"}:
-        return Caution(f"azr does not log to {min(others)}; metrics.jsonl holds every metric")
+        return Caution(
+            f"azr does not log to {min(others)}, so no logger of this list is used. Name the "
+            "others in track.to; metrics.jsonl holds every metric"
+        )
     return {"track.to": [name for name in listed(names) if name != "console"]}
 
 

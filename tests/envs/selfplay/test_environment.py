@@ -64,7 +64,9 @@ def play(verifier, recipe, proposals, *overrides, answers=None, steps=1):
         Config,
         ["experiment=smoke", f"recipe={recipe}", "selfplay.kinds=[code_o]", *sizes, *overrides],
     )
-    prompts = PromptBuilder(make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096)
+    prompts = PromptBuilder(
+        make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096, config.prompt.max_tokens
+    )
     environment = selfplay(config, prompts, verifier)
     (buffer,) = environment.buffers
     for seed in SEEDS:

@@ -31,7 +31,11 @@ def game(sandbox, *overrides, task=TASK, notes=None):
     settings += ["selfplay.solver.warmup_steps=99", "selfplay.solver.max_tokens=400"]
     settings += ["prompt.max_tokens=2000", "selfplay.labels.variants=0"]
     config = compose(Config, [*settings, *overrides])
-    prompts = PromptBuilder(make_style(config.prompt, Encoder(TOKENIZER, frozenset([0]))), 4096)
+    prompts = PromptBuilder(
+        make_style(config.prompt, Encoder(TOKENIZER, frozenset([0]))),
+        4096,
+        config.prompt.max_tokens,
+    )
     environment = selfplay(config, prompts, sandbox, notes)
     environment.buffers[0].add(task)
     return environment
