@@ -109,7 +109,8 @@ class Episode:
     """A prompt, a reply and its reward: the unit that the learner trains on.
 
     Make one with `Episode.from_reply`, or with `Episode.demonstration` for tokens to be imitated.
-    Episodes of one `group` answer the same prompt. Those of one `baseline` have comparable rewards.
+    Episodes of one `group` answer the same prompt, and GRPO compares them with each other.
+    `baseline` is a name, not a number: advantages are estimated apart for each such name.
     Only the tokens whose `loss_mask` is true are trained on.
     """
 
@@ -119,7 +120,7 @@ class Episode:
     logprobs: tuple[float, ...]
     versions: tuple[int, ...]
     reward: float
-    group: str  # episodes that answer the same prompt
+    group: str
     baseline: str = ""  # episodes whose rewards are comparable, such as one task kind and role
     truncated: bool = False
     weight: float = 1.0  # scales the advantage, or a demonstration's loss

@@ -7,14 +7,11 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from azr.model.attention import choose_attention
-from azr.model.policy import Policy
+from azr.model.policy import Policy, freeze_other_modalities
 from azr.model.vocabulary import Vocabulary
 from tests.helpers import SMOKE_MODEL
 
 TOKENIZER = AutoTokenizer.from_pretrained(SMOKE_MODEL)
-
-# The last two take the plain path; gemma2 also caps its logits and has a sliding window.
-ARCHITECTURES = ["llama", "qwen2", "qwen3", "gpt2", "gemma2"]
 
 DEVICES = [
     "cpu",
@@ -36,10 +33,12 @@ FAMILIES = {
     "gemma2": {"sliding_window": 8, "attn_logit_softcapping": 0.3, "final_logit_softcapping": 3.0},
     "gemma3_text": {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
     "gemma3": {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
-    "phi3": {},
+    "phi3": {"sliding_window": 5},
+    "olmo2": {},
     "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 2},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
 }
+ARCHITECTURES = ["llama", "qwen2", "qwen3", *FAMILIES, "gpt2"]  # the last takes the plain path
 
 
 def tiny_config(architecture, vocabulary=800, **settings):
@@ -72,6 +71,7 @@ def tiny_policy(architecture="llama", device="cpu", **settings):
     torch.manual_seed(0)
     config = tiny_config(architecture, **settings)
     model = AutoModelForCausalLM.from_config(config).to(device)
+    freeze_other_modalities(model)
     plain = copy.deepcopy(model).eval()
     plain.set_attn_implementation("eager")
     choose_attention(model)

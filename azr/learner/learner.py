@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from azr.config.schema import Config, ScheduleConfig
-from azr.errors import StoppedError, UserError
+from azr.errors import StoppedError
 from azr.learner.network import Network
 from azr.learner.packing import PackedRow, filler, pack
 from azr.learner.parallel import ParallelContext
 from azr.learner.scoring import Scores, logprob_and_entropy, value
+from azr.model.families import refuse_sequence_parallel
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
 from azr.rl.batch import MicroBatch, TrainSample, indices_by
@@ -51,7 +52,7 @@ class Learner:
         self._config = config
         self._parallel = parallel or ParallelContext()
         if self._parallel.sp_size > 1 and not policy.packs:
-            raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
+            refuse_sequence_parallel()
         # `model.precision=auto` is decided by timing, so all ranks take the first one's choice.
         policy.precision = self._parallel.gather(policy.precision)[0]
         readout = logprob_and_entropy(config.algorithm.entropy_bonus > 0)

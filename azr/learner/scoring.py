@@ -82,7 +82,7 @@ class Scorer(nn.Module):
         head = self.model.get_output_embeddings()
 
         def read(states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
-            return self._readout(head(states), targets, temperatures)
+            return self._readout(self._policy.logits_of(states), targets, temperatures)
 
         size = max(1, _CHUNK_LOGITS // head.weight.shape[0])
         *early, last = zip(*(x.split(size) for x in (states, targets, temperatures)), strict=True)

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from azr.model.attention import AttentionLayout
+from azr.model.attention import AttentionLayout, LayerSpec
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class UlyssesLayout:
     tokens: int  # in the whole row, without the padding that makes its parts equal
     group: Any
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         sp_size = dist.get_world_size(self.group)
         if key.shape[1] % sp_size:  # the KV heads do not divide among the ranks
             key, value = (
@@ -33,7 +33,7 @@ class UlyssesLayout:
             for x in (query, key, value)
         ]
         query, key, value = (x[: self.tokens] for x in by_heads)
-        output = self.whole.attend(layer, query, key, value, scale)
+        output = self.whole.attend(layer, query, key, value)
         padded = torch.cat([output, by_heads[0][self.tokens :] * 0])
         by_tokens = _Exchange.apply(padded.unflatten(0, (sp_size, -1)), self.group)
         return by_tokens.transpose(0, 1).flatten(1, 2)

@@ -4,7 +4,7 @@ The model's own code computes everything else. The `AttentionLayout` of each for
 which tokens attend to which: that is how a group's replies all read one copy of their prompt.
 """
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -17,12 +17,29 @@ from azr.model.families import can_pack
 PACKED_ATTENTION = "azr_packed"
 
 
+class LayerSpec(NamedTuple):
+    """How one layer attends."""
+
+    index: int
+    scale: float
+    window: int | None = None  # a token sees only this many of the latest, counting itself
+    softcap: float | None = None
+
+    def capped(self, scores: Tensor) -> Tensor:
+        return soft_cap(scores, self.softcap)
+
+
 class AttentionLayout(Protocol):
     """Computes attention for one forward call, and so decides which tokens see which."""
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Compute one layer's attention. All tensors have shape [tokens, heads, head size]."""
         ...
+
+
+def soft_cap(values: Tensor, cap: float | None) -> Tensor:
+    """Squeeze the values smoothly between -cap and cap, as Gemma 2 does."""
+    return (values / cap).tanh() * cap if cap else values
 
 
 def choose_attention(model: PreTrainedModel) -> None:
@@ -36,17 +53,19 @@ def choose_attention(model: PreTrainedModel) -> None:
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, scale: float, mask: Tensor | None = None
+    layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
 ) -> Tensor:
     """Compute attention within one sequence of shape [tokens, heads, head size].
 
     Without a mask it is causal, and the queries are the last of the keys' tokens.
     """
-    if mask is None and (earlier := len(key) - len(query)):
+    if layer.softcap:
+        return _attend_with_softcap(layer, query, key, value, mask)
+    if mask is None and len(key) > len(query):
         if query.is_cuda:  # this mask is never materialised, so flash attention can run
             mask = causal_lower_right(len(query), len(key))
         else:
-            mask = query.new_ones(len(query), len(key), dtype=torch.bool).tril(earlier)
+            mask = _causal_mask(query, key)
     query, key, value = (x.transpose(0, 1)[None] for x in (query, key, value))
     if query.device.type != "cpu":  # not all the fused kernels take fewer KV heads
         key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (key, value))
@@ -56,10 +75,25 @@ def attend(
         value,
         mask,
         is_causal=mask is None,
-        scale=scale,
+        scale=layer.scale,
         enable_gqa=query.shape[1] != key.shape[1],
     )
     return output[0].transpose(0, 1)
+
+
+def _attend_with_softcap(
+    layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None
+) -> Tensor:
+    """Compute attention as two matrix products, since no fused kernel caps the scores."""
+    mask = _causal_mask(query, key) if mask is None else mask
+    grouped = query.unflatten(1, (key.shape[1], -1))
+    scores = layer.capped(torch.einsum("qhgd,khd->hgqk", grouped * layer.scale, key))
+    weights = scores.masked_fill(~mask, -torch.inf).softmax(-1, dtype=torch.float32)
+    return torch.einsum("hgqk,khd->qhgd", weights.to(value.dtype), value).flatten(1, 2)
+
+
+def _causal_mask(query: Tensor, key: Tensor) -> Tensor:
+    return query.new_ones(len(query), len(key), dtype=torch.bool).tril(len(key) - len(query))
 
 
 def _packed_attention(
@@ -71,12 +105,15 @@ def _packed_attention(
     *,
     scaling: float,
     layout: AttentionLayout,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     # Under autocast the rotary embedding leaves queries and keys in float32.
     query, key, value = (x[0].transpose(0, 1).to(value.dtype) for x in (query, key, value))
     assert isinstance(module.layer_idx, int)
-    return layout.attend(module.layer_idx, query, key, value, scaling)[None], None
+    layer = LayerSpec(module.layer_idx, scaling, sliding_window, softcap)
+    return layout.attend(layer, query, key, value)[None], None
 
 
 AttentionInterface.register(PACKED_ATTENTION, _packed_attention)

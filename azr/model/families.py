@@ -1,26 +1,36 @@
 """What azr can do with a model, judged from its `config.json` before any weight is downloaded."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from azr.errors import UserError
 
 Architecture = Mapping[str, Any]
 
-# Families that take packed rows. Their logits are the output head's, with no scaling or capping.
-# The tests check each against the unpacked path.
-_PACKED = ("llama", "qwen2", "qwen3")
+# Families whose `config.json` spells out every size.
+_LIKE_LLAMA = ("llama", "qwen2", "qwen3")
 # Families whose layers have the same names in vLLM, which ignores an adapter with other names.
-_TAKE_ADAPTERS = (*_PACKED, "mistral", "gemma2", "gemma3_text", "phi3")
+_TAKE_ADAPTERS = (*_LIKE_LLAMA, "mistral", "gemma2", "gemma3_text", "phi3")
+# Families that take packed rows. The tests check each against the unpacked path.
+_PACKED = (*_TAKE_ADAPTERS, "gemma3", "olmo2", "mixtral", "qwen3_moe")
 _WITHOUT_KV_CACHE = ("mamba", "mamba2", "falcon_mamba", "recurrent_gemma", "rwkv", "xlstm")
 
 
 def can_pack(architecture: Architecture) -> bool:
     """Whether the model takes packed rows. Any other runs one sequence at a time."""
-    kind = architecture.get("model_type")
-    # Qwen's configs set a sliding window even when they do not use it.
-    uses_window = architecture.get("use_sliding_window", kind == "llama")
-    return kind in _PACKED and not (uses_window and architecture.get("sliding_window"))
+    text = architecture.get("text_config") or architecture
+    rope = text.get("rope_parameters") or text.get("rope_scaling") or {}
+    # LongRoPE chooses its frequencies by the longest sequence in a pass, and so for all of them.
+    is_longrope = rope.get("rope_type", rope.get("type")) in ("longrope", "su")
+    is_causal = not text.get("use_bidirectional_attention")
+    return architecture.get("model_type") in _PACKED and is_causal and not is_longrope
+
+
+def refuse_sequence_parallel() -> NoReturn:
+    raise UserError(
+        f"learner.sequence_parallel needs a model of one of these types, without LongRoPE: "
+        f"{', '.join(_PACKED)}."
+    )
 
 
 def takes_adapter(architecture: Architecture) -> bool:
@@ -30,7 +40,7 @@ def takes_adapter(architecture: Architecture) -> bool:
 
 def language_part(architecture: Architecture) -> Architecture:
     """Return the language model's settings, with the defaults that `config.json` leaves out."""
-    if architecture.get("model_type") in _PACKED:  # importing transformers takes seconds
+    if architecture.get("model_type") in _LIKE_LLAMA:  # importing transformers takes seconds
         return architecture
     from transformers import CONFIG_MAPPING
 

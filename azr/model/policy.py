@@ -17,7 +17,7 @@ from transformers.utils.hub import cached_file
 
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
-from azr.model.attention import PACKED_ATTENTION, choose_attention
+from azr.model.attention import PACKED_ATTENTION, choose_attention, soft_cap
 from azr.model.cpu_linear import use_cpu_linears
 from azr.model.hardware import choose_device, choose_precision, keep_freed_memory
 from azr.model.lora import merged_weights
@@ -54,7 +54,7 @@ class Policy:
                 trust_remote_code=config.trust_remote_code,
             )
         choose_attention(model)
-        _freeze_other_modalities(model)
+        freeze_other_modalities(model)
         precision = choose_precision(config.precision, device)
         return cls(model.eval(), vocabulary, device, precision, model.dtype, config.revision)
 
@@ -110,6 +110,11 @@ class Policy:
         output = self.model(**inputs)
         output.logits = output.logits[:, places]
         return output
+
+    def logits_of(self, states: Tensor) -> Tensor:
+        """Apply the output head to the last hidden states of a model that packs."""
+        cap = getattr(self.model.config, "final_logit_softcapping", None)
+        return soft_cap(self.model.get_output_embeddings()(states), cap)
 
     @property
     def precision_name(self) -> str:
@@ -176,7 +181,7 @@ def _is_multimodal(model: PreTrainedModel) -> bool:
     return model.config.get_text_config() is not model.config
 
 
-def _freeze_other_modalities(model: PreTrainedModel) -> None:
+def freeze_other_modalities(model: PreTrainedModel) -> None:
     """Freeze all but the language model.
 
     No text reaches a vision tower, so it needs no float32 copy, optimiser or adapter.

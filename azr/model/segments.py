@@ -8,7 +8,7 @@ from operator import itemgetter
 import torch
 from torch import Tensor
 
-from azr.model.attention import attend
+from azr.model.attention import LayerSpec, attend
 from azr.types import Tokens
 
 # Short siblings attend in one masked call. Its cost grows with the square of this.
@@ -104,29 +104,29 @@ class TreeLayout:
         block_of = {block[0]: place for place, block in enumerate(blocks)}
         # Each block's ancestors, which are blocks of their own.
         self._contexts: list[list[int]] = []
-        self._masks: list[Tensor | None] = []
         for block in blocks:
             first = segments[block[0]]
             parent = None if first.parent is None else block_of[first.parent]
             self._contexts.append([] if parent is None else [*self._contexts[parent], parent])
-            siblings = [len(segments[n].tokens) for n in block]
-            self._masks.append(
-                _mask(first.first_position, siblings).to(device) if len(block) > 1 else None
-            )
+        self._blocks = [[segments[n] for n in block] for block in blocks]
+        self._device = device
+        self._masks: dict[int | None, list[Tensor | None]] = {}  # by sliding window
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if query.is_cpu and query.dtype != torch.float32:  # on short blocks bfloat16 is far slower
             with torch.autocast("cpu", enabled=False):
-                wide = self.attend(layer, query.float(), key.float(), value.float(), scale)
+                wide = self.attend(layer, query.float(), key.float(), value.float())
             return wide.to(query.dtype)
         queries, keys, values = (x.split(self._sizes) for x in (query, key, value))
-        outputs = []
-        for place, (context, mask) in enumerate(zip(self._contexts, self._masks, strict=True)):
+        if layer.window not in self._masks:
+            self._masks[layer.window] = [_mask(b, layer.window, self._device) for b in self._blocks]
+        masks, outputs = self._masks[layer.window], []
+        for place, (context, mask) in enumerate(zip(self._contexts, masks, strict=True)):
             its_key, its_value = (
                 torch.cat([x[n] for n in (*context, place)]) if context else x[place]
                 for x in (keys, values)
             )
-            outputs.append(attend(queries[place], its_key, its_value, scale, mask))
+            outputs.append(attend(layer, queries[place], its_key, its_value, mask))
         return torch.cat(outputs)
 
 
@@ -151,6 +151,19 @@ def _blocks(segments: Sequence[Segment]) -> list[list[int]]:
     return blocks
 
 
-def _mask(context: int, siblings: Sequence[int]) -> Tensor:
-    own = torch.block_diag(*(torch.ones(n, n, dtype=torch.bool).tril() for n in siblings))
-    return torch.cat([own.new_ones(len(own), context), own], 1)
+def _mask(block: Sequence[Segment], window: int | None, device: torch.device) -> Tensor | None:
+    """Return which of its ancestors' tokens and its own each token of a block sees.
+
+    None stands for plain causal attention, which has faster kernels.
+    """
+    context, sizes = block[0].first_position, [len(segment.tokens) for segment in block]
+    is_windowed = window is not None and context + max(sizes) > window
+    if len(block) == 1 and not is_windowed:
+        return None
+    own = torch.block_diag(*(torch.ones(n, n, dtype=torch.bool).tril() for n in sizes))
+    mask = torch.cat([own.new_ones(len(own), context), own], 1)
+    if window is not None and is_windowed:
+        of_queries = torch.cat([context + torch.arange(size) for size in sizes])
+        of_keys = torch.cat([torch.arange(context), of_queries])
+        mask &= of_queries[:, None] - of_keys < window
+    return mask.to(device)

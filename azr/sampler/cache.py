@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from azr.model.attention import LayerSpec
 from azr.types import Tokens
 
 _FIRST_REPLY_ROOM = 32  # it doubles as replies grow
@@ -71,30 +72,35 @@ class SharedPromptCache:
         self._rows = torch.arange(len(row_info), device=self._device)
         self._reply_lengths = [length + 1 for length in self._reply_lengths]
         self._longest_reply = max(self._reply_lengths)
-        is_padding = [
-            torch.arange(width, device=self._device) >= lengths[:, None]
-            for width, lengths in (
-                (self.extent[1], prompt_lengths),
-                (self._longest_reply, self._newest + 1),
-            )
-        ]
+        in_prompt = torch.arange(self.extent[1], device=self._device)
+        in_reply = torch.arange(self._longest_reply, device=self._device)
+        is_padding = [in_prompt >= prompt_lengths[:, None], in_reply > self._newest[:, None]]
         self._padding = torch.cat(is_padding, 1)[:, None, None]
+        # How many tokens ago each cached one came, for sliding windows.
+        ages = [
+            (prompt_lengths + self._newest)[:, None] - in_prompt,
+            self._newest[:, None] - in_reply,
+        ]
+        self._ages = torch.cat(ages, 1)[:, None, None]
         return prompt_lengths + self._newest
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         rows, kv_heads, size = key.shape
-        prompt_keys, prompt_values = self._prompts[layer]
+        prompt_keys, prompt_values = self._prompts[layer.index]
         room = max(_FIRST_REPLY_ROOM, 1 << (self._longest_reply - 1).bit_length())
-        replies = self._replies[layer] = _grown(self._replies.get(layer), rows, room, prompt_keys)
+        replies = _grown(self._replies.get(layer.index), rows, room, prompt_keys)
+        self._replies[layer.index] = replies
         reply_keys, reply_values = replies[:, :rows, :, : self._longest_reply]
         reply_keys[self._rows, :, self._newest] = key
         reply_values[self._rows, :, self._newest] = value
 
-        query = (query * scale).reshape(rows, kv_heads, -1, size)
+        query = (query * layer.scale).reshape(rows, kv_heads, -1, size)
         scores = torch.cat(
             [self._times_own_prompt(query, prompt_keys.mT), query @ reply_keys.mT], -1
         )
-        weights = scores.masked_fill_(self._padding, -torch.inf).softmax(-1, dtype=torch.float32)
+        unseen = self._padding | (self._ages >= layer.window) if layer.window else self._padding
+        scores = layer.capped(scores).masked_fill_(unseen, -torch.inf)
+        weights = scores.softmax(-1, dtype=torch.float32)
         on_prompt, on_reply = weights.to(value.dtype).tensor_split([prompt_keys.shape[2]], -1)
         output = self._times_own_prompt(on_prompt, prompt_values) + on_reply @ reply_values
         return output.flatten(1, 2)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from azr.model.attention import AttentionLayout
+from azr.model.attention import AttentionLayout, LayerSpec
 from azr.model.policy import Policy
 from azr.model.segments import Segment, Tree, TreeLayout, split_at_stems
 from azr.sampler.cache import SharedPromptCache
@@ -59,11 +59,11 @@ class PackedDecoder:
             layout = _Prefill(TreeLayout(tree.segments, self._policy.device), self._cache, stores)
             hidden = self._forward(tree.tokens, self._tensor(tree.positions), layout)
             states |= {prompt: hidden[path[-1].end - 1].clone() for prompt, path in paths.items()}
-        logits = self._logits(torch.stack([states[prompt] for prompt, _ in groups]))
+        logits = self._policy.logits_of(torch.stack([states[prompt] for prompt, _ in groups]))
         return logits.repeat_interleave(self._tensor([rows for _, rows in groups]), 0)
 
     def extend(self, tokens: list[int]) -> Tensor:
-        return self._logits(self._forward(tokens, self._cache.advance(), self._cache))
+        return self._policy.logits_of(self._forward(tokens, self._cache.advance(), self._cache))
 
     def _forward(self, tokens: list[int], positions: Tensor, layout: AttentionLayout) -> Tensor:
         output = self._policy.model.base_model(
@@ -73,9 +73,6 @@ class PackedDecoder:
             layout=layout,
         )
         return output.last_hidden_state[0]
-
-    def _logits(self, hidden: Tensor) -> Tensor:
-        return self._policy.model.get_output_embeddings()(hidden)
 
     def _tensor(self, values: list[int]) -> Tensor:
         return torch.tensor(values, device=self._policy.device)
@@ -99,13 +96,13 @@ class _Prefill:
     cache: SharedPromptCache
     stores: list[tuple[int, list[Segment]]]
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         both = torch.stack([key, value]).transpose(1, 2)
         for place, path in self.stores:
             for segment in path:
                 part = both[:, :, segment.start : segment.end]
-                self.cache.store_prompt(layer, place, segment.first_position, part)
-        return self.layout.attend(layer, query, key, value, scale)
+                self.cache.store_prompt(layer.index, place, segment.first_position, part)
+        return self.layout.attend(layer, query, key, value)
 
 
 class PlainDecoder:

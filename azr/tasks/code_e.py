@@ -16,6 +16,7 @@ from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Row, Verifier
 from azr_sandbox.syntax import parse_program
 
+# The solver's prompt in the think and direct styles. For the plain style, see `Completion` below.
 _INSTRUCTION = """\
 Predict whether `f` raises an exception when it is called with the arguments below.
 

@@ -33,6 +33,7 @@ from azr_sandbox.replies.programs import read_function
 from azr_sandbox.replies.values import arguments_in
 from azr_sandbox.rows import Verifier
 
+# The prompts of the think and direct styles. For the plain style, see each `Completion` below.
 _PROPOSER_INSTRUCTION = """\
 Turn the program below into a puzzle. The solver will never see it. They will get half of your \
 inputs with their outputs, and a hint from you, and must write a function that also gets the other \

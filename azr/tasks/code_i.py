@@ -18,6 +18,7 @@ from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.replies import extract_answer, find_answer
 from azr_sandbox.rows import Verifier
 
+# The solver's prompt in the think and direct styles. For the plain style, see `Completion` below.
 _INSTRUCTION = """\
 {program}
 

@@ -7,6 +7,10 @@ from azr.tasks.trace import lines_run, trace_of
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Verifier
 
+# The solver's prompt in the plain style. The model continues `lead`, which is `assert f(...) ==`.
+_COMPLETION = "{program}\n\n{lead}"
+
+# The solver's prompt in the think and direct styles.
 _INSTRUCTION = """\
 {program}
 
@@ -65,7 +69,7 @@ def ask_for_output(program: str, given: str, output: str | None = None) -> Quest
             answer=output and fence("output", output),
         ),
         Completion(
-            f"{program}\n\n{lead}",
+            _COMPLETION.format(program=program, lead=lead),
             ("\n",),
             lambda continuation: extract_answer(lead + continuation, "code_o"),
             lead,

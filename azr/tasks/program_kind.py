@@ -38,6 +38,10 @@ from azr_sandbox.replies.values import arguments_in
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 
+# The proposer's prompt in the plain style: a script of earlier tasks, which the model continues.
+_COMPLETION = "# {heading}\n\n{examples}{ending}"
+
+# The proposer's prompt in the think and direct styles.
 # Models copy a finished example and recite a list that comes last, so the layout has no puzzle of
 # its own, and the request follows the rules.
 _INSTRUCTION = """\
@@ -72,10 +76,13 @@ class ProgramKind(TaskKind):
     needs_literal_input: ClassVar[bool] = False
 
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
-        return self.ask_composer(examples, ())
+        return self._ask_for_program(examples, ())
 
     def ask_composer(self, examples: Sequence[Task], parts: Sequence[Task]) -> Question[Task]:
-        """Ask for a program and an input. With `parts`, the program must call those functions."""
+        """Ask the proposer for a composite task, whose program calls the functions of `parts`."""
+        return self._ask_for_program(examples, parts)
+
+    def _ask_for_program(self, examples: Sequence[Task], parts: Sequence[Task]) -> Question[Task]:
         shown = "".join(
             f"\n\nEarlier puzzle {number}:\n{fence('python', task.program)}\n"
             f"{call_block(task.inputs[0])}\nIt returns {task.outputs[0]}."
@@ -105,7 +112,7 @@ class ProgramKind(TaskKind):
             ),
             # The comment would hold the output, which is for the sandbox to find.
             Completion(
-                f"# {self.heading}\n\n{script}{ending}",
+                _COMPLETION.format(heading=self.heading, examples=script, ending=ending),
                 (")  #", "\ndef "),
                 partial(self._read_script, parts),
             ),

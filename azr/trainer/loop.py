@@ -22,7 +22,7 @@ async def train(
             log.phase("learning")
             await sampler.sleep()
             episodes = estimator.filter_groups(rollout.episodes)
-            batch = await learner.compute_logprobs(episodes)
+            batch = await learner.compute_logprobs(episodes)  # old and reference, if any are needed
             batch, kl_metrics = estimator.add_advantages(batch)
             learner_metrics = await learner.update(batch, step)
 

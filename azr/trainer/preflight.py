@@ -20,7 +20,7 @@ from azr.envs.tools.toolbox import find_tool
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
 from azr.graders.questions import find_grader
-from azr.model.families import can_pack, refuse_untrainable
+from azr.model.families import can_pack, refuse_sequence_parallel, refuse_untrainable
 from azr.prompts.styles import read_template
 from azr.runs.disk import require_disk
 from azr.tasks.registry import make_kinds
@@ -99,7 +99,7 @@ def check_model(config: Config) -> str | None:
     architecture = read_architecture(config.model.path, config.model.revision)
     refuse_untrainable(config.model.path, architecture, config.sampler.name)
     if config.learner.sequence_parallel > 1 and not can_pack(architecture):
-        raise UserError("learner.sequence_parallel needs a Llama, Qwen2 or Qwen3 model.")
+        refuse_sequence_parallel()
     shape = ModelShape.of(architecture)
     if shape and shape.heads % config.learner.sequence_parallel:
         raise UserError(f"learner.sequence_parallel must divide the model's {shape.heads} heads.")

@@ -18,8 +18,7 @@ from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
-from azr.cluster.memory import ModelShape
-from azr.data.hub import read_architecture
+from scripts.bench.speed.limit import forward_flops, learning_flops
 from scripts.bench.speed.workload import Workload
 
 PARTS = ("step", "uneven", "selfplay", "scale")
@@ -42,9 +41,19 @@ def seconds(figures: dict[str, float]) -> float:
     return figures["sampling"] + figures["learning"]
 
 
+def best_trl_micro_batch(work: Workload) -> int:
+    """Try each number of rows a pass on 16 replies, and return the one that learns fastest."""
+    part = replace(work, prompts=16 // work.samples)
+    times = {rows: apart("theirs", "step", part, rows, 2)["learning"] for rows in (2, 4, 8, 16)}
+    print("TRL's learning by rows a pass:", *(f"{n}: {time:.1f}" for n, time in times.items()))
+    return min(times, key=times.__getitem__)
+
+
 def race(
     title: str, work: Workload, options: argparse.Namespace, steps: int
 ) -> list[dict[str, float]]:
+    if options.trl_micro_batch is None:
+        options.trl_micro_batch = best_trl_micro_batch(work)
     sides = {
         "azr": apart("ours", "step", work, options.micro_batch_tokens, steps),
         "TRL": apart("theirs", "step", work, options.trl_micro_batch, steps),
@@ -61,17 +70,15 @@ def race(
 
 def against_trl(work: Workload, options: argparse.Namespace) -> dict[str, float]:
     ours, theirs = race("8 prompts x 8, 127 + 32", work, options, options.steps)
-    rate = apart("ours", "product_rate", work.precision)["flops"]
-    shape = ModelShape.of(read_architecture(work.model, None))
-    assert shape
-    # Six for each weight and token. Attention's own products are not counted.
-    body, head = shape.layers * shape.per_layer, shape.vocabulary * shape.hidden
-    flops = 6 * (body * ours["computed_tokens"] + head * ours["trained_tokens"])
+    rate = apart("limit", "product_rate", work.precision)["flops"]
+    tokens = (work.model, ours["computed_tokens"], ours["trained_tokens"])
+    flops = learning_flops(*tokens)
     return {
         "ratio": seconds(theirs) / seconds(ours),
         "memory_share": ours["gib"] / theirs["gib"],
         "sampling_ratio": theirs["sampling"] / ours["sampling"],
         "product_gflops": rate / 1e9,
+        "times_its_products": seconds(ours) * rate / (flops + forward_flops(*tokens)),
         "learner_flops_share": flops / ours["learning"] / rate,
     }
 
@@ -114,7 +121,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--micro-batch-tokens", type=int, default=512)
     parser.add_argument("--steps", type=int, default=3, help="of the main workload")
-    parser.add_argument("--trl-micro-batch", type=int, default=8, help="rows per backward pass")
+    parser.add_argument("--trl-micro-batch", type=int, help="rows a pass; by default, by trial")
     options = parser.parse_args()
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
     precision = str(choose_precision(options.precision, choose_device("auto"))).removeprefix(

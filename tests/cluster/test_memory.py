@@ -73,7 +73,7 @@ def test_logits_count_where_a_model_does_not_pack():
     shape = ModelShape.of({"model_type": "gemma3", "text_config": text})
     assert shape.parameters == pytest.approx(3.88e9, rel=0.01)
     config = compose(Config, ["experiment=gpu80"])
-    plain, packed = (estimate(config, s, 80).needs for s in (shape, replace(shape, packs=True)))
+    plain, packed = (estimate(config, s, 80).needs for s in (replace(shape, packs=False), shape))
     assert plain["while learning"] > packed["while learning"] + 10
 
 

@@ -102,7 +102,7 @@ class SelfPlay(Environment):
 
     def _reward_solver(self, rollout: Rollout, groups: list[SolverGroup]) -> None:
         for group in groups:
-            rollout.episodes += group.labels
+            rollout.episodes += group.labels  # the sandbox's answers, as episodes to imitate
             baseline = f"solve/{group.buffer.kind.name}"
             for sample in group.trained:
                 reward = solver_reward(sample, self._rules.rewards)

@@ -29,13 +29,16 @@ def proposer_reward(
     if config.against_chance and proposal.is_guessable:
         return config.unlearnable
     worth = learnability(proposal.solve_rate, config.learnability)
-    return intrinsic.combine(worth, proposal.intrinsic) if worth else config.unlearnable
+    if worth == 0:  # always or never solved. No intrinsic term makes up for that
+        return config.unlearnable
+    return intrinsic.combine(worth, proposal.intrinsic)
 
 
 def learnability(rate: float, shape: str) -> float:
     """Return 1 - rate, but 0 for a task that is never solved (Absolute Zero, equation 4).
 
-    The shape `inverse` rewards such a task too.
+    The shape `inverse` rewards such a task too. Where this gives 0, the proposer is paid
+    `selfplay.rewards.unlearnable`.
     """
     if rate == 0 and shape != "inverse":
         return 0.0

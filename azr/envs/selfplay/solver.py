@@ -109,9 +109,10 @@ class Solver:
     ) -> None:
         solver, kind = self._rules.solver, group.buffer.kind
         trained = solver.samples if group.is_trained else 0
-        estimates = 0
-        if group.is_proposal:  # with `estimates=0`, the trained answers give the solve rate too
-            estimates = solver.estimates or solver.samples - trained
+        # A proposal needs a solve rate. With `estimates=0`, any trained answers give it.
+        estimates = solver.estimates if group.is_proposal else 0
+        if group.is_proposal and not (estimates or trained):
+            estimates = solver.samples
         seed = derive_seed(self._config.run.seed, group.name)
         samples = await self._roles.sample_answers(
             sampler, kind, group.task, group.question, trained + estimates, seed

@@ -12,8 +12,6 @@ from statistics import median
 from typing import Any
 from unittest.mock import patch
 
-import torch
-
 import azr
 from azr.cluster.local import start_local
 from azr.cluster.workers import sync_weights
@@ -68,17 +66,6 @@ def step(work: Workload, micro_batch_tokens: int, steps: int) -> dict[str, float
     with ExitStack() as stack, patch.object(Vocabulary, "load", return_value=vocabulary):
         workers = start_local(config, stack)
         return [asyncio.run(one_step(number)) for number in range(1, steps + 1)][-1]
-
-
-def product_rate(precision: str) -> dict[str, float]:
-    """The best FLOP/s of a large matrix product."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    matrix, seconds = torch.randn(2048, 2048, device=device).to(getattr(torch, precision)), []
-    for _ in range(20):
-        began = time.perf_counter()
-        torch.nn.functional.linear(matrix, matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - began)
-    return {"flops": 2 * 2048**3 / min(seconds)}
 
 
 def padded_buffers(padding: int) -> Any:

@@ -11,11 +11,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LogitsProcessorLis
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
+from azr.model.hardware import keep_freed_memory
 from scripts.bench.speed.workload import LEARNING_RATE, Workload
 
 
 def step(work: Workload, micro_batch: int, steps: int) -> dict[str, float]:
     """The figures of the last step."""
+    keep_freed_memory()  # as azr does
     tokenizer: Any = AutoTokenizer.from_pretrained(work.model)
     model: Any = AutoModelForCausalLM.from_pretrained(work.model, dtype=torch.float32)
     figures: dict[str, float] = {}
