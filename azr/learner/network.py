@@ -12,6 +12,7 @@ from azr.learner.packing import PackedRow
 from azr.learner.parallel import ParallelContext
 from azr.learner.scoring import Readout, Scorer, Scores
 from azr.learner.shards import ShardReader, local, save_shards
+from azr.model.cpu_linear import forget_copies
 from azr.model.policy import Policy
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -77,6 +78,7 @@ class Network:
                 torch._foreach_mul_(gradients, self._config.max_grad_norm / norm)
             self._optimizer.param_groups[0]["lr"] = lr
             self._optimizer.step()
+            forget_copies(self.policy.model)
             self.updates += 1
         self._loss = 0.0
         self._optimizer.zero_grad(set_to_none=not self._keeps_gradients)
@@ -96,6 +98,7 @@ class Network:
 
     def load(self, stem: Path, with_optimizer: bool = True) -> None:
         """Load saved weights and optimiser state. The hyperparameters stay those of the config."""
+        forget_copies(self.policy.model)
         with ShardReader(stem, self._parallel) as reader:
             for name, parameter in self._trained.items():
                 reader.read_into(f"weights/{name}", parameter)

@@ -15,6 +15,7 @@ from transformers import AttentionInterface, PreTrainedModel
 from azr.model.families import can_pack
 
 PACKED_ATTENTION = "azr_packed"
+_FEW_SCORES = 256 * 512  # for each head. Above this, keeping them all would take too much memory
 
 
 class LayerSpec(NamedTuple):
@@ -59,8 +60,12 @@ def attend(
 
     Without a mask it is causal, and the queries are the last of the keys' tokens.
     """
-    if layer.softcap:
-        return _attend_with_softcap(layer, query, key, value, mask)
+    is_narrow_on_cpu = query.is_cpu and query.dtype != torch.float32
+    if layer.softcap or (is_narrow_on_cpu and len(query) * len(key) <= _FEW_SCORES):
+        return _attend_by_products(layer, query, key, value, mask)
+    if is_narrow_on_cpu:  # the fused kernel is far slower in bfloat16 than in float32
+        with torch.autocast("cpu", enabled=False):
+            return attend(layer, query.float(), key.float(), value.float(), mask).to(query.dtype)
     if mask is None and len(key) > len(query):
         if query.is_cuda:  # this mask is never materialised, so flash attention can run
             mask = causal_lower_right(len(query), len(key))
@@ -81,15 +86,20 @@ def attend(
     return output[0].transpose(0, 1)
 
 
-def _attend_with_softcap(
+def _attend_by_products(
     layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None
 ) -> Tensor:
-    """Compute attention as two matrix products, since no fused kernel caps the scores."""
+    """Compute attention as two batched matrix products, which keeps all the scores in memory.
+
+    No fused kernel can cap the scores, and on a CPU in bfloat16 this is also twice as fast.
+    """
     mask = _causal_mask(query, key) if mask is None else mask
-    grouped = query.unflatten(1, (key.shape[1], -1))
-    scores = layer.capped(torch.einsum("qhgd,khd->hgqk", grouped * layer.scale, key))
-    weights = scores.masked_fill(~mask, -torch.inf).softmax(-1, dtype=torch.float32)
-    return torch.einsum("hgqk,khd->qhgd", weights.to(value.dtype), value).flatten(1, 2)
+    bias = query.new_zeros(mask.shape).masked_fill_(~mask, -torch.inf)
+    # [KV head, its query heads and their tokens, head size]
+    grouped = (query * layer.scale).transpose(0, 1).reshape(key.shape[1], -1, query.shape[2])
+    scores = layer.capped(grouped @ key.permute(1, 2, 0)).unflatten(1, (-1, len(query)))
+    weights = (scores + bias).softmax(-1).to(value.dtype).flatten(1, 2)
+    return (weights @ value.transpose(0, 1)).view(query.shape[1], len(query), -1).transpose(0, 1)
 
 
 def _causal_mask(query: Tensor, key: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Choosing the device, and the precision that is faster on it."""
 
 import ctypes
+import os
 import platform
 import time
 from collections.abc import Iterator
@@ -93,6 +94,16 @@ class GpuPeak:
 
 def group_backend(device: torch.device) -> str:
     return "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+
+
+def limit_kernel_caches() -> None:
+    """Bound the two caches in which oneDNN keeps a kernel for each shape of a matrix product.
+
+    Packed rows keep changing shape, so by default they grow by gigabytes. The limits are read at
+    the first product, and hold the shapes of one pass.
+    """
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "128")
 
 
 @cache

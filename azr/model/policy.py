@@ -19,7 +19,12 @@ from azr.config.schema import ModelConfig
 from azr.errors import UserError
 from azr.model.attention import PACKED_ATTENTION, choose_attention, soft_cap
 from azr.model.cpu_linear import use_cpu_linears
-from azr.model.hardware import choose_device, choose_precision, keep_freed_memory
+from azr.model.hardware import (
+    choose_device,
+    choose_precision,
+    keep_freed_memory,
+    limit_kernel_caches,
+)
 from azr.model.lora import merged_weights
 from azr.model.vocabulary import Vocabulary, explained_failures
 
@@ -45,6 +50,7 @@ class Policy:
         device, vocabulary = choose_device(config.device), Vocabulary.load(config)
         if device.type == "cpu":
             keep_freed_memory()
+            limit_kernel_caches()
         with explained_failures(config.path):
             model: Any = AutoModelForCausalLM.from_pretrained(
                 config.path,

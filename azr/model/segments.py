@@ -11,8 +11,8 @@ from torch import Tensor
 from azr.model.attention import LayerSpec, attend
 from azr.types import Tokens
 
-# Short siblings attend in one masked call. Its cost grows with the square of this.
-_BLOCK_TOKENS = 256
+# Short segments attend together in one masked call. Its cost grows with the square of this.
+_BLOCK_TOKENS = 128
 _MIN_PREFIX_TOKENS = 12  # sharing a shorter prefix saves less than its attention call costs
 
 
@@ -96,74 +96,74 @@ def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, list[Tokens]]:
 
 
 class TreeLayout:
-    """Attention in which a token sees its segment's ancestors, and its own segment up to itself."""
+    """Attention in which a token sees its segment's ancestors, and its own segment up to itself.
+
+    The row is cut into blocks of adjacent segments. Each block attends, in one call, to itself and
+    to the earlier blocks that hold its ancestors.
+    """
 
     def __init__(self, segments: Sequence[Segment], device: torch.device) -> None:
-        blocks = _blocks(segments)
-        self._sizes = [sum(len(segments[n].tokens) for n in block) for block in blocks]
-        block_of = {block[0]: place for place, block in enumerate(blocks)}
-        # Each block's ancestors, which are blocks of their own.
-        self._contexts: list[list[int]] = []
-        for block in blocks:
-            first = segments[block[0]]
-            parent = None if first.parent is None else block_of[first.parent]
-            self._contexts.append([] if parent is None else [*self._contexts[parent], parent])
-        self._blocks = [[segments[n] for n in block] for block in blocks]
-        self._device = device
+        self._segments, self._device = segments, device
+        self._lineages: list[set[int]] = []  # each segment with its ancestors
+        for number, segment in enumerate(segments):
+            above = set() if segment.parent is None else self._lineages[segment.parent]
+            self._lineages.append(above | {number})
+        self._blocks = _blocks(segments, self._lineages)
+        self._sizes = [segments[block[-1]].end - segments[block[0]].start for block in self._blocks]
+        block_of = {number: place for place, block in enumerate(self._blocks) for number in block}
+        self._visible = [
+            sorted({block_of[seen] for number in block for seen in self._lineages[number]})
+            for block in self._blocks
+        ]
         self._masks: dict[int | None, list[Tensor | None]] = {}  # by sliding window
 
     def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        if query.is_cpu and query.dtype != torch.float32:  # on short blocks bfloat16 is far slower
-            with torch.autocast("cpu", enabled=False):
-                wide = self.attend(layer, query.float(), key.float(), value.float())
-            return wide.to(query.dtype)
-        queries, keys, values = (x.split(self._sizes) for x in (query, key, value))
         if layer.window not in self._masks:
-            self._masks[layer.window] = [_mask(b, layer.window, self._device) for b in self._blocks]
-        masks, outputs = self._masks[layer.window], []
-        for place, (context, mask) in enumerate(zip(self._contexts, masks, strict=True)):
+            self._masks[layer.window] = [self._mask(v, layer.window) for v in self._visible]
+        queries, keys, values = (x.split(self._sizes) for x in (query, key, value))
+        outputs = []
+        for its_query, visible, mask in zip(
+            queries, self._visible, self._masks[layer.window], strict=True
+        ):
             its_key, its_value = (
-                torch.cat([x[n] for n in (*context, place)]) if context else x[place]
+                torch.cat([x[n] for n in visible]) if len(visible) > 1 else x[visible[0]]
                 for x in (keys, values)
             )
-            outputs.append(attend(layer, queries[place], its_key, its_value, mask))
+            outputs.append(attend(layer, its_query, its_key, its_value, mask))
         return torch.cat(outputs)
 
+    def _mask(self, visible: Sequence[int], window: int | None) -> Tensor | None:
+        """Return which tokens of these blocks each token of the last one sees.
 
-def _blocks(segments: Sequence[Segment]) -> list[list[int]]:
-    """Group adjacent leaves with the same parent into blocks.
+        None stands for plain causal attention, which has faster kernels.
+        """
+        own = self._blocks[visible[-1]]
+        numbers = [number for place in visible for number in self._blocks[place]]
+        segments = [self._segments[number] for number in numbers]
+        sizes = torch.tensor([len(segment.tokens) for segment in segments])
+        is_one_text = self._lineages[own[-1]] == set(numbers)
+        if is_one_text and (window is None or sizes.sum() <= window):
+            return None
+        descends = torch.tensor([[other in self._lineages[n] for other in numbers] for n in own])
+        mask = descends.repeat_interleave(sizes[-len(own) :], 0).repeat_interleave(sizes, 1)
+        positions = torch.cat([s.first_position + torch.arange(len(s.tokens)) for s in segments])
+        distances = positions[-len(mask) :, None] - positions
+        return (mask & (distances >= 0) & (distances < (window or torch.inf))).to(self._device)
 
-    Any other segment is a block alone.
-    """
-    parents = {segment.parent for segment in segments}
+
+def _blocks(segments: Sequence[Segment], lineages: Sequence[set[int]]) -> list[list[int]]:
+    """Group adjacent short segments. A long one and its ancestors stay alone, and need no mask."""
+    long = [n for n, segment in enumerate(segments) if len(segment.tokens) > _BLOCK_TOKENS]
+    alone = {ancestor for number in long for ancestor in lineages[number]}
     blocks: list[list[int]] = []
     for number, segment in enumerate(segments):
         first = blocks[-1][0] if blocks else None
         if (
             first is not None
-            and not parents & {first, number}
-            and segments[first].parent == segment.parent
+            and not alone & {first, number}
             and segment.end - segments[first].start <= _BLOCK_TOKENS
         ):
             blocks[-1].append(number)
         else:
             blocks.append([number])
     return blocks
-
-
-def _mask(block: Sequence[Segment], window: int | None, device: torch.device) -> Tensor | None:
-    """Return which of its ancestors' tokens and its own each token of a block sees.
-
-    None stands for plain causal attention, which has faster kernels.
-    """
-    context, sizes = block[0].first_position, [len(segment.tokens) for segment in block]
-    is_windowed = window is not None and context + max(sizes) > window
-    if len(block) == 1 and not is_windowed:
-        return None
-    own = torch.block_diag(*(torch.ones(n, n, dtype=torch.bool).tril() for n in sizes))
-    mask = torch.cat([own.new_ones(len(own), context), own], 1)
-    if window is not None and is_windowed:
-        of_queries = torch.cat([context + torch.arange(size) for size in sizes])
-        of_keys = torch.cat([torch.arange(context), of_queries])
-        mask &= of_queries[:, None] - of_keys < window
-    return mask.to(device)

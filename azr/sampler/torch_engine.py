@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from azr.config.schema import SamplerConfig
+from azr.model.cpu_linear import forget_copies
 from azr.model.hardware import release_cores
 from azr.model.policy import Policy
 from azr.sampler.decoders import Decoder, PackedDecoder, PlainDecoder
@@ -119,6 +120,7 @@ class TorchEngine:
             self._policy.model.get_parameter(name).detach().copy_(weight)
 
     def end_update(self, version: int) -> None:
+        forget_copies(self._policy.model)
         self._version, self._is_updating = version, False
 
     def close(self) -> None:
