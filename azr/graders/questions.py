@@ -90,6 +90,8 @@ def worded(text: str, grader: str | None) -> Question[str]:
 
 def math_judge(golds: Sequence[str], tolerance: float = 0.0) -> Judge:
     def judge(response: str, graders: Graders) -> bool | None:
+        if response.strip() in golds:  # a bare answer, which may look like prose
+            return True
         if (answer := read_math(response)) is None:
             return None
         verdicts = [graders.math.equal(gold, answer, tolerance) for gold in golds]

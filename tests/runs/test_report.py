@@ -18,7 +18,6 @@ def run(tmp_path_factory):
     seed = {"snippet": f"def f(x):\n    return [x, {HOSTILE!r}]", "input": "1"}
     seeds = f"selfplay.seeds={write_rows(folder / 'seeds.jsonl', [seed])}"
     small = ["eval.limit=3", "run.steps=2", "selfplay.kinds=[code_i,code_o]", "selfplay.patience=9"]
-    small += ["selfplay.solver.max_tokens=128"]  # or the seed's answer would not fit a reply
     return azr.train(["experiment=smoke", *small, seeds, f"run.dir={folder / '<b>run'}"]).run_dir
 
 

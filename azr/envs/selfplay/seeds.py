@@ -113,8 +113,9 @@ def fill_buffers(
             elif seed.repairs:
                 changes.add("repaired")
             for kind, task in seed.tasks.items():
-                if not roles.can_pose(by_kind[kind].kind, task):
-                    changes.add("too long for a prompt or a reply")
+                # One whose answer is too long for a reply stays, as an example for the proposer.
+                if not roles.prompts.fits(by_kind[kind].kind.ask_solver(task)):
+                    changes.add("too long for a prompt")
                 elif seed.is_reserved:
                     changes.add("left out for a held-out shape or behaviour")
                 else:
@@ -129,9 +130,8 @@ def fill_buffers(
         if not (buffer or config.model_seeds):
             raise UserError(
                 f"selfplay.seeds holds no usable {kind} task. "
-                "Add a file of them, set selfplay.model_seeds, raise prompt.max_tokens or "
-                f"selfplay.solver.max_tokens if they are too long, or leave {kind} out of "
-                "selfplay.kinds."
+                "Add a file of them, set selfplay.model_seeds, raise prompt.max_tokens if they "
+                f"are too long, or leave {kind} out of selfplay.kinds."
             )
 
 
