@@ -21,7 +21,7 @@ _FEW_SCORES = 256 * 512  # for each head. Above this, keeping them all would tak
 class LayerSpec(NamedTuple):
     """How one layer attends."""
 
-    index: int
+    number: int
     scale: float
     window: int | None = None  # a token sees only this many of the latest, counting itself
     softcap: float | None = None

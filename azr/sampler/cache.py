@@ -86,10 +86,10 @@ class SharedPromptCache:
 
     def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         rows, kv_heads, size = key.shape
-        prompt_keys, prompt_values = self._prompts[layer.index]
+        prompt_keys, prompt_values = self._prompts[layer.number]
         room = max(_FIRST_REPLY_ROOM, 1 << (self._longest_reply - 1).bit_length())
-        replies = _grown(self._replies.get(layer.index), rows, room, prompt_keys)
-        self._replies[layer.index] = replies
+        replies = _grown(self._replies.get(layer.number), rows, room, prompt_keys)
+        self._replies[layer.number] = replies
         reply_keys, reply_values = replies[:, :rows, :, : self._longest_reply]
         reply_keys[self._rows, :, self._newest] = key
         reply_values[self._rows, :, self._newest] = value

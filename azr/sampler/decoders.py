@@ -101,7 +101,7 @@ class _Prefill:
         for place, path in self.stores:
             for segment in path:
                 part = both[:, :, segment.start : segment.end]
-                self.cache.store_prompt(layer.index, place, segment.first_position, part)
+                self.cache.store_prompt(layer.number, place, segment.first_position, part)
         return self.layout.attend(layer, query, key, value)
 
 
