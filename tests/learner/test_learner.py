@@ -57,6 +57,22 @@ def test_the_shared_prompt_gradient_is_the_plain_one(
     assert (actual - expected).norm() < 1e-5 * expected.norm()
 
 
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "gemma2"])
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_the_gradient_in_bfloat16_is_near_the_plain_one(architecture, checkpointing):
+    policy, plain = tiny_policy(architecture, tie_word_embeddings=True)
+    policy.precision = torch.bfloat16
+    learner = learner_for(
+        policy,
+        AlgorithmConfig(entropy_bonus=0),
+        micro_batch_tokens=20,
+        activation_checkpointing=checkpointing,
+    )
+    actual = gradient_of_update(learner, *uneven_batch())
+    expected = plain_gradient(plain, *uneven_batch(), 0)
+    assert (actual - expected).norm() < 0.05 * expected.norm()
+
+
 @pytest.mark.parametrize(("checkpointing", "passes"), [(False, 1), (True, 2)])
 def test_activation_checkpointing_recomputes_the_layers(checkpointing, passes):
     policy, _ = tiny_policy()
