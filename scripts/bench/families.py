@@ -23,9 +23,16 @@ from azr.types import Episode, Request
 
 PROMPTS, SAMPLES, PROMPT_TOKENS, REPLY_TOKENS = 8, 8, 127, 32
 SIZES = {
-    "vocab_size": 4096, "hidden_size": 256, "intermediate_size": 768, "num_hidden_layers": 4,
-    "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 64,
-    "bos_token_id": None, "eos_token_id": 0, "pad_token_id": None,
+    "vocab_size": 4096,
+    "hidden_size": 256,
+    "intermediate_size": 768,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+    "bos_token_id": None,
+    "eos_token_id": 0,
+    "pad_token_id": None,
 }
 FAMILIES: dict[str, dict[str, Any]] = {
     "mistral": {"sliding_window": 96},

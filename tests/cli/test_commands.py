@@ -103,6 +103,7 @@ def test_a_hub_that_cannot_be_reached(tmp_path):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["train", "eval.limit=1"], ["seed", "count=5"]])
 def test_a_model_that_makes_no_valid_proposal(run, tmp_path, command):
     policy, _ = tiny_policy()
@@ -199,6 +200,7 @@ def test_check_reads_the_reference_implementations_seeds(run, name):
     assert len(report["reasons"]) == report["repaired"] + report["dropped"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source", [["source=generator"], ["source=model", f"model.path={SMOKE_MODEL}"]]
 )

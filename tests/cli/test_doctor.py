@@ -17,6 +17,7 @@ def doctor(capsys, *overrides):
     return main(["doctor", "experiment=smoke", *overrides]), capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_sound_setup_passes_and_leaves_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     status, said = doctor(capsys)
@@ -27,6 +28,7 @@ def test_a_sound_setup_passes_and_leaves_nothing(tmp_path, monkeypatch, capsys):
     assert "ok   cycle" in said
 
 
+@pytest.mark.slow
 def test_weights_that_do_not_reach_the_sampler_fail_the_cycle(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("azr.sampler.torch_engine.TorchEngine.receive", lambda *_: None)
     monkeypatch.setattr("azr.cli.doctor.local_gpus", lambda: [24.0])
@@ -37,6 +39,7 @@ def test_weights_that_do_not_reach_the_sampler_fail_the_cycle(tmp_path, monkeypa
     assert all(f"{stage}: ok" in report for stage in ("sample", "sleep", "publish and wake"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "remedy"),
     [

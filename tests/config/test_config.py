@@ -99,6 +99,7 @@ def test_a_mistake_is_named_in_one_line(override, message):
     assert "\n" not in str(caught.value)
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.text("a1é ,='\"\\[]{}():#/", max_size=8))
 def test_a_path_is_taken_as_typed(tail):

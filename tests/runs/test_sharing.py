@@ -11,6 +11,8 @@ from azr.cli import main
 from tests.helpers import SMOKE_MODEL, read_rows
 from tests.runs.hub import stand_in
 
+pytestmark = pytest.mark.slow  # each needs a training run
+
 RUN = ["experiment=smoke", "eval.limit=2", "run.checkpoint_every=1", "selfplay.max_seeds=8"]
 RUN += ["learner.lora.rank=2", "learner.lr=1e-2"]
 

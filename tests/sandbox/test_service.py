@@ -282,6 +282,7 @@ def test_a_short_load_with_workers_being_killed():
     assert report["right"] == 600 and report["workers_killed"] > 5
 
 
+@pytest.mark.slow
 def test_a_wait_that_verl_would_give_up_on_ends_in_504():
     with serving("--workers", "1") as service, ThreadPoolExecutor(1) as thread:
         long = thread.submit(service.run, "import time; time.sleep(6.5)")

@@ -23,6 +23,8 @@ from azr.tasks.held_out import reserved_shapes
 from azr.tasks.task import Task
 from tests.helpers import SMOKE_MODEL, USUAL_KINDS, read_rows, script
 
+pytestmark = pytest.mark.slow  # each needs a training run
+
 SMALL = [
     *("experiment=smoke", "eval.limit=3", "selfplay.max_seeds=6", "selfplay.labels.variants=1"),
     *("selfplay.proposer.prompts=1", "selfplay.proposer.samples=3", "selfplay.solver.tasks=2"),
@@ -138,7 +140,6 @@ def test_the_papers_recipe_runs(tmp_path):
         assert row["learner/trained_tokens"] < row["sampler/generated_tokens"] / 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "role", "sizes", "least_gain"),
     [
@@ -211,13 +212,11 @@ def test_a_signal_saves_the_last_step_and_the_run_resumes_to_the_same_end(
     assert outcome(tmp_path) == outcome(unbroken)
 
 
-@pytest.mark.slow
 def test_a_run_that_is_killed_again_and_again_ends_bit_for_bit_the_same():
     figures = json.loads(script("kills", "--kills", 6))
     assert figures["kills"] >= 4 and figures["steps_resumed_from"] and not figures["differing"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", ["full_disk", "ctrl_c"])
 def test_a_fault_ends_in_recovery_or_a_clear_error(case):
     assert "passed" in script("faults", "--cases", case)
@@ -352,7 +351,6 @@ def test_training_can_be_called_where_an_event_loop_runs(tmp_path):
     assert asyncio.run(notebook_cell()).model_dir.is_dir()
 
 
-@pytest.mark.slow
 def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_model):
     overrides = [
         "experiment=quick",

@@ -62,6 +62,7 @@ def holding(sandbox, *drafts):
 edits = st.tuples(st.sampled_from(IDLE_LINES), st.sampled_from(IDLE_RETURNS), st.booleans())
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.integers(0, 10**6), st.integers(1, 3), edits)
 def test_no_idle_edit_of_a_generator_program_makes_it_new(sandbox, seed, operations, edit):

@@ -90,6 +90,7 @@ def test_a_label_is_the_trace_and_then_the_answer(sandbox):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["think", "direct"])
 @pytest.mark.parametrize("kind", ["code_i", "code_o", "code_f", "code_e"])
 def test_every_label_is_graded_as_right(sandbox, kind, style):
