@@ -129,6 +129,7 @@ class Episode:
     source: str = ""  # set by the mix: its environment, and that one's share of the loss
     share: float = 1.0
     temperature: float | None = None  # at which it was sampled; None is the run's
+    bundle: str = ""  # groups whose prompts start alike share one, and are trained on together
 
     @classmethod
     def from_reply(

@@ -8,6 +8,7 @@ examples:
 import json
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,13 +40,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from azr.cluster.start import start_verifier
-    from azr.config.schema import SelfPlayConfig
+    from azr.config.compose import compose
+    from azr.config.schema import Config
     from azr.envs.selfplay.seeds import read_seeds, rerun
     from azr.tasks.registry import KINDS, make_kinds
 
     if options.output and options.output.exists():
         raise UserError(f"{options.output} exists already. Name a new file for --output.")
-    config, kinds = sandbox_config(options, "azr check"), make_kinds(SelfPlayConfig(list(KINDS)))
+    config = sandbox_config(options, "azr check")
+    kinds = make_kinds(replace(compose(Config, []).selfplay, kinds=list(KINDS)))
     seeds = read_seeds(options.file)
     with closing(start_verifier(config)) as verifier:
         rerun(seeds, kinds, verifier, examine_all=True)
@@ -83,12 +86,10 @@ def _unwanted_lines(
     seeds: "list[Seed]", kinds: "list[TaskKind]", verifier: "Verifier"
 ) -> dict[str, list[int]]:
     """Find the rows that `recipe=default` would refuse, if they were proposed in this order."""
-    from azr.config.compose import compose
-    from azr.config.schema import Config
     from azr.envs.selfplay.buffer import Novelty
     from azr.envs.selfplay.variants import is_trivial
 
-    novelty, programs = Novelty(compose(Config, []).selfplay.buffer, verifier), set()
+    novelty, programs = Novelty(kinds[0].config.buffer, verifier), set()
     lines: dict[str, list[int]] = {"repeated_lines": [], "trivial_lines": [], "reserved_lines": []}
     for seed in (seed for seed in seeds if seed.tasks):
         kind = next(kind for kind in kinds if kind.name in seed.tasks)

@@ -86,6 +86,14 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             "selfplay.share_programs, and each of them in selfplay.kinds",
             rules.share_programs and {*rules.proposer.kinds} <= {*rules.kinds},
         ),
+        ("selfplay.solver.kinds",): (
+            "each of them in selfplay.kinds",
+            {*rules.solver.kinds} <= {*rules.kinds},
+        ),
+        ("selfplay.labels.tasks", "selfplay.solver.worked_examples"): (
+            "prompt.style=plain",
+            config.prompt.style in ("plain", "auto"),
+        ),
         ("tools.use",): ("an environment other than selfplay", used != ["selfplay"]),
         ("tools.t", "tools.r", "tools.c", "tools.shaping."): ("tools.use", config.tools.use),
         ("tools.search.",): ("search in tools.use", "search" in config.tools.use),
@@ -171,6 +179,11 @@ def _check_training(config: Config) -> None:
         raise UserError("selfplay.composite.min_parts cannot be above max_parts.")
     if algorithm.min_success > algorithm.max_success:
         raise UserError("algorithm.min_success cannot be above max_success.")
+    if algorithm.old_logprobs == "sampler" and config.importance != "none":
+        raise UserError(
+            "algorithm.importance would correct twice for the sampler. Leave it out, or set "
+            "algorithm.old_logprobs=learner."
+        )
     if algorithm.kl.target and not algorithm.kl.reward_coef:
         raise UserError("algorithm.kl.target adapts algorithm.kl.reward_coef. Set that above 0.")
     if config.critic.warmup_steps and algorithm.estimator != "gae":

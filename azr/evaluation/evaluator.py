@@ -6,7 +6,7 @@ from importlib.metadata import version
 from itertools import compress
 from typing import Any
 
-from azr.config.schema import EvalConfig, ToolsConfig
+from azr.config.schema import EvalConfig, SandboxConfig, ToolsConfig
 from azr.envs.tools.toolbox import Toolbox
 from azr.envs.tools.turns import ToolSampler
 from azr.errors import RunError, UserError
@@ -22,10 +22,12 @@ Benchmarks = Mapping[str, Sequence[Problem]]
 Responses = tuple[Sequence[str], Sequence[bool] | None]
 
 
-def load_benchmarks(config: EvalConfig, prefix: str) -> Benchmarks:
+def load_benchmarks(config: EvalConfig, prefix: str, sandbox: SandboxConfig) -> Benchmarks:
     return {
         name: first_problems(
-            name, load_problems(name, config.data.get(name), prefix, config.grader), config.limit
+            name,
+            load_problems(name, config.data.get(name), prefix, config.grader, sandbox),
+            config.limit,
         )
         for name in expand(config.benchmarks, config.data, prefix)
     }

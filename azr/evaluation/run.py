@@ -44,7 +44,7 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
                     raise UserError(f"output={folder.path} would overwrite the responses.")
                 folder.write_rows(name, [])
         else:
-            benchmarks = load_benchmarks(config, "")
+            benchmarks = load_benchmarks(config, "", config.sandbox)
             respond, settings = _start_generator(
                 config, given, benchmarks, verifier, display, stack
             )

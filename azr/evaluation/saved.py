@@ -19,7 +19,7 @@ class SavedResponses:
         self.benchmarks: dict[str, list[Problem]] = {}
         for name in expand(config.benchmarks, config.data, ""):
             records = read_file(EvalFolder(source).file(name) if source.is_dir() else source)
-            problems = load_problems(name, config.data.get(name), "", config.grader)
+            problems = load_problems(name, config.data.get(name), "", config.grader, config.sandbox)
             self._match(name, records, problems)
             answered = [problem for problem in problems if (name, problem.id) in self._responses]
             self.benchmarks[name] = first_problems(name, answered, config.limit)

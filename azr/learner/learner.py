@@ -19,7 +19,8 @@ from azr.learner.scoring import Scores, logprob_and_entropy, value
 from azr.model.families import refuse_sequence_parallel
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
-from azr.rl.batch import MicroBatch, TrainSample, indices_by
+from azr.rl.batch import MicroBatch, TrainSample
+from azr.rl.groups import indices_by
 from azr.rl.losses import (
     Terms,
     critic_loss,
@@ -57,6 +58,8 @@ class Learner:
         policy.precision = self._parallel.gather(policy.precision)[0]
         readout = logprob_and_entropy(config.algorithm.entropy_bonus > 0)
         add_adapter(policy.model, config.learner.lora, config.run.seed)
+        if config.learner.freeze_embeddings:
+            policy.freeze_embeddings()
         self.policy = policy
         self._actor = Network(policy, readout, config.learner, self._parallel)
         self._critic = self._reference = None
@@ -131,6 +134,10 @@ class Learner:
     def _updates(self) -> int:
         return sum(network.updates for _, network in self._trained())
 
+    @property
+    def _takes_sampler_logprobs(self) -> bool:
+        return self._config.algorithm.old_logprobs == "sampler"
+
     def _trained(self) -> list[tuple[str, Network]]:
         networks = [("policy", self._actor)]
         if self._critic:
@@ -202,6 +209,8 @@ class Learner:
                 scores.values, micro_batch.part(scores.own, network.policy.device)
             )
             network.backward(loss)
+            if self._updates > self._updates_before and self._takes_sampler_logprobs:
+                terms.pop("logprob_gap", None)  # it would measure this step's own updates
             means.add_each(terms)
             means.add("loss", loss.item(), 0)
             if self._parallel.sp_rank == 0:  # ranks that share a row count it once
@@ -209,9 +218,9 @@ class Learner:
         return tokens
 
     def _mini_batches(self, batch: Sequence[TrainSample]) -> Iterator[list[TrainSample]]:
-        """Split the batch for each epoch. Groups stay whole, so a prompt is still computed once."""
+        """Split the batch for each epoch. Bundles stay whole, so a prompt is computed once."""
         algorithm = self._config.algorithm
-        groups = indices_by([sample.episode.group for sample in batch])
+        groups = indices_by([sample.episode.bundle or sample.episode.group for sample in batch])
         for _ in range(algorithm.epochs):
             for first in range(algorithm.mini_batches):
                 yield [batch[i] for group in groups[first :: algorithm.mini_batches] for i in group]

@@ -38,10 +38,9 @@ class Network:
             self._shard()
         else:
             policy.settle()
-        # On a CPU, gradient buffers are reused: allocating is slow, and no engine needs the memory.
-        self._keeps_gradients = policy.device.type == "cpu" and not parallel.is_distributed
         embedding, head = policy.model.get_input_embeddings(), policy.model.get_output_embeddings()
-        if self._keeps_gradients and isinstance(embedding, nn.Embedding):
+        is_one_cpu = policy.device.type == "cpu" and not parallel.is_distributed
+        if is_one_cpu and isinstance(embedding, nn.Embedding):
             embedding.sparse = embedding.weight is head.weight  # the head's gradient makes it dense
         self._trained = {n: p for n, p in policy.model.named_parameters() if p.requires_grad}
         self._optimizer = torch.optim.AdamW(
@@ -81,7 +80,7 @@ class Network:
             forget_copies(self.policy.model)
             self.updates += 1
         self._loss = 0.0
-        self._optimizer.zero_grad(set_to_none=not self._keeps_gradients)
+        self._optimizer.zero_grad()
         return norm
 
     def release(self) -> None:

@@ -94,7 +94,7 @@ def _attend_by_products(
     No fused kernel can cap the scores, and on a CPU in bfloat16 this is also twice as fast.
     """
     mask = _causal_mask(query, key) if mask is None else mask
-    bias = query.new_zeros(mask.shape).masked_fill_(~mask, -torch.inf)
+    bias = torch.where(mask, query.new_zeros(()), -torch.inf)
     # [KV head, its query heads and their tokens, head size]
     grouped = (query * layer.scale).transpose(0, 1).reshape(key.shape[1], -1, query.shape[2])
     scores = layer.capped(grouped @ key.permute(1, 2, 0)).unflatten(1, (-1, len(query)))

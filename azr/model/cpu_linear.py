@@ -87,8 +87,8 @@ class _AccumulatingProduct(torch.autograd.Function):
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         (rows, operand), weight = context.saved_tensors, context.weight
         if weight.grad is None:
-            weight.grad = torch.zeros_like(weight)
-        if rows.dtype == weight.dtype:
+            weight.grad = (upstream.T @ rows).to(weight.dtype)
+        elif rows.dtype == weight.dtype:
             weight.grad.addmm_(upstream.T, rows)
         else:
             weight.grad += upstream.T @ rows

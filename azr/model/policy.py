@@ -19,6 +19,7 @@ from azr.config.schema import ModelConfig
 from azr.errors import UserError
 from azr.model.attention import PACKED_ATTENTION, choose_attention, soft_cap
 from azr.model.cpu_linear import use_cpu_linears
+from azr.model.cpu_norm import use_cpu_norms
 from azr.model.hardware import (
     choose_device,
     choose_precision,
@@ -85,6 +86,10 @@ class Policy:
         self.model.set_output_embeddings(head)
         return self
 
+    def freeze_embeddings(self) -> None:
+        self.model.get_input_embeddings().requires_grad_(False)
+        self.model.get_output_embeddings().requires_grad_(False)
+
     def cast(self, module: nn.Module) -> None:
         """Cast trained weights to float32, and frozen ones to the dtype that they compute in."""
         for parameter in module.parameters():
@@ -98,6 +103,7 @@ class Policy:
         self.model.to(self.device)
         if self.device.type == "cpu":
             use_cpu_linears(self.model)
+            use_cpu_norms(self.model)
         return self
 
     @property

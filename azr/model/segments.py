@@ -12,7 +12,8 @@ from azr.model.attention import LayerSpec, attend
 from azr.types import Tokens
 
 # Short segments attend together in one masked call. Its cost grows with the square of this.
-_BLOCK_TOKENS = 128
+_BLOCK_TOKENS = 192
+_FULL_ENOUGH = 64  # tokens, at which a block ends with its tree, so that the next need not see it
 _MIN_PREFIX_TOKENS = 12  # sharing a shorter prefix saves less than its attention call costs
 
 
@@ -161,6 +162,7 @@ def _blocks(segments: Sequence[Segment], lineages: Sequence[set[int]]) -> list[l
         if (
             first is not None
             and not alone & {first, number}
+            and (segment.parent is not None or segment.start - segments[first].start < _FULL_ENOUGH)
             and segment.end - segments[first].start <= _BLOCK_TOKENS
         ):
             blocks[-1].append(number)

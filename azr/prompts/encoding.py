@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 THINK_TAGS = ("<think>", "</think>")
+_COMMON_TOKENS = 8000
 
 
 class Encoder:
@@ -56,6 +57,12 @@ class Encoder:
         if not self.has_chat_template:
             return []
         return self._with_control_tokens(self.template.after_reply)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The words, and pieces of words, among the tokenizer's first tokens."""
+        texts = (self.decode([token]) for token in range(min(len(self._tokenizer), _COMMON_TOKENS)))
+        return [text.strip() for text in texts if re.fullmatch(" ?[a-z]{3,8}", text)]
 
     def text(self, text: str) -> Tokens:
         """Encode a bare prompt, spelling out think tags, whose tokens base models never train."""

@@ -75,6 +75,10 @@ def fence(label: str, content: str) -> str:
     return f"```{label}\n{content}\n```"
 
 
+def comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in text.splitlines())
+
+
 def opening(label: str) -> str:
     return f"```{label}\n"
 

@@ -11,7 +11,7 @@ from azr.data.files import read_text
 from azr.errors import UserError
 from azr.prompts.chat_template import ChatTemplate, Message
 from azr.prompts.encoding import Encoder
-from azr.prompts.question import Question, malformed
+from azr.prompts.question import Question, comment, malformed
 from azr.types import Tokens
 from azr_sandbox.replies.layout import answer_block
 
@@ -94,8 +94,7 @@ class PlainStyle(Style):
         plain = question.completion
         if not (question.hint and plain.lead):
             return super().encode(question)
-        comment = "".join(f"# {line}\n" for line in question.hint.splitlines())
-        text = plain.text.removesuffix(plain.lead) + comment + plain.lead
+        text = plain.text.removesuffix(plain.lead) + comment(question.hint) + plain.lead
         return self._encode(replace(question, completion=replace(plain, text=text)))
 
     def _encode(self, question: Question[T]) -> Tokens:

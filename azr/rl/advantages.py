@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from azr.config.schema import AlgorithmConfig
-from azr.rl.batch import TrainSample, indices_by
+from azr.rl.batch import TrainSample
+from azr.rl.groups import indices_by
 from azr.rl.losses import kl_estimate
 from azr.types import Episode, Metrics
 

@@ -1,7 +1,6 @@
 """The batch of an update: episodes with their log-probs, values and advantages."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from itertools import compress
 from typing import Self
@@ -79,11 +78,3 @@ class MicroBatch:
 def logprob_gaps(old: Tensor, sampled: Tensor) -> Tensor:
     """Return the learner's log-probs minus the sampler's, or 0 where the sampler's is unknown."""
     return torch.where(sampled.isnan(), 0.0, old - sampled)
-
-
-def indices_by(labels: Sequence[Hashable]) -> list[list[int]]:
-    """Group the positions that have equal labels."""
-    indices = defaultdict(list)
-    for index, label in enumerate(labels):
-        indices[label].append(index)
-    return list(indices.values())

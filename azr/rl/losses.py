@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from azr.config.schema import AlgorithmConfig, Config
-from azr.rl.batch import MicroBatch, TrainSample, indices_by, logprob_gaps
+from azr.rl.batch import MicroBatch, TrainSample, logprob_gaps
+from azr.rl.groups import indices_by
 
 Terms = dict[str, Tensor]  # for each metric, the per-token values that are averaged into it
 
@@ -24,7 +25,9 @@ def policy_loss(
     multiplied by its weight from `loss_weights`, and all are summed.
     """
     algorithm = config.algorithm
-    old = tokens.old_logprobs if needs_old_logprobs(config) else logprobs.detach()
+    own = tokens.old_logprobs if needs_old_logprobs(config) else logprobs.detach()
+    gaps = logprob_gaps(own, tokens.sampler_logprobs)
+    old = own - gaps if algorithm.old_logprobs == "sampler" else own
     losses, clipped, dual_clipped = clipped_policy_loss(
         logprobs - old,
         tokens.advantages,
@@ -32,7 +35,6 @@ def policy_loss(
         algorithm.clip_high or algorithm.clip,
         algorithm.dual_clip,
     )
-    gaps = logprob_gaps(old, tokens.sampler_logprobs)
     terms = {
         "entropy": entropies,
         "clipped_share": clipped,
@@ -92,11 +94,11 @@ def has_gradient(sample: TrainSample, config: AlgorithmConfig) -> bool:
 def needs_old_logprobs(config: Config) -> bool:
     """Whether the old log-probs need a forward pass of their own.
 
-    If not, the step has a single update, and that update's log-probs are the old ones.
+    If not, the sampler's are taken, or the step has one update, whose log-probs are the old ones.
     """
     algorithm = config.algorithm
-    several_updates = algorithm.epochs * algorithm.mini_batches > 1
-    return several_updates or algorithm.kl.reward_coef > 0 or config.importance == "sequence"
+    moves_on = algorithm.epochs * algorithm.mini_batches > 1 and algorithm.old_logprobs == "learner"
+    return moves_on or algorithm.kl.reward_coef > 0 or config.importance == "sequence"
 
 
 def needs_logprobs(config: Config) -> bool:

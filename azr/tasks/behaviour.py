@@ -5,10 +5,10 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from azr.tasks.probes import PROBES, Type, probes_of, type_of
 from azr.tasks.shape import shape_of
@@ -48,6 +48,14 @@ class Behaviour:
         return cls(match[2], tuple(map(int, filter(None, match[3].split(",")))), match[4])
 
 
+class Detail(NamedTuple):
+    """More about one call of a program."""
+
+    branches: str = ""  # equal for calls that took the same ones
+    length: int = 0  # of the value, in characters, roughly
+    is_echo: bool = False  # whether the value was one of the arguments
+
+
 @dataclass(frozen=True)
 class Trials:
     """The outcomes of a program on its task's input and on other inputs.
@@ -59,18 +67,20 @@ class Trials:
     others: dict[str, str]  # by input
     behaviour: Behaviour | None = None
     ignores_input: bool = False
+    details: dict[str, Detail] = field(default_factory=dict)  # by input, the task's own too
 
 
 def try_inputs(program: str, given: str, others: Sequence[str], verifier: Verifier) -> Trials:
     """Run a program on all the inputs in one sandbox call. Raises SandboxError if that fails."""
-    return _trials(_run({"program": program, "input": given, "others": others}, verifier), others)
+    job = {"program": program, "input": given, "others": others}
+    return _trials(job, _run(job, verifier))
 
 
 def examine(task: Task, others: Sequence[str], verifier: Verifier) -> Trials:
     """Do what `try_inputs` does, and also measure the behaviour unless the program is too slow."""
     job: dict[str, Any] = {"program": task.program, "input": task.inputs[0], "others": others}
     if (arguments := _arguments(task, verifier)) is None:
-        return _trials(_run(job, verifier), others)
+        return _trials(job, _run(job, verifier))
     types = [_type_of(value) for _, value in arguments]
     job["arguments"] = [
         {
@@ -82,13 +92,13 @@ def examine(task: Task, others: Sequence[str], verifier: Verifier) -> Trials:
     ]
     job |= {"order": sorted(range(len(types)), key=lambda n: repr(types[n])), "probes": PROBES}
     report = _run(job, verifier)
-    trials, live, behaviour = _trials(report, others), report.get("live"), None
+    trials, live, behaviour = _trials(job, report), report.get("live"), None
     with suppress(KeyError, IndexError, TypeError, ParseError):  # the program can print anything
         signature = derive_seed([types[place] for place in report["live"]], report["shared"])
         core_shape = shape_of(report.get("core", task.program))
         behaviour = Behaviour(f"{signature:014x}", tuple(report["live"]), core_shape)
     # An argument that is no literal was never changed, so nothing is known about it.
-    return Trials(trials.own, trials.others, behaviour, live == [] and all(types))
+    return replace(trials, behaviour=behaviour, ignores_input=live == [] and all(types))
 
 
 class Catalogue:
@@ -176,11 +186,17 @@ def _run(job: dict[str, Any], verifier: Verifier) -> dict[str, Any]:
     return report
 
 
-def _trials(report: dict[str, Any], others: Sequence[str]) -> Trials:
-    match report.get("outcomes"):
-        case [own, *outcomes] if len(outcomes) == len(others):
-            return Trials(str(own), dict(zip(others, map(str, outcomes), strict=True)))
-    return Trials("?", {})
+def _trials(job: dict[str, Any], report: dict[str, Any]) -> Trials:
+    try:
+        own, *outcomes = map(str, report["outcomes"])
+        details = [Detail(str(a), int(b), bool(c)) for a, b, c in report["details"]]
+        return Trials(
+            own,
+            dict(zip(job["others"], outcomes, strict=True)),
+            details=dict(zip([job["input"], *job["others"]], details, strict=True)),
+        )
+    except (KeyError, TypeError, ValueError, OverflowError):  # the program can print anything
+        return Trials("?", {})
 
 
 @cache

@@ -15,6 +15,7 @@ from azr.prompts.question import (
     Instruction,
     Question,
     call_block,
+    comment,
     fence,
     leading_arguments,
     malformed,
@@ -116,7 +117,7 @@ class FunctionInduction(TaskKind):
             pairs=fence("python", "\n".join(lines)), message=task.message or "", rules=PROGRAM_RULES
         )
         is_one_function = re.fullmatch(r"def f\(.*(\n([ \t].*)?)*", task.program)
-        hint = "".join(f"# {line}\n" for line in (task.message or "").splitlines())
+        hint = comment(task.message or "")
         return Question(
             Instruction(
                 instruction,
@@ -132,6 +133,10 @@ class FunctionInduction(TaskKind):
                 f"{task.program.removeprefix('def f')}\n\nassert" if is_one_function else None,
             ),
         )
+
+    def hindsight(self, task: Task, answer: str) -> Task | None:
+        """A wrong program is a program all the same."""
+        return Task(answer, task.inputs[:1])
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
         """List only the visible pairs, since the sandbox cannot know how to find the rule."""

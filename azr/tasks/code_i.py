@@ -1,6 +1,7 @@
 """Abduction: given a program and its output, find an input."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from azr.prompts.question import (
     CALL_OPENING,
@@ -38,6 +39,7 @@ def f(a):
     return a[1:]
 
 assert [2, 3] == f([1, 2, 3])
+
 """
 
 
@@ -54,12 +56,19 @@ class InputPrediction(ProgramKind):
         "The solver will see the program and its output, and must find an input that gives it."
     )
     heading = "Guess the input"
-    needs_literal_input = True
+    needs_literal_input = asks_for_input = True
 
     def ask_solver(self, task: Task) -> Question[str]:
         """Show the program and its output, and ask for an input."""
         given = task.inputs[0] if are_literal_arguments(task.inputs[0]) else None
-        return ask_for_input(task.program, task.outputs[0], given)
+        examples = _WORKED_EXAMPLES if self.config.solver.worked_examples else ""
+        return ask_for_input(task.program, task.outputs[0], given, examples)
+
+    def hindsight(self, task: Task, answer: str) -> Task | None:
+        """A wrong input is right for the output that it does give."""
+        return (
+            replace(task, inputs=(answer,), outputs=()) if are_literal_arguments(answer) else None
+        )
 
     def guess_rate(self, own: str, others: Sequence[str]) -> float:
         """Estimate how often a guessed input is right: never, if no other gave this output."""
@@ -74,7 +83,9 @@ class InputPrediction(ProgramKind):
         return [f"Try f({task.inputs[0]}).", *lines, ending]
 
 
-def ask_for_input(program: str, output: str, given: str | None = None) -> Question[str]:
+def ask_for_input(
+    program: str, output: str, given: str | None = None, examples: str = _WORKED_EXAMPLES
+) -> Question[str]:
     instruction = _INSTRUCTION.format(program=fence("python", program), output=output)
     lead = f"assert {output} == f"
     return Question(
@@ -85,7 +96,7 @@ def ask_for_input(program: str, output: str, given: str | None = None) -> Questi
             answer=given and call_block(given),
         ),
         Completion(
-            f"{_WORKED_EXAMPLES}\n{program}\n\n{lead}",
+            f"{examples}{program}\n\n{lead}",
             ("\n",),
             lambda continuation: _called_with(lead + continuation),
             lead,

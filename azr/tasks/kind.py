@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from azr.config.schema import SelfPlayConfig
 from azr.errors import RejectedError
-from azr.prompts.question import Question
+from azr.prompts.question import Question, comment
+from azr.tasks.brief import Brief
 from azr.tasks.task import Task
 from azr_sandbox import Verdict
 from azr_sandbox.rows import Row, Verifier
@@ -36,6 +38,8 @@ class TaskKind(ABC):
     lends_programs: ClassVar[bool] = True
     # Whether only one answer is right, so that the task is hopeless if that one is too long.
     has_one_answer: ClassVar[bool] = False
+    # Whether the answer is an input, so that others than the task's own may be right.
+    asks_for_input: ClassVar[bool] = False
     # The diversity terms that apply, each with the pool of answers that it counts in.
     surprises: ClassVar[tuple[tuple[str, str], ...]] = ()
 
@@ -62,6 +66,23 @@ class TaskKind(ABC):
     @abstractmethod
     def ask_solver(self, task: Task) -> Question[str]:
         """Ask the solver about a task. The reply is read as the answer that `grade` takes."""
+
+    def ask_grounded(self, brief: Brief) -> Question[Task]:
+        """Ask for a task on the brief's topic, passage or target. By default they come first."""
+        question = self.ask_proposer(brief.examples)
+        rates = [
+            f"Example {number}: {brief.rate_of(example)}"
+            for number, example in enumerate(brief.examples, 1)
+            if brief.rate_of(example)
+        ]
+        worded, plain = question.instruction, question.completion
+        request = "\n\n".join(filter(None, [brief.request, *rates, worded.text]))
+        script = brief.heading + "".join(map(comment, rates)) + plain.text
+        return Question(replace(worded, text=request), replace(plain, text=script))
+
+    def hindsight(self, task: Task, answer: str) -> Task | None:
+        """Return the draft of a task for which this wrong answer would be right, if there is one."""
+        return None
 
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:
         """Return the steps to the answer, of which a hint reveals the first few."""

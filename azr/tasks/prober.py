@@ -18,7 +18,7 @@ from typing import Any
 
 UNKNOWN = "?"  # the outcome of a call that ran too long, or gave no plain data
 
-_TICK = "_azr_tick"
+_TICK, _MARK = "_azr_tick", "_azr_mark"
 _LEAST_TICKS, _TOTAL_TICKS = 2_000, 400_000  # for a call, and for each stage
 _MAX_EDITS, _MAX_PASSES, _MAX_PARTS = 400, 3, 5_000
 _LITERAL_NAMES = {"inf": math.inf, "nan": math.nan, "math": math}
@@ -33,22 +33,38 @@ class Runner:
 
     def __init__(self) -> None:
         self.call_ticks = self.stage_ticks = self._left = _TOTAL_TICKS
+        self._branches: set[int] = set()  # that the last call took
+        self._text = ""  # of its value
 
     def outcome(self, code: Any, arguments: str) -> str:
         """Return `=` and a digest of the value, `!` and the exception's name, or `UNKNOWN`."""
         self._left = allowed = min(self.call_ticks, self.stage_ticks)
-        names = {"__name__": "program", "__builtins__": __builtins__, _TICK: self._tick}
+        self._branches, self._text = set(), ""
+        names = {"__name__": "program", "__builtins__": __builtins__}
+        names |= {_TICK: self._tick, _MARK: self._mark}
         try:
             exec(code, names)
             value = eval(_call(arguments), _LITERAL_NAMES | names)
-            text = _canonical(value, [_MAX_PARTS])
-            return "=" + hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
+            self._text = _canonical(value, [_MAX_PARTS])
+            return "=" + hashlib.blake2b(self._text.encode(), digest_size=6).hexdigest()
         except (_OutOfTicks, MemoryError, SystemExit):
             return UNKNOWN
         except Exception as error:
             return f"!{type(error).__name__}"
         finally:
             self.stage_ticks -= allowed - max(0, self._left)
+
+    def details(self, arguments: str) -> tuple[str, int, bool]:
+        """Describe the last call: its branches, its value's length, and if that was an argument."""
+        values: list[str] = []
+        with suppress(Exception, _OutOfTicks):
+            names = _LITERAL_NAMES | {"f": lambda *args, **kwargs: [*args, *kwargs.values()]}
+            values = [_canonical(value, [_MAX_PARTS]) for value in eval(_call(arguments), names)]
+        return str(sorted(self._branches)), len(self._text), self._text in values
+
+    def _mark(self, branch: int) -> bool:
+        self._branches.add(branch)
+        return True
 
     def _tick(self) -> bool:
         self._left -= 1
@@ -61,8 +77,9 @@ def main() -> None:
     job, report = json.load(sys.stdin), sys.stdout
     sys.stdout = sys.stderr = _Discard()
     tree, runner = _with_ticks(ast.parse(job["program"])), Runner()
-    code = _compiled(tree)
+    code = _compiled(_with_marks(_with_ticks(ast.parse(job["program"]))))
     known = {job["input"]: runner.outcome(code, job["input"])}
+    details = {job["input"]: runner.details(job["input"])}
     runner.call_ticks = max(_LEAST_TICKS, 3 * (_TOTAL_TICKS - runner.stage_ticks))
 
     def outcome(arguments: str) -> str:
@@ -74,7 +91,11 @@ def main() -> None:
         print(json.dumps(result), file=report, flush=True)
         runner.stage_ticks = _TOTAL_TICKS
 
-    finish_stage(outcomes=[outcome(given) for given in (job["input"], *job["others"])])
+    for given in job["others"]:
+        if given not in known:
+            known[given], details[given] = runner.outcome(code, given), runner.details(given)
+    inputs = [job["input"], *job["others"]]
+    finish_stage(outcomes=[known[given] for given in inputs], details=[details[g] for g in inputs])
     if (arguments := job.get("arguments")) is None:
         return
     live = [place for place in job["order"] if _matters(place, arguments, outcome)]
@@ -198,6 +219,22 @@ def _with_ticks(tree: ast.Module) -> ast.Module:
         elif isinstance(node, ast.comprehension):
             node.ifs.insert(0, ast.Call(ast.Name(_TICK, ast.Load()), [], []))
     return ast.fix_missing_locations(tree)
+
+
+def _with_marks(tree: ast.Module) -> ast.Module:
+    """Make each loop's body and each side of a condition report that it ran."""
+    for number, node in enumerate(list(ast.walk(tree))):
+        if isinstance(node, ast.If | ast.For | ast.While | ast.ExceptHandler):
+            node.body.insert(0, ast.Expr(_mark_call(2 * number)))
+        elif isinstance(node, ast.IfExp):
+            node.body = ast.BoolOp(ast.And(), [_mark_call(2 * number), node.body])
+        if isinstance(node, ast.If):
+            node.orelse.insert(0, ast.Expr(_mark_call(2 * number + 1)))
+    return ast.fix_missing_locations(tree)
+
+
+def _mark_call(branch: int) -> ast.Call:
+    return ast.Call(ast.Name(_MARK, ast.Load()), [ast.Constant(branch)], [])
 
 
 def _is_tick(node: Any) -> bool:

@@ -1,7 +1,5 @@
 """The proposer's side of the kinds whose task is a program, one input and its output."""
 
-import ast
-import builtins
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,21 +9,24 @@ from typing import ClassVar
 from azr.errors import RejectedError
 from azr.prompts.question import (
     CALL_OPENING,
+    NEXT_STATEMENT,
     PROGRAM_OPENING,
     Completion,
     Instruction,
     Question,
     call_block,
+    comment,
     fence,
     leading_arguments,
     malformed,
 )
+from azr.tasks.brief import Brief
+from azr.tasks.composite import composed, part_names, parts_listing
 from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
+from azr.tasks.shape import ingredients_hint
 from azr.tasks.source import (
     count_functions,
     holds_its_own_test,
-    renamed,
-    top_level_names,
     with_entry_named_f,
     without_comments,
     without_prints,
@@ -76,47 +77,66 @@ class ProgramKind(TaskKind):
     needs_literal_input: ClassVar[bool] = False
 
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
-        return self._ask_for_program(examples, ())
+        return self._ask_for_program(Brief(examples), ())
+
+    def ask_grounded(self, brief: Brief) -> Question[Task]:
+        if type(self).ask_proposer is not ProgramKind.ask_proposer:  # a subclass's own wording wins
+            return super().ask_grounded(brief)
+        return self._ask_for_program(brief, ())
 
     def ask_composer(self, examples: Sequence[Task], parts: Sequence[Task]) -> Question[Task]:
         """Ask the proposer for a composite task, whose program calls the functions of `parts`."""
-        return self._ask_for_program(examples, parts)
+        return self._ask_for_program(Brief(examples), parts)
 
-    def _ask_for_program(self, examples: Sequence[Task], parts: Sequence[Task]) -> Question[Task]:
+    def _ask_for_program(self, brief: Brief, parts: Sequence[Task]) -> Question[Task]:
+        if brief.start is None:
+            completion = self._script_with_calls(brief, parts)
+        else:
+            completion = self._script_of_functions(brief)
+        return Question(self._instruction(brief, parts), completion)
+
+    def _instruction(self, brief: Brief, parts: Sequence[Task]) -> Instruction[Task]:
         shown = "".join(
             f"\n\nEarlier puzzle {number}:\n{fence('python', task.program)}\n"
-            f"{call_block(task.inputs[0])}\nIt returns {task.outputs[0]}."
-            for number, task in enumerate(examples, 1)
+            f"{call_block(task.inputs[0])}\nIt returns {task.outputs[0]}. {brief.rate_of(task)}".rstrip()
+            for number, task in enumerate(brief.examples, 1)
         )
-        script = "".join(
-            f"{t.program}\n{_CALL}({t.inputs[0]}))  # {t.outputs[0]}\n\n" for t in examples
-        )
-        ending = "def f"
         if parts:
             names = " and ".join(part_names(parts))
-            calls = "\n".join(
-                f"# {name}({part.inputs[0]}) gives {part.outputs[0]}".replace("\n", " ")
-                for name, part in zip(part_names(parts), parts, strict=True)
-            )
-            listing = f"{parts_source(parts)}\n\n{calls}"
-            shown += _COMPOSITE.format(names=names, parts=fence("python", listing))
-            ending = f"{listing}\n# f is built from {names}, and calls {names}\ndef f"
-        instruction = _INSTRUCTION.format(
+            shown += _COMPOSITE.format(names=names, parts=fence("python", parts_listing(parts)))
+        if brief.request:
+            shown += f"\n\n{brief.request}"
+        text = _INSTRUCTION.format(
             challenge=self.challenge, rules=" ".join(self.rules()), examples=shown
         )
-        return Question(
-            Instruction(
-                instruction,
-                partial(self._read_fences, parts),
-                openings=(PROGRAM_OPENING, CALL_OPENING),
-            ),
-            # The comment would hold the output, which is for the sandbox to find.
-            Completion(
-                _COMPLETION.format(heading=self.heading, examples=script, ending=ending),
-                (")  #", "\ndef "),
-                partial(self._read_script, parts),
-            ),
+        openings = (PROGRAM_OPENING, CALL_OPENING)
+        return Instruction(text, partial(self._read_fences, parts), openings=openings)
+
+    def _script_with_calls(self, brief: Brief, parts: Sequence[Task]) -> Completion[Task]:
+        """Word the plain prompt in which the model writes a function and then a call of it."""
+        examples = "".join(
+            f"{comment(brief.rate_of(t))}{t.program}\n{_CALL}({t.inputs[0]}))  # {t.outputs[0]}\n\n"
+            for t in brief.examples
         )
+        heading = brief.heading
+        if parts:
+            names = " and ".join(part_names(parts))
+            heading = f"{parts_listing(parts)}\n# f is built from {names}, and calls {names}\n"
+        text = _COMPLETION.format(heading=self.heading, examples=examples, ending=f"{heading}def f")
+        # It stops before the comment, which would hold the output. That is for the sandbox to find.
+        return Completion(text, (")  #", "\ndef "), partial(self._read_script, parts))
+
+    def _script_of_functions(self, brief: Brief) -> Completion[Task]:
+        """Word the plain prompt in which the model finishes a function that the brief starts."""
+        examples = "".join(
+            f"{comment(ingredients_hint(t.program))}{comment(brief.rate_of(t))}{t.program}\n\n"
+            for t in brief.examples
+        )
+
+        def read(body: str) -> Task:
+            return self.checked(f"{brief.start}{body}".rstrip(), brief.inputs[0])
+
+        return Completion(f"{examples}{brief.heading}{brief.start}", NEXT_STATEMENT, read)
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
         return Task(program, (inputs[0],))
@@ -144,15 +164,15 @@ class ProgramKind(TaskKind):
         programs, inputs = fenced(answer, *PYTHON_LABELS), fenced(answer, "input")
         if not (programs and inputs):
             raise malformed("the answer needs a python block and an input block")
-        return self._checked(programs[0], arguments_in(inputs[0]), parts)
+        return self.checked(programs[0], arguments_in(inputs[0]), parts)
 
     def _read_script(self, parts: Sequence[Task], continuation: str) -> Task:
         body, called, call = continuation.partition(_CALL)
         if not called:
             raise malformed("the reply never prints a call of f")
-        return self._checked(f"def f{body}".rstrip(), leading_arguments(call), parts)
+        return self.checked(f"def f{body}".rstrip(), leading_arguments(call), parts)
 
-    def _checked(self, program: str, given: str, parts: Sequence[Task]) -> Task:
+    def checked(self, program: str, given: str, parts: Sequence[Task] = ()) -> Task:
         """Apply the recipe's own rules. They bind proposals, but not seeds or the verifier."""
         proposer = self.config.proposer
         try:
@@ -172,34 +192,3 @@ class ProgramKind(TaskKind):
                 raise RejectedError.invalid("forbidden", f"the recipe bans importing {module}")
         draft = Task(program, (given,))
         return composed(draft, parts) if parts else draft
-
-
-def part_names(parts: Sequence[Task]) -> list[str]:
-    return [f"g_{number}" for number in range(len(parts))]
-
-
-def parts_source(parts: Sequence[Task]) -> str:
-    named = zip(parts, part_names(parts), strict=True)
-    return "\n\n".join(renamed(part.program, "f", name) for part, name in named)
-
-
-def composed(draft: Task, parts: Sequence[Task]) -> Task:
-    """Put the parts in front of the draft. Raises RejectedError if it does not use them all."""
-    names = set(part_names(parts))
-    if clash := names & top_level_names(draft.program):
-        raise RejectedError.invalid("composite", f"the program defines {min(clash)} itself")
-    entries = [n for n in parse_program(draft.program).body if getattr(n, "name", "") == "f"]
-    nodes = [node for entry in entries for node in ast.walk(entry)]
-    calls = [n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) in names]
-    if unused := names - {ast.unparse(call.func) for call in calls}:
-        raise RejectedError.invalid("composite", f"f never calls {min(unused)}")
-    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    if shadowed := names & own:
-        raise RejectedError.invalid("composite", f"f has a {min(shadowed)} of its own")
-    passed = {n.id for call in calls for n in ast.walk(call) if isinstance(n, ast.Name)}
-    if foreign := passed - own - names - vars(builtins).keys():
-        raise RejectedError.invalid(
-            "composite", f"f passes on {min(foreign)}, which is not its own"
-        )
-    return Task(f"{parts_source(parts)}\n\n{draft.program}", draft.inputs, own_part=draft.program)

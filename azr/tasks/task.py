@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from azr.tasks.shape import shape_of
+from azr.types import derive_seed
 from azr_sandbox.literals import read_value
 from azr_sandbox.programs import import_statements
 from azr_sandbox.syntax import ParseError, parse_program
@@ -23,6 +24,7 @@ ROW_TEXTS = (
     "input",
     "output",
     "message",
+    "source",
 )
 ROW_LISTS = ("inputs", "outputs", "imports")
 
@@ -45,11 +47,17 @@ class Task:
     message: str | None = None  # the hint of a task with several pairs
     step: int = field(default=0, compare=False)  # at which it was proposed
     own_part: str | None = None  # of a composite: the program without the parts that it builds on
+    source: str | None = field(default=None, compare=False)  # what its proposer was grounded in
 
     @cached_property
     def shape(self) -> str:
         """A digest of the program's structure, which ignores variable names and constants."""
         return shape_of(self.program)
+
+    @cached_property
+    def id(self) -> str:
+        """A short digest of the program and its inputs, which joins a proposal to its answers."""
+        return f"{derive_seed(self.program, self.inputs):014x}"
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -69,6 +77,8 @@ class Task:
             pairs = {"inputs": self.inputs, "outputs": self.outputs, "message": self.message}
         if self.own_part:
             pairs["original_snippet"] = self.own_part
+        if self.source:
+            pairs["source"] = self.source
         return row | pairs | {"imports": self._imports}
 
     @classmethod
@@ -93,8 +103,15 @@ class Task:
             if row.get("message") is not None or kind == "code_f" or (not kind and inputs[1:]):
                 message = _text(row, "message", "")
         step = int(number[1]) if number else 0
+        source = row["source"] if isinstance(row.get("source"), str) else None
         return cls(
-            program, inputs, outputs, message, step, own_part if own_part != program else None
+            program,
+            inputs,
+            outputs,
+            message,
+            step,
+            own_part if own_part != program else None,
+            source,
         )
 
     @cached_property

@@ -80,7 +80,7 @@ def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: Ex
 def _attempt(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> TrainResult:
     """Build every part, train to the last step, and export the model."""
     monitor, stop = Monitor(config, display), StopSignal()
-    benchmarks = load_benchmarks(config.eval, "eval.")
+    benchmarks = load_benchmarks(config.eval, "eval.", config.sandbox)
     folder = RunFolder(config, monitor, stack, is_restart)
     verifier, start = start_workers(config, monitor, stack, stop, is_restart)
     setup = make_setup(config, verifier, monitor.for_environments(), stack)

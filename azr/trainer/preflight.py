@@ -14,6 +14,7 @@ from azr.config.validate import nearest, refuse_unused
 from azr.data.hub import read_architecture
 from azr.envs.mix import find_environment
 from azr.envs.rows import is_on_hub
+from azr.envs.selfplay.grounding import Grounding
 from azr.envs.selfplay.intrinsic import IntrinsicRewards
 from azr.envs.selfplay.seeds import read_sound_seeds, seed_files
 from azr.envs.tools.toolbox import find_tool
@@ -59,6 +60,7 @@ def check_files(config: Config) -> None:
     checks: list[Callable[[], object]] = [partial(read_template, config.prompt)]
     if "selfplay" in used:
         checks += [partial(_check_seeds, source) for source in config.selfplay.seeds]
+        checks.append(partial(Grounding, config.selfplay.proposer))
     for name, rows in (("dataset", config.dataset), ("supervised", config.supervised)):
         if name in used:
             checks += [partial(is_on_hub, source, name) for source in rows.path]

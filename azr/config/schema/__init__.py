@@ -131,7 +131,8 @@ class Config:
     @property
     def importance(self) -> str:
         """The kind of importance weighting in use, with `auto` resolved."""
-        usual = "token" if self.algorithm.staleness else "none"
+        lags = self.algorithm.staleness and self.algorithm.old_logprobs == "learner"
+        usual = "token" if lags else "none"
         return usual if self.algorithm.importance == "auto" else self.algorithm.importance
 
     @property

@@ -21,6 +21,31 @@ class ProposerConfig:
     samples: int = option(
         1, "The number of proposals that are sampled for each proposer prompt.", at_least=1
     )
+    trained_prompts: int | None = option(
+        None,
+        "Measure solve rates, and train the proposer, for only this many of each kind's prompts in "
+        "a step. The others only supply tasks, which costs far less. null trains on all.",
+        at_least=0,
+    )
+    topics: str | None = option(
+        None,
+        "Give each proposer prompt a topic. `builtins` takes the methods of Python's own types and "
+        "its built-in functions. Any other value is a text file with a topic on each line. Topics "
+        "that yield new tasks which the solver has not mastered come up more often.",
+    )
+    corpus: str | None = option(
+        None,
+        "A file or a folder of code or text. A proposer prompt then shows a passage from it, and "
+        "asks for a task on its subject.",
+    )
+    targets: str | None = option(
+        None,
+        "Ask the proposer for easier relatives of hard tasks. `true` takes the buffer's tasks that "
+        "the solver has failed. Any other value is a seed file of such tasks.",
+    )
+    show_solve_rates: bool = option(
+        False, "Tell the proposer how often the solver got each of its examples right, if known."
+    )
     examples: int = option(
         6,
         "The number of earlier tasks that a prompt for a new program shows as examples.",
@@ -43,8 +68,8 @@ class ProposerConfig:
         "uniform",
         "How the examples in a proposer prompt are drawn from the buffer of earlier tasks. "
         "`uniform` gives every task the same chance. `recent` favours newer tasks, by weighting "
-        "each with the step that proposed it plus one.",
-        choices=("uniform", "recent"),
+        "each with the step that proposed it plus one. `long` favours programs of more lines.",
+        choices=("uniform", "recent", "long"),
     )
     entry: str = option(
         "f_or_first",
@@ -86,6 +111,16 @@ class ProposerConfig:
 class SolverConfig:
     """The `selfplay.solver` section: which tasks the model answers, and how many times."""
 
+    kinds: list[str] = option(
+        [],
+        "The task kinds whose answers are sampled and trained on by RL. The other kinds are learned "
+        "from `selfplay.labels.tasks` alone. An empty list means every kind in `selfplay.kinds`.",
+    )
+    worked_examples: bool = option(
+        True,
+        "In the plain style, start each `code_i` training prompt with two worked examples. Without "
+        "them, all of a program's prompts share one copy of it. Evaluation always shows them.",
+    )
     tasks: int = option(
         64,
         "The number of tasks that the solver trains on in each step, for each task kind. With "
@@ -142,10 +177,23 @@ class LabelsConfig:
         "task that the solver got wrong. 0 turns labels off.",
         at_least=0,
     )
+    tasks: int = option(
+        0,
+        "In the plain style, give labels to every new task without sampling an answer first, and "
+        "to enough older ones to make this many for each kind but `code_f`. 0 labels only the "
+        "tasks that the solver was seen to fail.",
+        at_least=0,
+    )
     variants: int = option(
         0,
         "For each task that gets a label, also train on the correct answers for this many other "
         "inputs to the same program.",
+        at_least=0,
+    )
+    input_variants: int | None = option(
+        None,
+        "The same number for `code_i`, where a label is only one of many right answers. null uses "
+        "`selfplay.labels.variants`.",
         at_least=0,
     )
     warmup_steps: int = option(
@@ -216,6 +264,13 @@ class BufferConfig:
         "Refuse a proposed program that gives the same outputs as one in the buffer. Shapes are "
         "then also compared without the code that changes no output, so padding does not make a "
         "program new.",
+    )
+    trivial: str = option(
+        "task",
+        "What counts as trivial. With `task`, it is a task whose output is one of its arguments, or "
+        "is what most inputs give. With `program`, it is only a program that returns an argument, "
+        "or one constant, for every input that was tried.",
+        choices=("task", "program"),
     )
     keep: str = option(
         "all",
@@ -388,6 +443,17 @@ class SelfPlayConfig:
         False,
         "Turn each newly proposed program into a task of every kind, and not only of the kind for "
         "which it was proposed.",
+    )
+    fresh_inputs: bool = option(
+        False,
+        "Try each program on newly drawn inputs, and choose the ones for its labels by their "
+        "outputs and the branches that they take. If false, the inputs are edits of the task's own.",
+    )
+    hindsight: int = option(
+        0,
+        "The number of wrong answers to each task that become tasks themselves. A wrong `code_i` "
+        "input makes a true pair with its own output, and a wrong `code_f` program is a new program.",
+        at_least=0,
     )
     proposer: ProposerConfig = field(default_factory=ProposerConfig)
     solver: SolverConfig = field(default_factory=SolverConfig)

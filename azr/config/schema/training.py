@@ -139,6 +139,13 @@ class AlgorithmConfig:
         "mini-batch is one optimiser update.",
         at_least=1,
     )
+    old_logprobs: str = option(
+        "learner",
+        "Where PPO's old log-probs come from when a step has several updates. `learner` computes "
+        "them in a forward pass of its own. `sampler` saves that pass by taking the sampler's, so "
+        "that the clip also covers any difference between the two.",
+        choices=("learner", "sampler"),
+    )
     min_success: float = option(
         0.0,
         "Drop a prompt's group from the update if less than this share of its answers is correct. "
@@ -168,8 +175,8 @@ class AlgorithmConfig:
         "auto",
         "Correct for a sampler that differs from the learner, by weighting the loss with the "
         "learner's probability over the sampler's. `token` takes that ratio for each token, and "
-        "`sequence` for the whole reply. `auto` is `token` if `algorithm.staleness` is above 0, "
-        "and otherwise `none`.",
+        "`sequence` for the whole reply. `auto` is `token` if `algorithm.staleness` is above 0 "
+        "and the old log-probs are the learner's, and otherwise `none`.",
         choices=("auto", "none", "token", "sequence"),
     )
     importance_cap: float | None = option(
@@ -286,6 +293,11 @@ class LearnerConfig:
         1.0,
         "Clip the gradient: if its norm is above this value, it is scaled down to this norm.",
         above=0,
+    )
+    freeze_embeddings: bool = option(
+        False,
+        "Leave the token embeddings and the output head as they are. In a small model they are a "
+        "fifth of the weights, so this saves time and memory.",
     )
     max_skipped_steps: int = option(
         3,

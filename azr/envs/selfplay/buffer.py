@@ -75,6 +75,10 @@ class Buffer:
         if rate is not None and _identity(task) in self._tasks:
             self._rows[_identity(task)] = self._rows[_identity(task)] | {"solve_rate": rate}
 
+    def solve_rate(self, task: Task) -> float | None:
+        """Return how the solver did when it last tried this task, if it has."""
+        return self._rows.get(_identity(task), {}).get("solve_rate")
+
     def up_to(self, step: int) -> list[Task]:
         """Return the tasks proposed no later than this step, or all tasks if there are none."""
         tasks = list(self)

@@ -1,12 +1,15 @@
 """The self-play environment. Its `rollout` is Algorithm 1 of Absolute Zero, up to the update."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from azr.envs.selfplay.buffer import Buffer
+from azr.envs.selfplay.hindsight import Hindsight
 from azr.envs.selfplay.intrinsic import IntrinsicRewards
 from azr.envs.selfplay.metrics import describe_answer, describe_proposal, step_metrics
-from azr.envs.selfplay.proposer import Proposal, Proposer, explain_barren
+from azr.envs.selfplay.proposal import Proposal
+from azr.envs.selfplay.proposer import Proposer, explain_barren
 from azr.envs.selfplay.rewards import proposer_reward, solver_reward, with_help_penalty
 from azr.envs.selfplay.sampling import RoleSampler
 from azr.envs.selfplay.seeding import bootstrap
@@ -31,6 +34,7 @@ class SelfPlay(Environment):
         self.buffers = [Buffer(kind, self._rules.buffer, setup.sandbox) for kind in kinds]
         self._proposer = Proposer(config, self._roles, self.buffers)
         self._solver = Solver(config, self._roles, self.buffers)
+        self._hindsight = Hindsight(self._rules, self._roles, self.buffers)
         self._intrinsic = IntrinsicRewards(self._rules.intrinsic, config.algorithm.staleness)
         self._is_resuming = False
 
@@ -38,6 +42,10 @@ class SelfPlay(Environment):
         """Fill the buffers with seed tasks."""
         self._progress.phase("seeding")
         fill_buffers(self.buffers, self._rules, self._roles, self._progress)
+        if (corpus := self._proposer.grounding.corpus) and corpus.unread:
+            self._progress.warn(
+                f"{len(corpus.unread)} file(s) of the corpus are left out. {corpus.unread[0]}"
+            )
         size = self._rules.model_seeds
         await bootstrap(self._config, self._roles, sampler, self.buffers, size, self._progress)
         for buffer in self.buffers:
@@ -48,7 +56,7 @@ class SelfPlay(Environment):
         if self._is_resuming:
             self._forget_from(step)
         seed = derive_seed(self._config.run.seed, "variants", step)
-        mutator = InputMutator(self.buffers, self._roles.verifier, seed)
+        mutator = self._roles.mutator(self.buffers, seed)
 
         # Propose: the model writes tasks, the sandbox verifies them, and the buffers take the new.
         proposals = await self._propose(sampler, step, mutator)
@@ -57,6 +65,10 @@ class SelfPlay(Environment):
         self._progress.phase("solving")
         groups = await self._solver.solve(sampler, proposals, step, mutator)
 
+        # Label: the sandbox's answers, also to the tasks for which a wrong answer was right.
+        groups += await self._hindsight.recover(groups, step, mutator)
+        await self._solver.label(groups, step, mutator)
+
         # Reward: the proposer for tasks that are neither always nor never solved, and the solver
         # for right answers.
         rollout = Rollout([])
@@ -64,7 +76,7 @@ class SelfPlay(Environment):
         self._reward_solver(rollout, groups)
 
         rollout.metrics = step_metrics(rollout.samples, proposals, groups, self.buffers)
-        rollout.metrics |= self._update_curricula(groups)
+        rollout.metrics |= self._update_curricula(proposals, groups)
         return rollout
 
     async def _propose(self, sampler: Sampler, step: int, mutator: InputMutator) -> list[Proposal]:
@@ -84,14 +96,14 @@ class SelfPlay(Environment):
         for proposal, task in valid:
             kind = proposal.buffer.kind
             proposal.solve_rate = rates.get((proposal.buffer, task))
-            proposal.intrinsic = self._intrinsic.measure(kind, task, proposal.examples)
+            proposal.intrinsic = self._intrinsic.measure(kind, task, proposal.brief.examples)
         for proposal, task in valid:  # only now, so that the order of proposals changes no reward
             self._intrinsic.note(proposal.buffer.kind, task)
 
         for proposal in proposals:
             sample, baseline = proposal.sample, f"propose/{proposal.buffer.kind.name}"
             reward = proposer_reward(proposal, self._rules.rewards, self._intrinsic)
-            reward = with_help_penalty(reward, sample, self._rules)
+            reward = with_help_penalty(reward, sample, self._rules) if proposal.is_trained else None
             if reward is not None and (weight := self._rules.proposer.weight):
                 episode = Episode.from_reply(
                     sample.prompt, sample.reply, reward, proposal.group, baseline, weight=weight
@@ -102,7 +114,7 @@ class SelfPlay(Environment):
 
     def _reward_solver(self, rollout: Rollout, groups: list[SolverGroup]) -> None:
         for group in groups:
-            rollout.episodes += group.labels  # the sandbox's answers, as episodes to imitate
+            episodes = list(group.labels)  # the sandbox's answers, to be imitated
             baseline = f"solve/{group.buffer.kind.name}"
             for sample in group.trained:
                 reward = solver_reward(sample, self._rules.rewards)
@@ -112,11 +124,13 @@ class SelfPlay(Environment):
                     episode = Episode.from_reply(
                         sample.prompt, sample.reply, reward, group.name, baseline, solved=solved
                     )
-                    rollout.episodes.append(episode)
+                    episodes.append(episode)
                 rollout.samples.append(describe_answer(group, sample, reward, self._style))
+            rollout.episodes += (replace(e, bundle=group.task.program) for e in episodes)
 
-    def _update_curricula(self, groups: list[SolverGroup]) -> Metrics:
-        """Adapt the hints to how the solver did, and report on them and on the labels."""
+    def _update_curricula(self, proposals: list[Proposal], groups: list[SolverGroup]) -> Metrics:
+        """Adapt the topics and the hints to how the solver did, and report on the labels."""
+        self._proposer.grounding.learn(proposals)
         hinted = [(group.hint, group.solve_rate or 0) for group in groups if group.hint]
         metrics = self._solver.hints.learn(hinted)
         if self._rules.labels.weight and self._style.reasons:
@@ -136,6 +150,7 @@ class SelfPlay(Environment):
             "recent_answers": self._intrinsic.counts.recent(),
             "hints": self._solver.hints.state_dict(),
             "labels": self._solver.labels.state_dict(),
+            "grounding": self._proposer.grounding.state_dict(),
             "barren_steps": self._proposer.barren_waves,
         }
 
@@ -150,6 +165,7 @@ class SelfPlay(Environment):
         self._solver.hints.load_state_dict(state["hints"])
         if "labels" in state:  # the first release's checkpoints have none
             self._solver.labels.load_state_dict(state["labels"])
+        self._proposer.grounding.load_state_dict(state.get("grounding", {"topic_worths": {}}))
         self._proposer.barren_waves = state["barren_steps"]
         self._is_resuming = True
 

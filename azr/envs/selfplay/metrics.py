@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from azr.envs.selfplay.buffer import Buffer
-from azr.envs.selfplay.proposer import Proposal
+from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.sampling import GradedSample
 from azr.envs.selfplay.solver import SolverGroup
 from azr.prompts.styles import Style, ThinkStyle
@@ -46,7 +46,7 @@ def describe_answer(
 def _describe(
     sample: GradedSample, task: Task | None, reward: float | None, style: Style
 ) -> dict[str, Any]:
-    parts = ("program", "inputs", "outputs", "message", "step")
+    parts = ("program", "inputs", "outputs", "message", "step", "source")
     row: dict[str, Any] = {
         "reward": reward,
         "reply": sample.reply.text,
@@ -73,6 +73,7 @@ def step_metrics(
         + sum(a.verdict.verdict == "error" for group in groups for a in group.estimates)
         + sum(group.lost_variants for group in groups),
         "solve/labels": sum(len(group.labels) for group in groups),
+        "solve/hindsight": sum(group.is_hindsight for group in groups),
     }
     for buffer in buffers:
         kind = buffer.kind.name
@@ -80,11 +81,12 @@ def step_metrics(
             scored = [
                 s
                 for s in samples
-                if (s["role"], s["kind"]) == (role, kind) and s["reward"] is not None
+                if (s["role"], s["kind"]) == (role, kind) and s["verdict"] != "error"
             ]
             if scored:
                 metrics[f"{role}/{kind}/{success}"] = fmean(s["verdict"] == success for s in scored)
-                metrics[f"{role}/{kind}/reward"] = fmean(s["reward"] for s in scored)
+                if rewards := [s["reward"] for s in scored if s["reward"] is not None]:
+                    metrics[f"{role}/{kind}/reward"] = fmean(rewards)
                 metrics[f"{role}/{kind}/tokens"] = fmean(s["tokens"] for s in scored)
                 metrics[f"{role}/{kind}/cut_off"] = fmean(
                     s.get("cause") == "cut_off" for s in scored

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from azr.config.schema import RewardConfig, SelfPlayConfig
+from azr.envs.selfplay.admission import TRIVIAL
 from azr.envs.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, SAME_BEHAVIOUR
 from azr.envs.selfplay.intrinsic import IntrinsicRewards
-from azr.envs.selfplay.proposer import TRIVIAL, Proposal
+from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.sampling import GradedSample
 
 _REPEATS = (DUPLICATE, REPEATED_SHAPE, SAME_BEHAVIOUR)

@@ -1,16 +1,18 @@
 """Sampling the model as proposer or solver, and having the sandbox grade each reply."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from azr.config.schema import Config
+from azr.envs.selfplay.variants import InputMutator
 from azr.errors import RejectedError, is_outage
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.cold_start import ColdStart
 from azr.prompts.question import Question
 from azr.prompts.styles import ThinkStyle
+from azr.tasks.brief import Brief
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 from azr.types import Reply, Sampler, Tokens
@@ -19,6 +21,7 @@ from azr_sandbox.rows import Verifier
 
 T = TypeVar("T")
 
+_VALID = Verdict("valid", "runs")
 _CUT_OFF = Verdict("invalid", "the reply was cut off at the token limit", "cut_off")
 _DEFAULT_THINKING_SHARE = 0.75
 
@@ -32,6 +35,7 @@ class GradedSample:
     verdict: Verdict
     task: Task | None = None  # of a valid proposal
     credit: float = 0.0  # of an answer, from 0 to 1
+    answer: str | None = None  # as it was read from the reply
 
 
 class Grade(NamedTuple):
@@ -40,6 +44,7 @@ class Grade(NamedTuple):
     verdict: Verdict
     task: Task | None = None
     credit: float = 0.0
+    answer: str | None = None
 
 
 class RoleSampler:
@@ -52,6 +57,11 @@ class RoleSampler:
         if config.selfplay.cold_start.enabled and isinstance(prompts.style, ThinkStyle):
             self._cold_start = ColdStart(prompts.style)
 
+    def mutator(self, buffers: Iterable[Iterable[Task]], seed: int) -> InputMutator:
+        """Make what tries programs on other inputs, for one step."""
+        words = self.prompts.style.encoder.words if self._selfplay.fresh_inputs else None
+        return InputMutator(buffers, self.verifier, seed, words)
+
     def can_pose(self, kind: TaskKind, task: Task) -> bool:
         """Whether the task's question fits in a prompt, and its answer in a reply."""
         style, question = self.prompts.style, kind.ask_solver(task)
@@ -63,12 +73,16 @@ class RoleSampler:
         return self.prompts.fits(question)
 
     async def sample_proposals(
-        self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int
+        self, sampler: Sampler, kind: TaskKind, question: Question[Task], seed: int, brief: Brief
     ) -> list[GradedSample]:
         """Sample and grade proposals. One is valid if its kind can verify it."""
 
         def grade(draft: Task) -> Grade:
-            return Grade(Verdict("valid", "runs"), kind.verify(draft, self.verifier))
+            ours = brief.inputs and draft.inputs == (brief.inputs[0],)
+            drafts = (
+                [replace(draft, inputs=(given,)) for given in brief.inputs] if ours else [draft]
+            )
+            return Grade(_VALID, _first_that_runs(kind, drafts, self.verifier))
 
         proposer, budget = self._selfplay.proposer, self._selfplay.cold_start.proposer_budget
         return await self._sample_and_grade(
@@ -88,7 +102,7 @@ class RoleSampler:
 
         def grade(answer: str) -> Grade:
             verdict, credit = kind.judge(task, answer, self.verifier)
-            return Grade(verdict, credit=credit)
+            return Grade(verdict, credit=credit, answer=answer)
 
         solver, budget = self._selfplay.solver, self._selfplay.cold_start.solver_budget
         return await self._sample_and_grade(
@@ -132,6 +146,17 @@ class RoleSampler:
             GradedSample(request.prompt, reply, *grade_of[reply.text, reply.truncated])
             for reply in replies
         ]
+
+
+def _first_that_runs(kind: TaskKind, drafts: Sequence[Task], verifier: Verifier) -> Task:
+    """Verify drafts that differ in their input, until one raises no exception."""
+    for draft in drafts[:-1]:
+        try:
+            return kind.verify(draft, verifier)
+        except RejectedError as rejection:
+            if rejection.verdict.cause != "raised":
+                raise
+    return kind.verify(drafts[-1], verifier)
 
 
 def check_for_outage(samples: Sequence[GradedSample]) -> None:

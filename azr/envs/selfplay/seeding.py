@@ -7,7 +7,6 @@ from azr.config.schema import Config
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.proposer import Proposer, explain_barren
 from azr.envs.selfplay.sampling import RoleSampler
-from azr.envs.selfplay.variants import InputMutator
 from azr.errors import UserError
 from azr.types import Progress, Sampler, derive_seed
 
@@ -37,7 +36,7 @@ async def bootstrap(
         if not (short := [buffer for buffer in empty if len(buffer) < size]):
             return
         first = [buffer for buffer in short if buffer.kind.writes_programs] or short
-        mutator = InputMutator(buffers, roles.verifier, derive_seed(config.run.seed, "seed", wave))
+        mutator = roles.mutator(buffers, derive_seed(config.run.seed, "seed", wave))
         proposals = await proposer.propose(sampler, first, 0, f"seed-{wave}", mutator)
         sizes = ", ".join(f"{b.kind.name} {min(len(b), size)}/{size}" for b in empty)
         progress.say(f"round {wave}: {sizes}")

@@ -10,6 +10,7 @@ from azr.envs.selfplay.buffer import Buffer
 from azr.tasks.task import Task
 
 _GROWTH_STARTS, _GROWTH_EVERY = 101, 50
+_ENOUGH_LINES = 5
 _MOST_PARTS, _HIGHEST_CHANCE = 3, 0.8
 
 
@@ -19,12 +20,18 @@ def settled(buffer: Buffer, step: int, config: SelfPlayConfig) -> list[Task]:
 
 
 def draw(pool: Sequence[Task], count: int, how: str, random: Random) -> list[Task]:
-    """Draw up to `count` different tasks. `recent` weighs each by its step plus one."""
+    """Draw up to `count` different tasks, in the way that `selfplay.proposer.choice` describes."""
     count = max(0, min(count, len(pool)))
     if how == "uniform":
         return random.sample(pool, count)
+
+    def weight(task: Task) -> int:
+        if how == "recent":
+            return task.step + 1
+        return min(task.program.count("\n"), _ENOUGH_LINES) ** 2 or 1
+
     # The largest of these keys are a weighted draw without replacement.
-    return nlargest(count, pool, key=lambda task: math.log(1 - random.random()) / (task.step + 1))
+    return nlargest(count, pool, key=lambda task: math.log(1 - random.random()) / weight(task))
 
 
 def choose_for_solver(
@@ -43,6 +50,17 @@ def choose_for_solver(
     taken = set(chosen)
     rest = [task for task in draw(older, solver.tasks, "uniform", random) if task not in taken]
     return chosen + rest[: max(0, solver.tasks - len(chosen))]
+
+
+def choose_for_labels(
+    buffer: Buffer, fresh: list[Task], step: int, config: SelfPlayConfig, random: Random
+) -> list[Task]:
+    """Choose the tasks that get labels with no answer sampled: all new ones, and then older ones."""
+    if not (config.labels.tasks and buffer.kind.writes_programs):
+        return []
+    fresh = fresh if config.solver.same_step else []
+    older = settled(buffer, step, config)
+    return fresh + draw(older, config.labels.tasks - len(fresh), "uniform", random)
 
 
 def count_parts(config: CompositeConfig, step: int, random: Random) -> int:

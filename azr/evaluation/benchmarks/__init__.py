@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from azr.config.schema import SandboxConfig
 from azr.config.validate import nearest
 from azr.data import generated
 from azr.data.records import HubSet, Record, read_file, read_hub
 from azr.errors import UserError
 from azr.evaluation.benchmarks import cruxeval, evalplus, held_out, livecodebench, math, reference
+from azr.evaluation.benchmarks.mbpp_prediction import prediction_records
 from azr.graders.problem import Problem
 from azr.graders.questions import question_problems
 from azr.tasks.held_out import RESERVED_SETS
@@ -21,9 +23,12 @@ class Benchmark:
     source: HubSet
     problem: Callable[[Record], Problem]
     ids_may_repeat: bool = False  # as where a set joins two papers that each count from 0
+    # For a benchmark that is made by running its source's programs:
+    derive: Callable[[list[Record], SandboxConfig], list[Record]] | None = None
 
 
 _CRUXEVAL = HubSet("cruxeval-org/cruxeval")
+_MBPP = HubSet("evalplus/mbppplus")
 _RELEASE_V5 = ("test.jsonl", *(f"test{n}.jsonl" for n in range(2, 6)))
 
 BENCHMARKS = {
@@ -33,7 +38,9 @@ BENCHMARKS = {
     "humaneval_plus": Benchmark(
         HubSet("evalplus/humanevalplus"), partial(evalplus.humaneval_problem, plus=True)
     ),
-    "mbpp_plus": Benchmark(HubSet("evalplus/mbppplus"), evalplus.mbpp_problem),
+    "mbpp_plus": Benchmark(_MBPP, evalplus.mbpp_problem),
+    "mbpp_i": Benchmark(_MBPP, cruxeval.input_problem, derive=prediction_records),
+    "mbpp_o": Benchmark(_MBPP, cruxeval.output_problem, derive=prediction_records),
     "livecodebench": Benchmark(
         HubSet("livecodebench/code_generation_lite", files=_RELEASE_V5),
         livecodebench.generation_problem,
@@ -77,12 +84,20 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
     return names
 
 
-def load_problems(name: str, file: str | None, prefix: str, grader: str = "math") -> list[Problem]:
+def load_problems(
+    name: str,
+    file: str | None,
+    prefix: str,
+    grader: str = "math",
+    sandbox: SandboxConfig | None = None,
+) -> list[Problem]:
     if name in RESERVED_SETS:
         return held_out.problems(name)
     if name in BENCHMARKS:
         remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
         records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
+        if derive := BENCHMARKS[name].derive:
+            records = derive(records, sandbox or SandboxConfig())
         read = list(map(BENCHMARKS[name].problem, records))
         if BENCHMARKS[name].ids_may_repeat and len({problem.id for problem in read}) < len(read):
             read = [replace(problem, id=str(number)) for number, problem in enumerate(read)]

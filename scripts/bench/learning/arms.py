@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from azr.envs.selfplay.environment import SelfPlay
-from azr.rl.batch import indices_by
+from azr.rl.groups import indices_by
 from azr.types import Rollout, Sampler, derive_seed
 
 SMALL, LARGER = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M"))

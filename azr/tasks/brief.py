@@ -1,0 +1,56 @@
+"""What a proposer's prompt is grounded in, and how that is worded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from azr.prompts.question import comment, fence
+from azr.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What one proposer prompt shows: examples, and at most one of a topic, a passage and a target.
+
+    `TaskKind.ask_grounded` turns it into a question.
+    """
+
+    examples: Sequence[Task] = ()
+    solve_rates: Mapping[Task, float] = field(default_factory=dict)  # of the examples, if shown
+    source: str | None = None  # recorded with each task that comes of it
+    topic: str | None = None
+    passage: str | None = None  # from the user's corpus
+    target: Task | None = None  # which the solver fails
+    # A topic may come with the start of a function, for the plain style. The model is then spared
+    # writing an input: the first of `inputs` that runs is taken.
+    start: str | None = None
+    inputs: Sequence[str] = ()
+
+    @property
+    def request(self) -> str:
+        """The grounding, as a paragraph for the think and direct styles."""
+        if self.topic:
+            return f"This time, the topic is: {self.topic}. The task must make real use of it."
+        if self.passage:
+            return f"This time, take the idea from this passage.\n\n{fence('text', self.passage)}"
+        if self.target:
+            return (
+                "The solver fails on the program below. This time, write an easier relative of it, "
+                f"which practises one of its steps.\n\n{fence('', self.target.program)}"
+            )
+        return ""
+
+    @property
+    def heading(self) -> str:
+        """The grounding, as comments for the plain style."""
+        if self.topic:
+            return comment(f"Uses {self.topic}")
+        if self.passage:
+            return comment(f"{self.passage}\nA small function on the same subject")
+        if self.target:
+            return comment(f"Too hard:\n{self.target.program}\nA simpler version")
+        return ""
+
+    def rate_of(self, example: Task) -> str:
+        """Say how the solver did on an example, or return "" if that is not shown."""
+        rate = self.solve_rates.get(example)
+        return "" if rate is None else f"The solver got it right {rate:.0%} of the time."
