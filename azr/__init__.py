@@ -5,22 +5,37 @@
     result = azr.train(["experiment=smoke"])
     print(result.summary)
 
-To extend training, subclass `TaskKind` (a kind of self-play task), `Environment` (a source of
+`Trainer` does the same one step at a time. To extend training,
+ subclass `TaskKind` (a kind of self-play task), `Environment` (a source of
 scored episodes) or `Tool` (something that the model can call). See `docs/extending.md`.
 """
 
-from azr.api import evaluate, train
+from azr.api import Trainer, evaluate, train
+from azr.envs.selfplay.own_reward import Answer, Proposal
 from azr.envs.setup import Setup
 from azr.envs.tools.tool import Tool
 from azr.errors import RejectedError, RunError, UserError
 from azr.prompts.question import Completion, Instruction, Question
+from azr.tasks.brief import Brief
 from azr.tasks.code_i import InputPrediction
 from azr.tasks.code_o import OutputPrediction
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
-from azr.types import Environment, Episode, EvalResult, Reply, Request, Rollout, TrainResult
+from azr.types import (
+    Environment,
+    Episode,
+    EvalResult,
+    Reply,
+    Request,
+    Rollout,
+    SampledTokens,
+    StepResult,
+    TrainResult,
+)
 
 __all__ = [
+    "Answer",
+    "Brief",
     "Completion",
     "Environment",
     "Episode",
@@ -28,17 +43,21 @@ __all__ = [
     "InputPrediction",
     "Instruction",
     "OutputPrediction",
+    "Proposal",
     "Question",
     "RejectedError",
     "Reply",
     "Request",
     "Rollout",
     "RunError",
+    "SampledTokens",
     "Setup",
+    "StepResult",
     "Task",
     "TaskKind",
     "Tool",
     "TrainResult",
+    "Trainer",
     "UserError",
     "evaluate",
     "train",

@@ -26,6 +26,10 @@ class UserError(Exception):
     """Raised for a mistake in the call, the config or an input. The message says what to do."""
 
 
+class PluginError(UserError):
+    """Raised when a user's own function fails, or returns what cannot be used."""
+
+
 class RunError(Exception):
     """Raised when a run cannot go on although its config is right, as when the disk is full.
 

@@ -6,7 +6,10 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Tokens = tuple[int, ...]
 Metrics = dict[str, float]
@@ -130,6 +133,7 @@ class Episode:
     share: float = 1.0
     temperature: float | None = None  # at which it was sampled; None is the run's
     bundle: str = ""  # groups whose prompts start alike share one, and are trained on together
+    is_proposers: bool = False  # for a proposer model of its own, and not for the policy
 
     @classmethod
     def from_reply(
@@ -228,6 +232,21 @@ class Environment(ABC):
         """Restore what `state_dict` returned. On a resume it is called in place of `prepare`."""
 
 
+@dataclass(frozen=True)
+class SampledTokens:
+    """The sampled tokens of one forward pass, as `algorithm.loss` gets them.
+
+    Each field is a tensor with one number for each token. The gradient flows through `logprobs` and
+    `entropies`. `episodes` numbers each token's episode, for a loss over whole replies.
+    """
+
+    logprobs: "Tensor"
+    old_logprobs: "Tensor"
+    advantages: "Tensor"
+    entropies: "Tensor"
+    episodes: "Tensor"
+
+
 class Progress(Protocol):
     """Where a component tells the user what it is doing."""
 
@@ -246,7 +265,8 @@ class TrainResult:
 
     `run_dir` is the run's folder, and `model_dir` holds the trained model. `before` and `after` map
     each benchmark to its results, as in `EvalResult`. `summary` is the text that `azr train`
-    prints.
+    prints. `history` has a row of metrics for each step, and `tasks` a row for each task in the
+    buffers. `pandas.DataFrame` takes either.
     """
 
     run_dir: Path
@@ -255,6 +275,22 @@ class TrainResult:
     before: dict[str, dict[str, Any]]
     after: dict[str, dict[str, Any]]
     summary: str
+    history: list[Metrics] = field(default_factory=list, repr=False)
+    tasks: list[dict[str, Any]] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """What `Trainer.step` returns, and what a callback is given.
+
+    `episodes` are what the step trained on, as token ids. `samples` are its replies as text, the
+    same rows as in the run's `samples/` folder.
+    """
+
+    step: int
+    episodes: list[Episode] = field(repr=False)
+    metrics: Metrics
+    samples: list[dict[str, Any]] = field(repr=False)
 
 
 @dataclass(frozen=True)

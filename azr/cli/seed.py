@@ -48,6 +48,9 @@ _READ_BY_SOURCE = {
                 "entry",
                 "remove",
                 "own_tests",
+                "topics",
+                "corpus",
+                "targets",
             )
         ),
     ),

@@ -49,9 +49,9 @@ class LearnerWorker:
             torch.cuda.empty_cache()  # an engine on this GPU is about to wake
         return metrics
 
-    def load(self, folder: Path) -> None:
+    def load(self, folder: Path, prefix: str = "") -> None:
         try:
-            self.learner.load(folder)
+            self.learner.load(folder, prefix)
         except (OSError, ValueError, SafetensorError) as error:
             raise UserError(f"{folder} does not fit the model: {error}.") from None
 

@@ -26,9 +26,26 @@ from azr.sampler.vllm_engine import EngineOptions, VllmEngine
 T = TypeVar("T")
 
 
+class ThisProcess:
+    """Starts a run's models in this process."""
+
+    def __init__(self, stack: ExitStack, stop: Event) -> None:
+        self._stack = stack
+        self._stop: Event | None = stop
+
+    def start_workers(self, config: Config) -> Workers:
+        # Only the first learner may give a step up, since by the second one's turn it has updated.
+        stop, self._stop = self._stop, None
+        return start_local(config, self._stack, stop)
+
+    def start_sampler(self, config: Config) -> EnginePool:
+        parts = (config.model, config.sampler, EngineOptions(), config.waves_overlap)
+        return pool_of(partial(make_engine, *parts), self._stack)
+
+
 def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> Workers:
     runs_ahead, sharded = config.algorithm.staleness > 0, config.learner.cpu_offload
-    if sharded:  # offloading is FSDP's work, even with one rank
+    if sharded and not dist.is_initialized():  # offloading is FSDP's work, even with one rank
         os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK_INTERFACE)
         backend = group_backend(choose_device(config.model.device))
         store = dist.HashStore()  # type: ignore[attr-defined]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from azr.cluster.devices import DevicePlan
-from azr.config.schema import VLLM_PREFILL_TOKENS, Config
+from azr.config.schema import VLLM_PREFILL_TOKENS, Config, LearnerConfig
 from azr.model.families import Architecture, can_pack, language_part
 
 _GIB = 2**30
@@ -87,6 +87,10 @@ class ModelShape:
             return self.parameters
         return lora_rank * self.layers * sum(rows + columns for rows, columns in self.matrices)
 
+    def trained_under(self, learner: LearnerConfig) -> int:
+        has_frozen_embeddings = learner.freeze_embeddings and not learner.lora.rank
+        return self.trained(learner.lora.rank) - self.embeddings * has_frozen_embeddings
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -101,11 +105,67 @@ class Estimate:
         return f"Estimated GiB on each GPU, of {self.device:.0f}: {needs}."
 
 
-def estimate(config: Config, shape: ModelShape, device_gib: float) -> Estimate:
-    plan, sampler = DevicePlan.of(config), config.sampler
-    context = min(shape.context, sampler.context_tokens or shape.context)
-    longest = min(context, config.prompt.max_tokens + config.longest_reply)
+def estimate(
+    config: Config, shape: ModelShape, device_gib: float, proposer: ModelShape | None = None
+) -> Estimate:
+    """Estimate a GPU's memory. `proposer` is the shape of a second model that runs beside it."""
+    plan = DevicePlan.of(config)
+    longest = min(_context(config, shape), config.prompt.max_tokens + config.longest_reply)
     resting, working = _learner(config, shape, len(plan.learners), longest)
+    engine, idle, least = _engine(config, shape, device_gib)
+    granted = engine
+    if proposer:
+        its_engine, its_idle, its_least = _engine(config, proposer, device_gib)
+        if config.selfplay.proposer.train:  # the two learners take turns
+            its_resting, its_working = _learner(config, proposer, len(plan.learners), longest)
+            resting, working = resting + its_resting, max(working, its_working)
+        else:  # it cannot sleep, since no learner would give its weights back
+            its_idle = its_engine if config.sampler.name == "vllm" else 2 * proposer.parameters
+        engine, idle = engine + its_engine, idle + its_idle
+        least = max(least, its_least) if config.sampler.name == "vllm" else least
+    needs = {"while learning": resting + working, "while sampling": engine + _BUCKET}
+    if plan.is_shared:
+        needs = {
+            "while learning": resting + working + idle,
+            "as the engine wakes": resting + engine + _BUCKET,
+        }
+    needs = {when: (size + _OVERHEAD) / _GIB for when, size in needs.items()}
+
+    problem = None
+    if least > granted:
+        problem = (
+            f"vLLM needs {least / _GIB:.0f} GiB for the weights and one sequence, and gets "
+            f"{granted / _GIB:.0f}. Raise sampler.memory_share or sampler.tensor_parallel, or lower "
+            "sampler.context_tokens."
+        )
+    elif max(needs.values()) > device_gib:
+        problem = (
+            "That does not fit. Try learner.activation_checkpointing=true, a lower "
+            "sampler.memory_share, learner.lora.rank=32, learner.cpu_offload=true or more devices."
+        )
+    return Estimate(needs, device_gib, problem)
+
+
+def on_one_cpu(config: Config, shape: ModelShape, proposer: ModelShape | None = None) -> float:
+    """Estimate the GiB of a float32 CPU run, where frozen weights and activations are doubled."""
+    longest = min(shape.context, config.prompt.max_tokens + config.longest_reply)
+    resting, working = _learner(config, shape, 1, longest)
+    frozen: float = 2 * shape.parameters if config.learner.lora.rank else 0
+    if proposer:
+        is_trained = config.selfplay.proposer.train
+        frozen += (
+            _learner(config, proposer, 1, longest)[0] if is_trained else 4 * proposer.parameters
+        )
+    return (resting + frozen + 1.5 * working) / _GIB
+
+
+def _context(config: Config, shape: ModelShape) -> int:
+    return min(shape.context, config.sampler.context_tokens or shape.context)
+
+
+def _engine(config: Config, shape: ModelShape, device_gib: float) -> tuple[float, float, float]:
+    """Return the bytes that an engine takes awake and idle, and the least that it could do with."""
+    sampler, context = config.sampler, _context(config, shape)
     cache_per_token = 4 * shape.layers * shape.kv_heads * shape.head_size
     if sampler.name == "vllm":
         engine = sampler.memory_share * device_gib * _GIB
@@ -122,42 +182,15 @@ def estimate(config: Config, shape: ModelShape, device_gib: float) -> Estimate:
         idle = 2 * shape.parameters if owns_weights else 0
         if config.algorithm.staleness:
             idle = engine
-    needs = {"while learning": resting + working, "while sampling": engine + _BUCKET}
-    if plan.is_shared:
-        needs = {
-            "while learning": resting + working + idle,
-            "as the engine wakes": resting + engine + _BUCKET,
-        }
-    needs = {when: (size + _OVERHEAD) / _GIB for when, size in needs.items()}
-
-    problem = None
-    if least > engine:
-        problem = (
-            f"vLLM needs {least / _GIB:.0f} GiB for the weights and one sequence, and gets "
-            f"{engine / _GIB:.0f}. Raise sampler.memory_share or sampler.tensor_parallel, or lower "
-            "sampler.context_tokens."
-        )
-    elif max(needs.values()) > device_gib:
-        problem = (
-            "That does not fit. Try learner.activation_checkpointing=true, a lower "
-            "sampler.memory_share, learner.lora.rank=32, learner.cpu_offload=true or more devices."
-        )
-    return Estimate(needs, device_gib, problem)
-
-
-def on_one_cpu(config: Config, shape: ModelShape) -> float:
-    """Estimate the GiB of a float32 CPU run, where frozen weights and activations are doubled."""
-    longest = min(shape.context, config.prompt.max_tokens + config.longest_reply)
-    resting, working = _learner(config, shape, 1, longest)
-    frozen = 2 * shape.parameters if config.learner.lora.rank else 0
-    return (resting + frozen + 1.5 * working) / _GIB
+    return engine, idle, least
 
 
 def _learner(config: Config, shape: ModelShape, ranks: int, longest: int) -> tuple[float, float]:
     """Return the bytes that a learner rank holds between steps, and those that an update adds."""
     learner, kl = config.learner, config.algorithm.kl
     adapter = bool(learner.lora.rank)
-    trained, frozen = shape.trained(learner.lora.rank), shape.parameters if adapter else 0
+    trained = shape.trained_under(learner)
+    frozen = shape.parameters if adapter else shape.parameters - trained
     networks = 2 if config.algorithm.estimator == "gae" else 1
     reference = 2 * shape.parameters if kl.loss_coef or kl.reward_coef else 0
     # A trained weight is float32, with two moments. A frozen one is bfloat16.

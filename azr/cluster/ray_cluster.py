@@ -28,6 +28,7 @@ from azr.cluster.ray_actors import (
 from azr.cluster.workers import LearnerGroup, Workers, choose_route
 from azr.config.schema import ClusterConfig, Config
 from azr.errors import RunError, UserError
+from azr.plugins import with_absolute_file
 from azr.sampler.pool import EnginePool
 from azr.sampler.vllm_engine import VllmEngine
 
@@ -58,9 +59,9 @@ class RayCluster:
         actors = [self._actor(SandboxActor, node, {}, _SANDBOX_CALLS) for node in self._nodes]
         return RaySandboxes(actors, options, self._timeout)
 
-    def start_workers(self) -> Workers:
+    def start_workers(self, config: Config) -> Workers:
         """Start the learner and then the engines, since vLLM measures free memory as it starts."""
-        config, plan = self._config, self._plan
+        config, plan = _with_absolute_paths(config), self._plan
         route = choose_route(config, self._on_gpus)
         rendezvous = self._rendezvous_address()
         ranks = [
@@ -77,13 +78,23 @@ class RayCluster:
             # `model.precision=auto` is decided by timing, so the engines take the learner's choice.
             precision = ray.get(ranks[0].run.remote(_precision_of))
         config = replace(config, model=replace(config.model, precision=precision))
-        engines = [self._actor(EngineActor, *self._place(devices)) for devices in plan.replicas]
-        with plain_errors("A sampling engine"):
-            _wait_for([engine.start.remote(config, route) for engine in engines])
-            if route == "nccl":
+        engines = self._start_engines(config, route)
+        if route == "nccl":
+            with plain_errors("A sampling engine"):
                 self._open_channel(ranks[0], engines)
         pool = EnginePool([RayEngine(engine, self._timeout) for engine in engines])
         return Workers(pool, LearnerGroup(config, RayRanks(ranks, self._timeout), route))
+
+    def start_sampler(self, config: Config) -> EnginePool:
+        awake = replace(config, sampler=replace(config.sampler, sleep=False))
+        engines = self._start_engines(_with_absolute_paths(awake), "files")
+        return EnginePool([RayEngine(engine, self._timeout) for engine in engines])
+
+    def _start_engines(self, config: Config, route: str) -> list[Any]:
+        engines = [self._actor(EngineActor, *self._place(d)) for d in self._plan.replicas]
+        with plain_errors("A sampling engine"):
+            _wait_for([engine.start.remote(config, route) for engine in engines])
+        return engines
 
     def _open_channel(self, first_rank: Any, engines: Sequence[Any]) -> None:
         """Join the first learner rank and every vLLM worker in one NCCL group."""
@@ -234,7 +245,7 @@ def _with_absolute_paths(config: Config) -> Config:
     return replace(
         config,
         model=replace(config.model, path=absolute(config.model.path)),
-        algorithm=replace(config.algorithm, kl=kl),
+        algorithm=replace(config.algorithm, kl=kl, loss=with_absolute_file(config.algorithm.loss)),
         critic=replace(config.critic, path=absolute(config.critic.path)),
         run=replace(config.run, dir=str(config.run.path)),
     )

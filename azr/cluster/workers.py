@@ -49,13 +49,13 @@ class LearnerGroup:
     async def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
         return (await self.ranks.run(lambda worker: worker.update(batch, step)))[0]
 
-    async def save(self, folder: Path) -> None:
+    async def save(self, folder: Path, prefix: str = "") -> None:
         folder = folder.resolve()  # a Ray worker has another working folder
-        await self.ranks.run(lambda worker: worker.learner.save(folder))
+        await self.ranks.run(lambda worker: worker.learner.save(folder, prefix))
 
-    async def load(self, folder: Path) -> None:
+    async def load(self, folder: Path, prefix: str = "") -> None:
         folder = folder.resolve()
-        await self.ranks.run(lambda worker: worker.load(folder))
+        await self.ranks.run(lambda worker: worker.load(folder, prefix))
 
     async def export(self, folder: Path) -> None:
         folder = folder.resolve()

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from azr.config.presets import GROUPS, Presets
 from azr.config.schema import Config, EvalCommandConfig
 from azr.config.validate import check, nearest, options
 from azr.data.bundled import bundled
+from azr.data.files import write_whole
 from azr.errors import UserError
 
 C = TypeVar("C", bound=Config | EvalCommandConfig)
@@ -30,8 +32,16 @@ _QUOTES = ("'", '"')
 OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative)), replace=True)
 
 
-def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = None) -> C:
-    """Build and check a config. The later wins: defaults, recipe, experiment, overrides."""
+def compose(
+    schema: type[C],
+    overrides: Sequence[str],
+    config_dir: str | None = None,
+    base: Config | None = None,
+) -> C:
+    """Build and check a config. The later wins: defaults, recipe, experiment, ablation, overrides.
+
+    A `base`, such as a stored run's config, takes the place of the recipe and the experiment.
+    """
     types = {key: field.type for key, field, _ in options(schema())}
     root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
     presets = Presets(config_dir)
@@ -40,10 +50,19 @@ def compose(schema: type[C], overrides: Sequence[str], config_dir: str | None = 
         for argument in arguments:
             if key_of(argument) in groups:
                 presets.copy(argument.replace("=", "/", 1), Path(theirs))
+        if base:
+            text = "# @package _global_\n" + OmegaConf.to_yaml(_inert(asdict(base)))
+            write_whole(Path(theirs, "experiment/_base.yaml"), text)
+            arguments += [a.replace("=", ".name=", 1) for a in arguments if key_of(a) == "sampler"]
+            arguments.append("experiment=_base")
         arguments.append(f"hydra.searchpath=[{_quoted(f'file://{theirs}')}]")
         ConfigStore.instance().store(name="azr_schema", node=schema)
         composed = hydra_compose(root, arguments, return_hydra_config=True)
-        chosen = composed.hydra.runtime.choices
+        chosen = dict(composed.hydra.runtime.choices)
+        if base:
+            chosen |= {"experiment": base.experiment, "recipe": base.recipe}
+            if "ablation" not in map(key_of, arguments):
+                chosen["ablation"] = base.ablation
         composed.merge_with({name: chosen[name] for name in groups if name in types})
         with open_dict(composed):
             del composed["hydra"]
@@ -73,7 +92,7 @@ def as_override(key: str, value: Any) -> str:
             return f"[{','.join(map(written, value))}]"
         return _quoted(_inert(value)) if isinstance(value, str) else json.dumps(value)
 
-    return f"{key}={value if key in GROUPS else written(value)}"
+    return f"{key}={value if key in GROUPS and isinstance(value, str) else written(value)}"
 
 
 def _inert(value: Any) -> Any:
@@ -96,8 +115,12 @@ def _for_hydra(
         return f"++{key}={value if value.startswith(_QUOTES) else _quoted(value)}"
     if key in groups:
         choices = presets.choices(key)
-        if value not in choices:
-            raise UserError(f"There is no {key} {value!r}. {nearest(value, choices)}")
+        names = re.findall(r"[^][,+'\" ]+", value) if key == "ablation" else [value]
+        for name in names:
+            if name not in choices:
+                raise UserError(f"There is no {key} {name!r}. {nearest(name, choices)}")
+        if key == "ablation":
+            value = "+".join(sorted({*names} - {"none"})) or "none"
     elif key not in types:
         raise UserError(f"There is no config key {key}. {nearest(key, [*types, *groups])}")
     elif not value.startswith((*_QUOTES, "[")):

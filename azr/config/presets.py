@@ -1,7 +1,7 @@
 """Checks a user's config files and copies them for Hydra, whose errors name no file or cause."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,8 @@ class Presets:
 
     def copy(self, name: str, into: Path, includers: tuple[str, ...] = ()) -> None:
         """Write `group/name`, and the files that it includes, in the form that Hydra reads."""
+        if name.startswith("ablation/") and "+" in name:
+            self._combine(name.removeprefix("ablation/").split("+"), into)
         if name not in self._files:
             return
         file, group = self._files[name], name.rpartition("/")[0]
@@ -60,6 +62,24 @@ class Presets:
         body = OmegaConf.to_yaml(settings | ({"defaults": defaults} if defaults else {}))
         write_whole(into / f"{name}.yaml", (f"# @package {package}\n" if package else "") + body)
 
+    def _combine(self, ablations: list[str], into: Path) -> None:
+        """Write an ablation that includes these. Two that set one key differently are refused."""
+        values: dict[str, tuple[str, Any]] = {}
+        for ablation in ablations:
+            self.copy(f"ablation/{ablation}", into)
+            for key, value in self.settings(f"ablation/{ablation}").items():
+                other, theirs = values.setdefault(key, (ablation, value))
+                if theirs != value and key != "run.dir":
+                    raise UserError(f"The ablations {other} and {ablation} both set {key}.")
+        text = "# @package _global_\n" + OmegaConf.to_yaml({"defaults": ablations})
+        write_whole(into / f"ablation/{'+'.join(ablations)}.yaml", text)
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """Return what the file `group/name` itself sets, by dotted key."""
+        file = self._files.get(name) or bundled(f"configs/{name}.yaml")
+        settings = _parsed(read_text(file), file)
+        return {key: value for key, value in flattened(settings) if key != "defaults"}
+
     def _choices_made_by_key(
         self, settings: dict[str, Any], defaults: list[Any], file: Path
     ) -> list[dict[str, str]]:
@@ -78,6 +98,14 @@ class Presets:
             if not listed:
                 chosen.append({key: choice})
         return chosen
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _parsed(text: str, file: Path) -> dict[str, Any]:

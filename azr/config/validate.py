@@ -9,9 +9,12 @@ from dataclasses import Field, fields, is_dataclass
 from typing import Any
 
 from azr.config.schema import Config, EvalCommandConfig, EvalConfig, HintsConfig
+from azr.config.schema.model import is_url
 from azr.errors import UserError
+from azr.plugins import is_import_path
 
 _SECRET = r"(^|_)((hf|api|auth|access)_?(token|key)|secret|password)$|^token$"
+_PLAIN_URL = r"https?://[^/@?]+(/[^?]*)?"
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
 
 
@@ -60,6 +63,8 @@ def check(config: Config | EvalCommandConfig) -> None:
         _check_training(config)
     else:
         _check_eval(config, "")
+        if is_url(config.model.path):
+            _check_endpoint(config.model.path, config.model.name, "model.path", "model.name")
 
 
 def refuse_unused(config: Config, given: Collection[str]) -> None:
@@ -86,6 +91,20 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             "selfplay.share_programs, and each of them in selfplay.kinds",
             rules.share_programs and {*rules.proposer.kinds} <= {*rules.kinds},
         ),
+        ("selfplay.rewards.band",): (
+            "selfplay.rewards.learnability=band",
+            rules.rewards.learnability == "band",
+        ),
+        ("selfplay.proposer.model_name", "endpoint."): (
+            "a URL as selfplay.proposer.model",
+            is_url(rules.proposer.model),
+        ),
+        ("selfplay.proposer.style",): ("a selfplay.proposer.model", not rules.proposer.is_shared),
+        ("selfplay.proposer.weight",): (
+            "a proposer that is shared, or selfplay.proposer.train=true",
+            rules.proposer.is_trained,
+        ),
+        ("model.name",): ("`azr eval` and a URL as model.path", False),
         ("selfplay.solver.kinds",): (
             "each of them in selfplay.kinds",
             {*rules.solver.kinds} <= {*rules.kinds},
@@ -115,7 +134,8 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
         ("critic.", "algorithm.lam"): ("algorithm.estimator=gae", algorithm.estimator == "gae"),
         ("algorithm.gamma",): (
             "algorithm.estimator=reinforce_plus_plus or gae",
-            algorithm.estimator in ("reinforce_plus_plus", "gae"),
+            algorithm.estimator in ("reinforce_plus_plus", "gae")
+            or is_import_path(algorithm.estimator),
         ),
         ("algorithm.mean_penalty",): (
             "algorithm.estimator=grpo_neg",
@@ -166,6 +186,7 @@ def _check_training(config: Config) -> None:
         if values and len(values) != len(names):
             raise UserError(f"{key} needs one number for each of [{', '.join(names)}].")
     _check_hints(config.hints)
+    _check_proposer(config)
     for role, budget, limit in (
         ("proposer", selfplay.cold_start.proposer_budget, selfplay.proposer.max_tokens),
         ("solver", selfplay.cold_start.solver_budget, selfplay.solver.max_tokens),
@@ -199,6 +220,34 @@ def _check_training(config: Config) -> None:
         )
 
 
+def _check_proposer(config: Config) -> None:
+    proposer, band = config.selfplay.proposer, config.selfplay.rewards.band
+    if len(band) != 2 or band[0] > band[1]:
+        raise UserError(
+            "selfplay.rewards.band must be a lower and an upper rate, such as [0.2,0.8]."
+        )
+    if is_url(config.model.path):
+        raise UserError("model.path cannot be a URL in training. Only selfplay.proposer.model can.")
+    if is_url(proposer.model):
+        _check_endpoint(
+            proposer.model,
+            proposer.model_name,
+            "selfplay.proposer.model",
+            "selfplay.proposer.model_name",
+        )
+        if proposer.train:
+            raise UserError("selfplay.proposer.train=true cannot train a model behind a URL.")
+
+
+def _check_endpoint(url: str, name: str | None, key: str, name_key: str) -> None:
+    if not re.fullmatch(_PLAIN_URL, url):
+        raise UserError(f"{key} must hold no credentials or query. Set OPENAI_API_KEY instead.")
+    if not name:
+        raise UserError(
+            f"{key} is a URL, so set {name_key} to the name of the model that it serves."
+        )
+
+
 def _check_hints(hints: HintsConfig) -> None:
     for key, pair in (("hints.start", hints.start), ("hints.end", hints.end)):
         if pair and hints.schedule == "beta" and not (len(pair) == 2 and all(pair)):
@@ -212,7 +261,7 @@ def _check_hints(hints: HintsConfig) -> None:
 
 
 def _check_shared(config: Config | EvalCommandConfig) -> None:
-    if not re.match(r"https?://[^/@?]+(/[^?]*)?$", config.tools.search.url):
+    if not re.fullmatch(_PLAIN_URL, config.tools.search.url):
         raise UserError(
             "tools.search.url must be an http or https URL, with no credentials or query."
         )
@@ -238,7 +287,8 @@ def _check_value(key: str, field: "Field[Any]", value: Any) -> None:
         raise UserError(f"{key} must be a finite number, not {value}.")
     if isinstance(value, list | dict) or value == "":
         raise UserError(f"{key} cannot hold {value!r}.")
-    if "choices" in rules and value not in rules["choices"]:
+    is_plugin = rules.get("or_plugin") and is_import_path(value)
+    if "choices" in rules and value not in (*rules["choices"], None) and not is_plugin:
         raise UserError(f"{key} cannot be {value!r}. {nearest(value, rules['choices'])}")
     for rule, holds in _BOUNDS.items():
         if rule in rules and value is not None and not holds(value, rules[rule]):

@@ -138,6 +138,8 @@ class DatasetRL(Environment):
             "group": answer.group,
             "row": problem.place,
             "question": problem.question.instruction.text,
+            "task_id": problem.id,
+            "prompt": self._setup.prompts.style.encoder.decode(answer.prompt),
             "reply": answer.response,
             "score": None if answer.score is None else float(answer.score),
             "reward": reward,

@@ -37,10 +37,13 @@ class Mix(Environment):
     def __init__(self, setup: Setup) -> None:
         self._config, self._sampling = setup.config.mix, setup.config.sampler
         self._parts = {name: find_environment(name)(setup) for name in self._config.in_use}
+        self._restored: set[str] = set()
 
     async def prepare(self, sampler: Sampler) -> None:
-        for part in self._parts.values():
-            await part.prepare(sampler)
+        """Prepare the parts that no checkpoint has restored. Self-play may have gained a kind."""
+        for name, part in self._parts.items():
+            if name not in self._restored or name == "selfplay":
+                await part.prepare(sampler)
 
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
         shares = self._config.shares_at(step)
@@ -73,8 +76,9 @@ class Mix(Environment):
         return {name: s if name in _BUILT_IN else deepcopy(s) for name, s in states.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts.items():
-            part.load_state_dict(state[name])
+        self._restored = self._parts.keys() & state.keys()  # a fork may add an environment
+        for name in self._restored:
+            self._parts[name].load_state_dict(state[name])
 
 
 def _labelled(episode: Episode, source: str, share: float) -> Episode:

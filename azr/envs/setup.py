@@ -7,8 +7,16 @@ from azr.envs.tools.toolbox import Toolbox
 from azr.graders.problem import Graders
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.question import Completion, Instruction, Question
-from azr.types import Progress, Request, derive_seed
+from azr.types import Progress, Request, Sampler, derive_seed
 from azr_sandbox.rows import Verifier
+
+
+@dataclass
+class ProposerModel:
+    """A model that proposes in the policy's place. Its sampler is set once it has started."""
+
+    prompts: PromptBuilder
+    sampler: Sampler | None = None
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Setup:
     graders: Graders
     tools: Toolbox
     progress: Progress
+    proposer: ProposerModel | None = None  # if it is not the policy
 
     @property
     def options(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from azr.cluster.start import run_to_end, start_sampler, start_verifier
-from azr.config.schema import EvalCommandConfig
+from azr.config.schema import EvalCommandConfig, is_url
 from azr.envs.tools.toolbox import Toolbox
 from azr.errors import UserError
 from azr.evaluation.evaluator import (
@@ -22,7 +22,9 @@ from azr.evaluation.folder import EvalFolder
 from azr.evaluation.saved import SavedResponses
 from azr.evaluation.summary import results_table
 from azr.graders.problem import Graders
+from azr.prompts.endpoint import endpoint_prompts
 from azr.runs.display import Display
+from azr.sampler.endpoint import EndpointSampler
 from azr.types import EvalResult, derive_seed
 from azr_sandbox.rows import Verifier
 
@@ -43,6 +45,9 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
                 if source.resolve() in (folder.path.resolve(), folder.file(name).resolve()):
                     raise UserError(f"output={folder.path} would overwrite the responses.")
                 folder.write_rows(name, [])
+        elif is_url(config.model.path):
+            benchmarks = load_benchmarks(config, "", config.sandbox)
+            respond, settings, folder = _start_endpoint(config, benchmarks, verifier, stack)
         else:
             benchmarks = load_benchmarks(config, "", config.sandbox)
             respond, settings = _start_generator(
@@ -84,6 +89,19 @@ def _start_generator(
         **response_settings(config, prompts, config.tools),
     }
     return EvalGenerator(benchmarks, config, prompts, sampler, tools), settings
+
+
+def _start_endpoint(
+    config: EvalCommandConfig, benchmarks: Benchmarks, verifier: Verifier, stack: ExitStack
+) -> tuple[EvalGenerator, dict[str, Any], EvalFolder]:
+    prompts = endpoint_prompts(config.prompt)
+    tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompts, verifier)))
+    settings = {"model": config.model.path, "name": config.model.name}
+    settings |= response_settings(config, prompts, config.tools)
+    folder = _open_folder(config.output, str(config.model.name), settings)
+    sampler = stack.enter_context(closing(EndpointSampler(config.model, config.endpoint)))
+    sampler.keep_replies_in(folder.path)
+    return EvalGenerator(benchmarks, config, prompts, sampler, tools), settings, folder
 
 
 def _open_folder(output: str | None, subject: str, settings: dict[str, Any]) -> EvalFolder:

@@ -122,13 +122,13 @@ class Learner:
             factor * config.learner.lr,
         )
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, prefix: str = "") -> None:
         for name, network in self._trained():
-            network.save(folder / name)
+            network.save(folder / f"{prefix}{name}")
 
-    def load(self, folder: Path) -> None:
+    def load(self, folder: Path, prefix: str = "") -> None:
         for name, network in self._trained():
-            network.load(folder / name)
+            network.load(folder / f"{prefix}{name}")
 
     @property
     def _updates(self) -> int:

@@ -3,8 +3,8 @@
 import ast
 import re
 import string
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from azr.errors import RejectedError
@@ -69,6 +69,8 @@ class Question(Generic[T]):
     instruction: Instruction[T]
     completion: Completion[T]
     hint: str = ""  # the start of a rationale. It is part of the prompt, so it is never trained on
+    name: str = ""  # its role and kind, such as `solve/code_o`
+    fields: Mapping[str, str] = field(default_factory=dict, compare=False)  # for `prompt.wording`
 
 
 def fence(label: str, content: str) -> str:

@@ -12,6 +12,7 @@ from azr.errors import UserError
 from azr.prompts.chat_template import ChatTemplate, Message
 from azr.prompts.encoding import Encoder
 from azr.prompts.question import Question, comment, malformed
+from azr.prompts.wording import Wording, read_wording, reworded
 from azr.types import Tokens
 from azr_sandbox.replies.layout import answer_block
 
@@ -31,15 +32,31 @@ class Style(ABC):
     reasons: ClassVar[bool] = True  # whether a reply may work its way to the answer
     opening: ClassVar[str] = ""  # what the prompt has already written of the reply
 
-    def __init__(self, encoder: Encoder, template: str | None, chat: bool = False) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        template: str | None,
+        chat: bool = False,
+        wording: Wording | None = None,
+    ) -> None:
         self.encoder = encoder
         self._template = template
         self._chat = chat
         self.settings: dict[str, Any] = {"style": self.name, "chat": chat, "template": template}
+        self._wording = wording or {}
+        if wording:
+            self.settings["wording"] = wording
         if encoder.template.arguments:
             self.settings["template_args"] = encoder.template.arguments
 
     def encode(self, question: Question[T]) -> Tokens:
+        return self._with_hint(reworded(question, self._wording, is_plain=not self.reasons))
+
+    def text(self, question: Question[T]) -> str:
+        """Return the prompt exactly as the model gets it."""
+        return self.encoder.decode(self.encode(question))
+
+    def _with_hint(self, question: Question[T]) -> Tokens:
         hint = self.encoder.continuation(self.joined(question.hint)) if question.hint else ()
         return self._encode(question) + hint
 
@@ -89,11 +106,11 @@ class PlainStyle(Style):
 
     name, reasons = "plain", False
 
-    def encode(self, question: Question[T]) -> Tokens:
+    def _with_hint(self, question: Question[T]) -> Tokens:
         """Encode the prompt. If the answer must follow at once, a hint is a comment above it."""
         plain = question.completion
         if not (question.hint and plain.lead):
-            return super().encode(question)
+            return super()._with_hint(question)
         text = plain.text.removesuffix(plain.lead) + comment(question.hint) + plain.lead
         return self._encode(replace(question, completion=replace(plain, text=text)))
 
@@ -197,11 +214,12 @@ def make_style(config: PromptConfig, encoder: Encoder) -> Style:
         name = "direct" if chat else "plain"
     template = read_template(replace(config, style=name))
     _check_template_args(encoder.template, name, chat)
+    wording = read_wording(config.wording)
     if name == "plain":
-        return PlainStyle(encoder, template)
+        return PlainStyle(encoder, template, wording=wording)
     if name == "think":
-        return ThinkStyle(encoder, template, chat)
-    return DirectStyle(encoder, template, chat)
+        return ThinkStyle(encoder, template, chat, wording)
+    return DirectStyle(encoder, template, chat, wording)
 
 
 def read_template(config: PromptConfig) -> str | None:

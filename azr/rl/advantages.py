@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from azr.config.schema import AlgorithmConfig
+from azr.plugins import Plugin, is_import_path
 from azr.rl.batch import TrainSample
 from azr.rl.groups import indices_by
 from azr.rl.losses import kl_estimate
@@ -25,6 +27,9 @@ class AdvantageEstimator:
     def __init__(self, config: AlgorithmConfig) -> None:
         self._config = config
         self._kl_coef = config.kl.reward_coef
+        self._own = None
+        if is_import_path(config.estimator):
+            self._own = Plugin(config.estimator, "algorithm.estimator")
 
     def filter_groups(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Drop the groups whose success rate is out of bounds, but keep their demonstrations."""
@@ -58,14 +63,16 @@ class AdvantageEstimator:
             self._kl_coef = state["kl_coef"]
 
     def _estimate(self, samples: list[TrainSample], rewards: list[Tensor]) -> None:
-        config = self._config
+        config, groups = self._config, [sample.episode.group for sample in samples]
         if config.estimator == "gae":
             values = [sample.values.double() for sample in samples if sample.values is not None]
             advantages, returns = gae(rewards, values, config.gamma, config.lam)
             for sample, its_returns in zip(samples, returns, strict=True):
                 sample.returns = its_returns.float()
+        elif self._own:
+            advantages = _per_token(self._own, self._own(rewards, groups, config), rewards)
         else:
-            advantages = estimate(rewards, [sample.episode.group for sample in samples], config)
+            advantages = estimate(rewards, groups, config)
         for sample, its_advantages in zip(samples, advantages, strict=True):
             sample.advantages = (its_advantages * sample.episode.weight).float()
 
@@ -89,7 +96,11 @@ class AdvantageEstimator:
 def estimate(
     rewards: Sequence[Tensor], groups: Sequence[str], config: AlgorithmConfig
 ) -> list[Tensor]:
-    """Return the advantages of one baseline's tokens, by any estimator that needs no critic."""
+    """Return the advantages of one baseline's tokens, by any estimator that needs no critic.
+
+    Each episode has a tensor of its tokens' rewards, and the name of its group. A user's own
+    `algorithm.estimator` has this signature too.
+    """
     if config.estimator == "reinforce_plus_plus":  # Hu, 2025: the whitened returns
         return whiten([discounted(reward, config.gamma) for reward in rewards])
     within_group: dict[str, Callable[[Tensor], Tensor]] = {
@@ -170,6 +181,23 @@ def adapted_kl_coef(coef: float, kl: float, target: float, episodes: int, horizo
     """Move the KL penalty's weight toward a target KL (Ziegler et al., 2019)."""
     error = max(-0.2, min(0.2, kl / target - 1))
     return coef * (1 + error * episodes / horizon)
+
+
+def _per_token(own: Plugin, returned: Any, rewards: Sequence[Tensor]) -> list[Tensor]:
+    """Check what a user's estimator returned. One number for an episode serves all its tokens."""
+    try:
+        advantages = [
+            torch.as_tensor(advantage).detach().double().expand(len(reward))
+            for advantage, reward in zip(returned, rewards, strict=True)
+        ]
+    except (TypeError, ValueError, RuntimeError):
+        raise own.error(
+            f"returned the wrong shape. For each of the {len(rewards)} episodes, it must give one "
+            "number, or a tensor with a number for each token."
+        ) from None
+    if not torch.cat(advantages).float().isfinite().all():
+        raise own.error("returned an advantage that is NaN or infinite.")
+    return advantages
 
 
 def _reward_on_last_token(episode: Episode) -> Tensor:

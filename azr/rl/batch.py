@@ -45,6 +45,7 @@ class MicroBatch:
     sequence_log_ratios: Tensor
     values: Tensor
     returns: Tensor
+    episodes: Tensor  # the number of each token's episode in this pass
 
     @classmethod
     def of(cls, batch: Sequence[TrainSample], weights: Sequence[float]) -> Self:
@@ -68,6 +69,7 @@ class MicroBatch:
             torch.zeros(len(batch)).index_add(0, owners, logprob_gaps(old, sampled))[owners],
             joined(lambda x: x.values),
             joined(lambda x: x.returns),
+            owners,
         )
 
     def part(self, tokens: Tensor, device: torch.device) -> Self:

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from azr.config.schema import AlgorithmConfig, Config
+from azr.plugins import Plugin
 from azr.rl.batch import MicroBatch, TrainSample, logprob_gaps
 from azr.rl.groups import indices_by
+from azr.types import SampledTokens
 
 Terms = dict[str, Tensor]  # for each metric, the per-token values that are averaged into it
 
@@ -28,13 +30,10 @@ def policy_loss(
     own = tokens.old_logprobs if needs_old_logprobs(config) else logprobs.detach()
     gaps = logprob_gaps(own, tokens.sampler_logprobs)
     old = own - gaps if algorithm.old_logprobs == "sampler" else own
-    losses, clipped, dual_clipped = clipped_policy_loss(
-        logprobs - old,
-        tokens.advantages,
-        algorithm.clip,
-        algorithm.clip_high or algorithm.clip,
-        algorithm.dual_clip,
-    )
+    sampled = SampledTokens(logprobs, old, tokens.advantages, entropies, tokens.episodes)
+    losses, clipped, dual_clipped = ppo(sampled, algorithm)
+    if algorithm.loss != "ppo":
+        losses = _own_losses(sampled, ~tokens.imitated, algorithm)
     terms = {
         "entropy": entropies,
         "clipped_share": clipped,
@@ -55,6 +54,28 @@ def policy_loss(
     losses = torch.where(tokens.imitated, -logprobs, losses - algorithm.entropy_bonus * entropies)
     terms = {name: term[~tokens.imitated] for name, term in terms.items()}
     return losses @ tokens.weights, terms | {"supervised_loss": -logprobs[tokens.imitated]}
+
+
+def ppo(tokens: SampledTokens, config: AlgorithmConfig) -> "PolicyLoss":
+    """Our loss. A user's `algorithm.loss` takes the same arguments, and returns the losses alone."""
+    log_ratios, high = tokens.logprobs - tokens.old_logprobs, config.clip_high or config.clip
+    return clipped_policy_loss(log_ratios, tokens.advantages, config.clip, high, config.dual_clip)
+
+
+def _own_losses(tokens: SampledTokens, is_sampled: Tensor, config: AlgorithmConfig) -> Tensor:
+    """Call a user's loss on the tokens that are not imitated, and check what it returns."""
+    own, losses = Plugin(config.loss, "algorithm.loss"), 0 * tokens.logprobs
+    if not (count := int(is_sampled.sum())):
+        return losses
+    returned = own(SampledTokens(*(part[is_sampled] for part in vars(tokens).values())), config)
+    if not isinstance(returned, Tensor) or returned.shape != (count,):
+        shape = list(returned.shape) if isinstance(returned, Tensor) else type(returned).__name__
+        raise own.error(f"returned the shape {shape}, and not a loss for each of {count} tokens.")
+    if not returned.isfinite().all() and tokens.logprobs.isfinite().all():
+        raise own.error("returned a loss that is NaN or infinite.")
+    if not returned.requires_grad:
+        raise own.error("returned a loss with no gradient. Compute it from tokens.logprobs.")
+    return losses.masked_scatter(is_sampled, returned.to(losses.dtype))
 
 
 def critic_loss(values: Tensor, tokens: MicroBatch, config: Config) -> tuple[Tensor, Terms]:
@@ -87,7 +108,7 @@ def loss_weights(batch: Sequence[TrainSample], config: Config) -> list[float]:
 
 def has_gradient(sample: TrainSample, config: AlgorithmConfig) -> bool:
     """Whether training on the sample can change the weights. If not, the learner skips it."""
-    regularised = bool(config.entropy_bonus or config.kl.loss_coef)
+    regularised = bool(config.entropy_bonus or config.kl.loss_coef or config.loss != "ppo")
     return sample.advantages is None or regularised or bool(sample.advantages.any())
 
 

@@ -40,7 +40,7 @@ def find_model(config: ModelConfig, stack: ExitStack) -> FoundModel:
     """
     path = Path(config.path).expanduser()
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="azr-model-")))
-    if _is_finished(StoredRun(path)):
+    if StoredRun(path).is_finished:
         path = path / "model"
     elif (path / "run.json").exists() or (path / "state.json").exists():
         run, step = StoredRun.holding(path)
@@ -71,6 +71,8 @@ def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Polic
     model = replace(config.model, path=source, trust_remote_code=trust_remote_code)
     policy = Policy.load(replace(model, device="cpu", precision="float32"))
     add_adapter(policy.model, config.learner.lora, config.run.seed)
+    if config.learner.freeze_embeddings:
+        policy.freeze_embeddings()
     folder = run.checkpoints.path(step)
     try:
         Network(policy, value, config.learner, ParallelContext()).load(
@@ -79,13 +81,6 @@ def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Polic
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"{folder} does not fit {source}: {error}.") from None
     return policy
-
-
-def _is_finished(run: StoredRun) -> bool:
-    """Whether the run's exported model is its newest. An extended run still holds an older one."""
-    if not (run.exists and run.record() and run.model.is_dir()):
-        return False
-    return run.checkpoints.steps()[-1:] in ([], [run.settings()["run"]["steps"]])
 
 
 def _identity(folder: Path) -> str:

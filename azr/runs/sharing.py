@@ -38,7 +38,8 @@ def prepare(source: Path, what: str, folder: Path, trust_remote_code: bool) -> N
             with ExitStack() as stack:
                 config = ModelConfig(str(source), trust_remote_code=trust_remote_code)
                 shutil.copytree(find_model(config, stack).model.path, folder, dirs_exist_ok=True)
-            (folder / "template.txt").unlink(missing_ok=True)  # `azr.json` holds it
+            for name in ("template.txt", "wording.yaml"):  # `azr.json` holds them
+                (folder / name).unlink(missing_ok=True)
         write_note(folder, run.record()["prompt"])
     write_card(folder, run, what, step)
 

@@ -17,6 +17,8 @@ RUN_FORMAT = 1
 
 NOTE, NOTE_FORMAT = "azr.json", 1
 
+_STEP = re.compile(r"step-(\d+)")
+
 
 class StoredRun:
     """Reads a run's folder: its record, config, logs and checkpoints."""
@@ -27,15 +29,22 @@ class StoredRun:
         self.checkpoints = Checkpoints(path / "checkpoints")
 
     @classmethod
-    def holding(cls, path: Path) -> tuple["StoredRun", int]:
-        """Return the run and step of a checkpoint's folder, or of a run's newest checkpoint."""
-        name = re.fullmatch(r"step-(\d+)", path.resolve().name)
-        is_checkpoint = name and not (path / "run.json").exists()
+    def of(cls, path: Path) -> "StoredRun":
+        """Return the run in this folder, or the one that this checkpoint's folder belongs to."""
+        is_checkpoint = _STEP.fullmatch(path.resolve().name) and not (path / "run.json").exists()
         run = cls(path.resolve().parent.parent if is_checkpoint else path)
         if is_checkpoint and not run.exists:
             raise UserError(f"{path}: a checkpoint must stay inside its run's folder.")
         run.record()
-        step = int(name[1]) if name and is_checkpoint else max(run.checkpoints.steps(), default=0)
+        return run
+
+    @classmethod
+    def holding(cls, path: Path) -> tuple["StoredRun", int]:
+        """Return the run and step of a checkpoint's folder, or of a run's newest checkpoint."""
+        run, name = cls.of(path), _STEP.fullmatch(path.resolve().name)
+        step = (
+            int(name[1]) if name and run.path != path else max(run.checkpoints.steps(), default=0)
+        )
         if not step:
             raise UserError(f"{path}: this run has saved no checkpoint.")
         if damage := run.checkpoints.damage(step):
@@ -66,6 +75,17 @@ class StoredRun:
         if not (isinstance(settings, dict) and isinstance(settings.get("run"), dict)):
             raise UserError(f"{self.path / 'config.yaml'} is damaged.")
         return settings
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether its exported model is that of its last step. An extended run holds an older one."""
+        if not (self.exists and self.record() and self.model.is_dir()):
+            return False
+        last = self.settings()["run"]["steps"]
+        return (
+            self.checkpoints.steps()[-1:] in ([], [last])
+            and self.record().get("exported", last) == last
+        )
 
     def metrics(self) -> list[Metrics]:
         return list(self.log("metrics.jsonl"))
@@ -105,7 +125,7 @@ def write_note(folder: Path, prompt: dict[str, Any]) -> None:
 
 
 def read_prompt(note: Path, scratch: Path) -> dict[str, Any]:
-    """Read the `prompt.*` values of an `azr.json` or `run.json`. A template goes into `scratch`."""
+    """Read the `prompt.*` values of an `azr.json` or `run.json`. Their files go into `scratch`."""
     if not note.exists():
         return {}
     record = read_json(note)
@@ -116,4 +136,11 @@ def read_prompt(note: Path, scratch: Path) -> dict[str, Any]:
     if prompt["template"]:
         (scratch / "template.txt").write_text(prompt["template"], encoding="utf-8")
         prompt["template"] = str(scratch / "template.txt")
+    if wording := record.get("prompt", {}).get("wording"):
+        roles: dict[str, dict[str, str]] = {}
+        for name, text in wording.items():
+            role, _, kind = name.partition("/")
+            roles.setdefault(role, {})[kind] = text
+        (scratch / "wording.yaml").write_text(yaml.safe_dump(roles), encoding="utf-8")
+        prompt["wording"] = str(scratch / "wording.yaml")
     return prompt if prompt["style"] else {}

@@ -85,7 +85,8 @@ class FunctionInduction(TaskKind):
                 partial(self._read_fences, program),
                 openings=(CALL_OPENING,) * count + (opening("message"),),
             ),
-            Completion(script, ("\n\n",), partial(self._read_calls, source)),
+            Completion(script, ("\n\n",), partial(self._read_calls, source), _CALL),
+            fields={"program": program, "input": known, "count": str(count)},
         )
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
@@ -132,6 +133,7 @@ class FunctionInduction(TaskKind):
                 "def f",
                 f"{task.program.removeprefix('def f')}\n\nassert" if is_one_function else None,
             ),
+            fields={"pairs": "\n".join(lines), "message": task.message or ""},
         )
 
     def hindsight(self, task: Task, answer: str) -> Task | None:

@@ -102,6 +102,8 @@ def ask_for_input(
             lead,
             given and f"({given})\n",
         ),
+        name="solve/code_i",
+        fields={"program": program, "output": output},
     )
 
 

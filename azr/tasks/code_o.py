@@ -75,4 +75,6 @@ def ask_for_output(program: str, given: str, output: str | None = None) -> Quest
             lead,
             output and f" {output}\n",
         ),
+        name="solve/code_o",
+        fields={"program": program, "input": given},
     )

@@ -67,6 +67,10 @@ class TaskKind(ABC):
     def ask_solver(self, task: Task) -> Question[str]:
         """Ask the solver about a task. The reply is read as the answer that `grade` takes."""
 
+    def solver_question(self, task: Task) -> Question[str]:
+        """Return `ask_solver`'s question, under the name by which `prompt.wording` replaces it."""
+        return replace(self.ask_solver(task), name=f"solve/{self.name}")
+
     def ask_grounded(self, brief: Brief) -> Question[Task]:
         """Ask for a task on the brief's topic, passage or target. By default they come first."""
         question = self.ask_proposer(brief.examples)
@@ -78,7 +82,11 @@ class TaskKind(ABC):
         worded, plain = question.instruction, question.completion
         request = "\n\n".join(filter(None, [brief.request, *rates, worded.text]))
         script = brief.heading + "".join(map(comment, rates)) + plain.text
-        return Question(replace(worded, text=request), replace(plain, text=script))
+        return replace(
+            question,
+            instruction=replace(worded, text=request),
+            completion=replace(plain, text=script),
+        )
 
     def hindsight(self, task: Task, answer: str) -> Task | None:
         """Return the draft of a task for which this wrong answer would be right, if there is one."""

@@ -93,7 +93,12 @@ class ProgramKind(TaskKind):
             completion = self._script_with_calls(brief, parts)
         else:
             completion = self._script_of_functions(brief)
-        return Question(self._instruction(brief, parts), completion)
+        examples = [
+            f"{t.program}\n{_CALL}({t.inputs[0]}))  # {t.outputs[0]}" for t in brief.examples
+        ]
+        fields = {"examples": "\n\n".join(examples), "rules": " ".join(self.rules())}
+        fields |= {"request": brief.request, "heading": brief.heading}
+        return Question(self._instruction(brief, parts), completion, fields=fields)
 
     def _instruction(self, brief: Brief, parts: Sequence[Task]) -> Instruction[Task]:
         shown = "".join(
@@ -124,7 +129,7 @@ class ProgramKind(TaskKind):
             heading = f"{parts_listing(parts)}\n# f is built from {names}, and calls {names}\n"
         text = _COMPLETION.format(heading=self.heading, examples=examples, ending=f"{heading}def f")
         # It stops before the comment, which would hold the output. That is for the sandbox to find.
-        return Completion(text, (")  #", "\ndef "), partial(self._read_script, parts))
+        return Completion(text, (")  #", "\ndef "), partial(self._read_script, parts), "def f")
 
     def _script_of_functions(self, brief: Brief) -> Completion[Task]:
         """Word the plain prompt in which the model finishes a function that the brief starts."""
@@ -136,7 +141,9 @@ class ProgramKind(TaskKind):
         def read(body: str) -> Task:
             return self.checked(f"{brief.start}{body}".rstrip(), brief.inputs[0])
 
-        return Completion(f"{examples}{brief.heading}{brief.start}", NEXT_STATEMENT, read)
+        return Completion(
+            f"{examples}{brief.heading}{brief.start}", NEXT_STATEMENT, read, str(brief.start)
+        )
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
         return Task(program, (inputs[0],))

@@ -1,20 +1,19 @@
-"""Putting a training run together, and starting it again if a worker is lost."""
+"""Putting a training run together: its folder, sandbox, environments and models."""
 
 import platform
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from azr.cluster.start import run_to_end, start_workers
+from azr.cluster.start import load_prompts, start_placement
 from azr.cluster.workers import LearnerGroup
 from azr.config.schema import Config
 from azr.envs.mix import Mix
 from azr.envs.setup import Setup
 from azr.envs.tools.toolbox import Toolbox
-from azr.errors import LOADING_REMEDY, LostWorkerError, RunError, StoppedError, explained_shortages
-from azr.evaluation.comparison import compare
 from azr.evaluation.evaluator import (
     Benchmarks,
     EvalGenerator,
@@ -24,10 +23,7 @@ from azr.evaluation.evaluator import (
 )
 from azr.evaluation.folder import EvalFolder
 from azr.evaluation.scores import Results
-from azr.evaluation.summary import comparison_table, results_table
 from azr.graders.problem import Graders
-from azr.model.vocabulary import load_prompt_builder
-from azr.rl.advantages import AdvantageEstimator
 from azr.runs.card import write_card
 from azr.runs.checkpoints import whole_folder
 from azr.runs.display import Display
@@ -36,95 +32,82 @@ from azr.runs.report.page import refresh_report
 from azr.runs.stored import write_note
 from azr.runs.uploads import Uploads
 from azr.trainer.checkpointer import Checkpointer, Stateful
-from azr.trainer.loop import train
+from azr.trainer.models import PROPOSER, Trainee, load_proposer, start_models
 from azr.trainer.monitor import Monitor
 from azr.trainer.rollouts import RolloutQueue
 from azr.trainer.run import Run, StopSignal
-from azr.types import Progress, Sampler, TrainResult
+from azr.types import Progress, Sampler
 from azr_sandbox.pool import available_cores
 from azr_sandbox.rows import Verifier
 
-_GRPO_NEG = (
-    "grpo_neg has no published definition that we could find, so this one is ours: GRPO, less "
-    "algorithm.mean_penalty in a group where no reward is above 0."
-)
+
+@dataclass
+class Training:
+    """All the parts of a run that is ready to train."""
+
+    setup: Setup
+    environment: Mix
+    models: list[Trainee]
+    rollouts: RolloutQueue
+    run: Run
+    uploads: Uploads
+
+    async def begin(self) -> None:
+        policy = self.models[0]
+        self.run.folder.begin(await _describe(self.setup, policy.learner))
+        await self.run.start(partial(self.environment.prepare, policy.sampler))
+
+    async def export(self, step: int) -> None:
+        """Write each trained model as a folder that transformers loads."""
+        folder, setup = self.run.folder, self.setup
+        self.run.monitor.phase("exporting")
+        for model in self.models:
+            await model.sampler.sleep()
+        for model in self.models:
+            with whole_folder(folder.path / PROPOSER if model.is_proposer else folder.model) as out:
+                await model.learner.export(out)
+                if setup.proposer and model.is_proposer:
+                    write_note(out, setup.proposer.prompts.style.settings)
+                else:
+                    write_note(out, setup.prompts.style.settings)
+                    write_card(out, folder, "model", step)
+        folder.note_export(step)
 
 
-def run_training(config: Config) -> TrainResult:
-    """Train to the last step, restarting up to `run.restarts` times if a worker is lost."""
-    with Display(config.run.steps) as display:
-        if config.algorithm.estimator == "grpo_neg":
-            display.say(_GRPO_NEG)
-        restarts = 0
-        while True:
-            try:
-                with explained_shortages(LOADING_REMEDY), ExitStack() as stack:
-                    return _attempt(config, display, stack, is_restart=restarts > 0)
-            except LostWorkerError as error:
-                if restarts == config.run.restarts:
-                    raise RunError(
-                        f"{error} The run has used its run.restarts={restarts}. "
-                        "The same command resumes it."
-                    ) from None
-                restarts += 1
-                display.warn(f"{error} Restarting, {restarts} of {config.run.restarts}.")
-
-
-def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: ExitStack) -> Setup:
-    prompts = load_prompt_builder(config.model, config.prompt, config.sampler)
-    graders = stack.enter_context(closing(Graders(verifier)))
-    tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompts, verifier)))
-    return Setup(config, prompts, graders, tools, progress)
-
-
-def _attempt(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> TrainResult:
-    """Build every part, train to the last step, and export the model."""
+def build(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> Training:
     monitor, stop = Monitor(config, display), StopSignal()
     benchmarks = load_benchmarks(config.eval, "eval.", config.sandbox)
     folder = RunFolder(config, monitor, stack, is_restart)
-    verifier, start = start_workers(config, monitor, stack, stop, is_restart)
+    verifier, placement = start_placement(config, monitor, stack, stop, is_restart)
     setup = make_setup(config, verifier, monitor.for_environments(), stack)
-    environment, estimator = Mix(setup), AdvantageEstimator(config.algorithm)
+    environment = Mix(setup)
     uploads = stack.enter_context(Uploads(config.upload, folder, monitor))
     # These come last, since they are slow and a mistake in the data should not wait for them.
-    sampler, learner = workers = start()
-    monitor.sampler = sampler
+    policy, *others = models = start_models(config, placement, setup.proposer, stack)
+    monitor.sampler = policy.sampler
 
     # These names are stored as keys of `state.json`, so they must not change.
     parts: dict[str, Stateful] = {
         "environments": environment,
-        "credit": estimator,
+        "credit": policy.estimator,
         "health": monitor.health,
     }
+    if others:
+        parts["proposer_credit"] = others[0].estimator
     after_saving = [lambda _: refresh_report(folder, monitor), uploads.send_checkpoint]
-    checkpointer = Checkpointer(config.run, folder, workers, parts, after_saving)
-    evaluate = _evaluation(setup, benchmarks, sampler, monitor)
+    checkpointer = Checkpointer(config, folder, models, parts, after_saving)
+    evaluate = _evaluation(setup, benchmarks, policy.sampler, monitor)
     run = Run(config, folder, monitor, checkpointer, evaluate, stop)
-    rollouts = RolloutQueue(environment, sampler, config.algorithm.staleness, config.run.steps)
+    staleness = config.algorithm.staleness
+    rollouts = RolloutQueue(environment, policy.sampler, staleness, config.run.steps)
+    return Training(setup, environment, models, rollouts, run, uploads)
 
-    async def train_and_export() -> None:
-        folder.begin(await _describe(setup, learner))
-        await run.start(partial(environment.prepare, sampler))
-        await train(run, rollouts, estimator, learner, sampler)
-        monitor.phase("exporting")
-        await sampler.sleep()
-        with whole_folder(folder.model) as model:
-            await learner.export(model)
-            write_note(model, setup.prompts.style.settings)
-            write_card(model, folder, "model", config.run.steps)
 
-    try:
-        with stop.listening():
-            run_to_end(train_and_export(), verifier)
-    except StoppedError:
-        step = checkpointer.saved_step
-        raise KeyboardInterrupt(
-            f"Step {step} is saved." if step else "No step had ended."
-        ) from None
-    if folder.resumes_from == config.run.steps:  # no checkpoint has written the report
-        refresh_report(folder, monitor)
-    uploads.send_model()
-    return _result(config, folder)
+def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: ExitStack) -> Setup:
+    prompts = load_prompts(config.model, config.prompt, config.sampler)
+    graders = stack.enter_context(closing(Graders(verifier)))
+    tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompts, verifier)))
+    return Setup(config, prompts, graders, tools, progress, load_proposer(config))
 
 
 def _evaluation(
@@ -150,19 +133,3 @@ async def _describe(setup: Setup, learner: LearnerGroup) -> dict[str, Any]:
         "sandbox_layers": setup.sandbox.layers,
         "prompt": setup.prompts.style.settings,
     }
-
-
-def _result(config: Config, folder: RunFolder) -> TrainResult:
-    last = config.run.steps
-    before, after = (EvalFolder(folder.evaluation(step)) for step in (0, last))
-    parts = []
-    if after.results():
-        parts.append(f"Step {last}, in percent:\n{results_table(after.results())}\n")
-    if before.results() and after.results():
-        parts.append(comparison_table(compare(before, after), "step 0", f"step {last}") + "\n")
-    if folder.best_step:
-        best = folder.checkpoints.path(folder.best_step)
-        parts.append(f"The best on {config.eval.best} is {best}")
-    parts.append(f"The report is {folder.path / 'report.html'}")
-    summary = "\n".join([*parts, f"The trained model is in {folder.model}"])
-    return TrainResult(folder.path, folder.model, last, before.results(), after.results(), summary)

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from azr.cluster.workers import Workers, sync_weights
-from azr.config.schema import RunConfig
+from azr.config.schema import Config
 from azr.runs.folder import RunFolder
+from azr.trainer.models import Trainee
 from azr.types import Metrics
 
 
@@ -26,13 +26,16 @@ class Checkpointer:
 
     def __init__(
         self,
-        config: RunConfig,
+        config: Config,
         folder: RunFolder,
-        workers: Workers,
+        models: Sequence[Trainee],
         parts: dict[str, Stateful],
         after_saving: Sequence[Callable[[int], None]],
     ) -> None:
-        self._config, self._folder, self._workers = config, folder, workers
+        self._config, self._folder, self._models = config.run, folder, models
+        # A user's loss can fail between two updates, when it is too late to save the step before.
+        is_fragile = config.algorithm.loss != "ppo" and config.run.checkpoint_every
+        self._every = 1 if is_fragile else config.run.checkpoint_every
         self._parts, self._after_saving = parts, after_saving
         self._step = self.saved_step = folder.resumes_from
         self._state: dict[str, Any] = {}
@@ -46,20 +49,18 @@ class Checkpointer:
 
     async def save_if_due(self) -> None:
         config, minutes = self._config, (time.monotonic() - self._saved_at) / 60
-        is_due = config.is_due(self._step, config.checkpoint_every)
+        is_due = config.is_due(self._step, self._every)
         is_late = config.checkpoint_minutes and minutes >= config.checkpoint_minutes
         if is_due or is_late or self._step == self._folder.best_step:
             await self.save()
 
     async def restore(self) -> Metrics:
         """Load the checkpoint that the run resumes from, and return the metrics of its step."""
-        state = self._folder.restore(self._step)
-        for name, part in self._parts.items():
-            part.load_state_dict(state[name])
-        sampler, learner = self._workers
-        await sampler.sleep()
-        await learner.load(self._folder.checkpoints.path(self._step))
-        await sync_weights(learner, sampler, version=self._step)
+        checkpoint, state = self._folder.restore()
+        for name in self._parts.keys() & state.keys():  # a fork may add a proposer
+            self._parts[name].load_state_dict(state[name])
+        for model in self._models:
+            await model.restore(checkpoint, self._step)
         return state["metrics"]
 
     async def save(self) -> None:
@@ -67,7 +68,8 @@ class Checkpointer:
         if self._step == self.saved_step:
             return
         with self._folder.saving(self._step, self._state) as checkpoint:
-            await self._workers.learner.save(checkpoint)
+            for model in self._models:
+                await model.save(checkpoint)
         self.saved_step, self._saved_at = self._step, time.monotonic()
         for action in self._after_saving:
             action(self._step)

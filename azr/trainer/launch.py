@@ -4,12 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from azr.cluster.gpus import local_gpus, shortfall, torch_build
-from azr.config.compose import as_override, compose
+from azr.config.compose import as_override, compose, key_of
 from azr.config.schema import Config
 from azr.config.verl.translate import Translation, translate
 from azr.data.records import read_file
 from azr.data.text import printable
 from azr.errors import UserError
+from azr.runs.inheriting import fork_base, refuse_presets, rerun_base, without_ablation
 from azr.runs.resuming import kept_settings
 from azr.trainer.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
 
@@ -21,8 +22,16 @@ def resolve(
     overrides: Sequence[str], config_dir: str | None = None, from_file: str | None = None
 ) -> tuple[Config, Translation]:
     """Compose the config. If no experiment is named, choose the preset that fits this machine."""
-    launch = translate(overrides, from_file, _count_rows)
-    if not launch.is_from_verl and "experiment" not in launch.own:
+    base = rerun_base(from_file)
+    launch = translate(overrides, None if base else from_file, _count_rows)
+    if base:
+        refuse_presets(launch.own)
+    elif "run.fork" in launch.own and not {"experiment", "recipe"} & {*launch.own}:
+        fork = compose(Config, [o for o in overrides if key_of(o) == "run.fork"]).run.fork
+        base = fork_base(fork) if fork else None
+    if base and "ablation" in launch.own:
+        base = without_ablation(base, config_dir)
+    if not (base or launch.is_from_verl) and "experiment" not in launch.own:
         build = "cpu" if "model.device=cpu" in overrides else torch_build()
         gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
         preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
@@ -31,10 +40,10 @@ def resolve(
         if preset != "quick" and build == "cu126" and "sampler" not in launch.own:
             launch.overrides.insert(1, "sampler=torch")
             launch.notes.append(f"Using sampler=torch, since vLLM {shortfall('cu130')}.")
-    config = compose(Config, launch.overrides, config_dir)
+    config = compose(Config, launch.overrides, config_dir, base)
     if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
         launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
-        config = compose(Config, [*launch.overrides, *kept], config_dir)
+        config = compose(Config, [*launch.overrides, *kept], config_dir, base)
     return config, launch
 
 

@@ -12,6 +12,8 @@ from azr.runs.display import Display
 from azr.sampler.pool import EnginePool
 from azr.types import Metrics, Progress
 
+_LEARNERS = ("learner", "critic", "proposer/learner", "proposer/critic")
+
 
 @dataclass
 class StepLog:
@@ -84,7 +86,7 @@ class HealthCheck:
         self._skipped_steps = 0  # in a row
 
     def check(self, metrics: Metrics) -> None:
-        skipped = any(metrics.get(f"{name}/skipped_updates") for name in ("learner", "critic"))
+        skipped = any(metrics.get(f"{name}/skipped_updates") for name in _LEARNERS)
         self._skipped_steps = self._skipped_steps + 1 if skipped else 0
         if self._skipped_steps >= self._config.learner.max_skipped_steps:
             raise RunError(
@@ -92,7 +94,8 @@ class HealthCheck:
                 "Lower learner.lr or set model.precision=float32, and resume."
             )
         # Stale samples may differ by more, since the weights have moved on.
-        gap, limit = metrics.get("learner/logprob_gap", 0), self._config.sampler.max_logprob_gap
+        gap = max(metrics.get(f"{name}/logprob_gap", 0) for name in _LEARNERS)
+        limit = self._config.sampler.max_logprob_gap
         if limit and gap > limit * (1 + metrics.get("sampler/max_lag", 0)):
             raise RunError(
                 f"The sampler's log-probs are {gap:.2f} from the learner's, so it is not running "

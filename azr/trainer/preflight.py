@@ -1,6 +1,8 @@
 """Checks that need no model, so that a mistake shows in a second rather than after the loading."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,22 +11,24 @@ from azr.cluster.devices import DevicePlan
 from azr.cluster.gpus import local_gpus
 from azr.cluster.memory import ModelShape, estimate
 from azr.cluster.toolchain import check_compiler, check_torch
-from azr.config.schema import Config, EvalCommandConfig
+from azr.config.schema import Config, EvalCommandConfig, is_url
 from azr.config.validate import nearest, refuse_unused
 from azr.data.hub import read_architecture
 from azr.envs.mix import find_environment
 from azr.envs.rows import is_on_hub
 from azr.envs.selfplay.grounding import Grounding
-from azr.envs.selfplay.intrinsic import IntrinsicRewards
+from azr.envs.selfplay.judging import ProposalJudge
 from azr.envs.selfplay.seeds import read_sound_seeds, seed_files
 from azr.envs.tools.toolbox import find_tool
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
 from azr.graders.questions import find_grader
 from azr.model.families import can_pack, refuse_sequence_parallel, refuse_untrainable
+from azr.plugins import is_import_path, load_plugin
 from azr.prompts.styles import read_template
+from azr.prompts.wording import read_wording
 from azr.runs.disk import require_disk
-from azr.tasks.registry import make_kinds
+from azr.tasks.registry import KINDS, make_kinds
 
 _READ_WITH_RESPONSES = ("responses", "benchmarks", "data", "grader", "limit", "output", "sandbox")
 _TRAINING_ONLY = {
@@ -38,8 +42,11 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
     """Check the config's keys and the names in it. `given` are the keys that the user set."""
     refuse_unused(config, given)
     DevicePlan.of(config)
-    make_kinds(config.selfplay)
-    IntrinsicRewards(config.selfplay.intrinsic)
+    _check_wording(config, [kind.name for kind in make_kinds(config.selfplay)])
+    ProposalJudge(config)
+    for key in ("estimator", "loss"):
+        if is_import_path(path := getattr(config.algorithm, key)):
+            load_plugin(path, f"algorithm.{key}")
     find_grader(config.dataset.grader, "dataset.grader")
     find_grader(config.eval.grader, "eval.grader")
     for name in config.mix.in_use:
@@ -52,6 +59,36 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
             f"eval.best={config.eval.best} is not one of eval.benchmarks. "
             f"{nearest(config.eval.best, benchmarks)}"
         )
+
+
+def _check_wording(config: Config, kinds: list[str]) -> None:
+    known = [
+        f"{role}/{kind}"
+        for role in ("propose", "solve")
+        for kind in dict.fromkeys([*kinds, *KINDS])
+    ]
+    for name in read_wording(config.prompt.wording):
+        if name not in known:
+            raise UserError(f"prompt.wording: there is no {name}. {nearest(name, known)}")
+
+
+@contextmanager
+def as_the_proposers() -> Iterator[None]:
+    """Reword an error about a model, for when that model is the proposer."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error).replace("model.path", "selfplay.proposer.model")) from None
+
+
+def proposer_shape(config: Config) -> ModelShape | None:
+    """Check a proposer model that runs here, and return its sizes."""
+    if (own := config.for_proposer) is None or is_url(own.model.path):
+        return None
+    with as_the_proposers():
+        architecture = read_architecture(own.model.path, own.model.revision)
+        refuse_untrainable(own.model.path, architecture, config.sampler.name)
+    return ModelShape.of(architecture)
 
 
 def check_files(config: Config) -> None:
@@ -105,11 +142,12 @@ def check_model(config: Config) -> str | None:
     shape = ModelShape.of(architecture)
     if shape and shape.heads % config.learner.sequence_parallel:
         raise UserError(f"learner.sequence_parallel must divide the model's {shape.heads} heads.")
+    proposer = proposer_shape(config)
     gpus, device = local_gpus(), config.model.device
     needs_gpus = device == "cuda" or (device == "auto" and (gpus or config.sampler.name == "vllm"))
     if not (shape and needs_gpus and config.cluster.check_memory):
         return None
-    memory = estimate(config, shape, min(gpus, default=config.cluster.device_gib))
+    memory = estimate(config, shape, min(gpus, default=config.cluster.device_gib), proposer)
     if memory.problem:
         raise UserError(f"{memory} {memory.problem} To try anyway, set cluster.check_memory=false.")
     return str(memory)
@@ -120,7 +158,10 @@ def describe_disk(config: Config) -> str | None:
     shape = ModelShape.of(read_architecture(config.model.path, config.model.revision))
     if shape is None:
         return None
-    return require_disk(config, shape.parameters, shape.trained(config.learner.lora.rank))
+    proposer = proposer_shape(config) if config.selfplay.proposer.train else None
+    shapes = [shape, proposer] if proposer else [shape]
+    trained = sum(shape.trained_under(config.learner) for shape in shapes)
+    return require_disk(config, sum(shape.parameters for shape in shapes), trained)
 
 
 def check_disk(config: Config) -> None:
@@ -141,6 +182,7 @@ CHECKS = [check_files, *MACHINE_CHECKS]
 
 def needed_extras(config: Config) -> list[str]:
     needs = {"vllm": config.sampler.name == "vllm", "ray": config.cluster.uses_ray}
+    needs["openai"] = is_url(config.selfplay.proposer.model)
     return [extra for extra, is_needed in needs.items() if is_needed]
 
 
@@ -155,9 +197,17 @@ def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
         raise UserError("Name what to score: model.path=MODEL or responses=FILE.")
     if not config.benchmarks or (config.responses and "benchmarks" not in given):
         raise UserError("Name a benchmark, such as benchmarks=[gsm8k].")
+    unread: tuple[str, ...] = ("endpoint.", "model.name")
+    where = "unless model.path is a URL"
+    if is_url(config.model.path):
+        own = [f"model.{field.name}" for field in fields(config.model) if field.name != "name"]
+        unread, where = ("sampler", "tools.", *own), "on an endpoint"
+        require_extras(["openai"])
     for key in given:
         if config.responses and key.partition(".")[0] not in _READ_WITH_RESPONSES:
             raise UserError(f"{key} has no effect on saved responses. Leave out one of the two.")
+        if not config.responses and key.startswith(unread) and key != "model.path":
+            raise UserError(f"{key} has no effect {where}. Leave it out.")
         if key in _TRAINING_ONLY:
             raise UserError(f"{key} has no effect on `azr eval`. {_TRAINING_ONLY[key]}")
     expand(config.benchmarks, config.data, "")

@@ -34,18 +34,11 @@ class Run:
     evaluate: Callable[[Path], Awaitable[Results]]  # scores the model, into a folder
     stop: "StopSignal"
 
-    @property
-    def remaining_steps(self) -> range:
-        return range(self.folder.resumes_from + 1, self.config.run.steps + 1)
-
     async def start(self, prepare: Callable[[], Awaitable[None]]) -> None:
-        """Restore the last checkpoint, or call `prepare` and score the untrained model."""
+        """Restore any checkpoint, call `prepare`, and score the model that a new run starts with."""
         step = self.folder.resumes_from
-        self._metrics: Metrics = {}
-        if step:
-            self._metrics = await self.checkpointer.restore()
-        else:
-            await self.stop.unless_asked(prepare())
+        self._metrics: Metrics = await self.checkpointer.restore() if step else {}
+        await self.stop.unless_asked(prepare())
         if self.folder.last_logged < step:  # it may have been stopped while it was evaluating
             await self._evaluate_and_log(step)
 
@@ -59,32 +52,45 @@ class Run:
             await self.checkpointer.save()
             raise
         self._metrics = self.monitor.finish_step(log)
+        log.samples = [{"step": step} | sample for sample in log.samples]
         self.folder.write_samples(step, log.samples)
         self.checkpointer.mark(step, self._metrics)
 
     async def unless_stopped(self, work: Awaitable[T]) -> T:
         """Await work that changes no weight. If it fails or is stopped, save the last step."""
-        try:
+        async with self.saving_on_failure():
             return await self.stop.unless_asked(work)
+
+    @asynccontextmanager
+    async def saving_on_failure(self) -> AsyncIterator[None]:
+        """Save the last step if this block, which must change no weight, fails."""
+        try:
+            yield
         except LostWorkerError:  # nothing can be saved without the worker
             raise
         except Exception:
             await self.checkpointer.save()
             raise
 
-    async def evaluate_and_save_if_due(self, step: int) -> None:
-        await self._evaluate_and_log(step)
+    async def evaluate_and_save_if_due(self, step: int) -> Metrics:
+        """Return the step's metrics, with any scores."""
+        metrics = await self._evaluate_and_log(step)
         await self.checkpointer.save_if_due()
+        return metrics
 
-    async def _evaluate_and_log(self, step: int) -> None:
+    async def _evaluate_and_log(self, step: int) -> Metrics:
         config, metrics = self.config, self._metrics
-        is_due = config.run.is_due(step, config.eval.every) if step else config.eval.at_start
+        is_due = config.run.is_due(step, config.eval.every)
+        if step == self.folder.first_step:
+            is_due, metrics = config.eval.at_start, {}
         if is_due:
             self.monitor.phase("evaluating")
             results = await self.unless_stopped(self.evaluate(self.folder.evaluation(step)))
             self.monitor.display.show_scores(step, results)
             metrics = metrics | metrics_of(results)
-        self.folder.write_metrics(step, metrics | self.monitor.take_timings())
+        metrics = metrics | self.monitor.take_timings()
+        self.folder.write_metrics(step, metrics)
+        return metrics
 
 
 class StopSignal(threading.Event):

@@ -16,7 +16,14 @@ from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.schema import Config
 from azr.data.hub import read_architecture
 from azr.errors import UserError
-from azr.trainer.preflight import check_files, check_gpus, check_model, describe_disk, needed_extras
+from azr.trainer.preflight import (
+    check_files,
+    check_gpus,
+    check_model,
+    describe_disk,
+    needed_extras,
+    proposer_shape,
+)
 from azr_sandbox.pool import available_cores, describe_missing
 
 _GIB = 1 << 30
@@ -85,7 +92,10 @@ def _memory(config: Config) -> str | None:
     shape = ModelShape.of(read_architecture(config.model.path, config.model.revision))
     if not shape or config.cluster.uses_ray or (local_gpus() and config.model.device != "cpu"):
         return None
-    needed, free = on_one_cpu(config, shape), psutil.virtual_memory().available / _GIB
+    needed, free = (
+        on_one_cpu(config, shape, proposer_shape(config)),
+        psutil.virtual_memory().available / _GIB,
+    )
     text = f"About {needed:.1f} GiB are needed, and {free:.1f} are free."
     if needed > free and config.cluster.check_memory:
         raise UserError(

@@ -13,15 +13,15 @@ from typing import Any
 
 from azr.cli.doctor.cycle import FULL_LR, LORA_LR, Cycle
 from azr.cli.doctor.finding import Finding
-from azr.cluster.start import run_to_end, start_workers
-from azr.cluster.workers import sync_weights
+from azr.cluster.start import run_to_end, start_placement
+from azr.cluster.workers import Workers, sync_weights
 from azr.config.schema import Config, ScheduleConfig
 from azr.data.text import duration
 from azr.envs.mix import Mix
 from azr.errors import LOADING_REMEDY, explained_shortages
-from azr.rl.advantages import AdvantageEstimator
 from azr.runs.display import Display
 from azr.trainer.build import make_setup
+from azr.trainer.models import start_models
 from azr.types import Rollout
 
 _PROPOSALS, _TASKS, _ROWS, _SEEDS = 16, 6, 4, 32  # the most that a trial takes
@@ -64,6 +64,8 @@ def _shrunk(config: Config) -> tuple[Config, float]:
         rules.proposer.prompts, math.ceil(_PROPOSALS / rules.proposer.samples)
     )
     rules.solver.tasks, rules.max_seeds = min(rules.solver.tasks, _TASKS), _SEEDS
+    rules.labels.tasks, rules.proposer.trained_prompts = min(rules.labels.tasks, _TASKS), None
+    small.algorithm.mini_batches = 1
     rules.model_seeds, rules.patience = min(rules.model_seeds, 2), max(2, rules.patience)
     rules.solver.warmup_steps = small.mix.warmup_steps = 0
     small.learner.lr = LORA_LR if small.learner.lora.rank else FULL_LR
@@ -89,10 +91,12 @@ def _step(
     config: Config, cycle: Cycle, display: Display, stack: ExitStack
 ) -> tuple[Rollout, float, Finding]:
     with cycle.stage("start"):
-        verifier, start = start_workers(config, display, stack, Event(), is_restart=False)
+        verifier, placement = start_placement(config, display, stack, Event(), is_restart=False)
         setup = make_setup(config, verifier, display, stack)
-        environment, estimator = Mix(setup), AdvantageEstimator(config.algorithm)
-        sampler, learner = workers = start()
+        environment = Mix(setup)
+        policy, *_ = start_models(config, placement, setup.proposer, stack)
+        sampler, learner = workers = Workers(policy.sampler, policy.learner)
+        estimator = policy.estimator
 
     async def step() -> tuple[Rollout, float, Finding]:
         cycle.stages["workers"] = ", ".join(
@@ -109,7 +113,9 @@ def _step(
         with cycle.stage("learn from the rollout"):
             began = time.monotonic()
             await sampler.sleep()
-            batch = await learner.compute_logprobs(estimator.filter_groups(rollout.episodes))
+            batch = await learner.compute_logprobs(
+                estimator.filter_groups(policy.own(rollout.episodes))
+            )
             batch, _ = estimator.add_advantages(batch)
             await learner.update(batch, 2)
             await sync_weights(learner, sampler, version=2)

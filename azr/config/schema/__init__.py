@@ -4,7 +4,7 @@
 imported from here. Recipes and experiments override the defaults.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import yaml
 
@@ -21,7 +21,14 @@ from azr.config.schema.environments import (
 )
 from azr.config.schema.evaluation import EvalCommandConfig, EvalConfig, TrainingEvalConfig
 from azr.config.schema.fields import option
-from azr.config.schema.model import VLLM_PREFILL_TOKENS, ModelConfig, PromptConfig, SamplerConfig
+from azr.config.schema.model import (
+    VLLM_PREFILL_TOKENS,
+    EndpointConfig,
+    ModelConfig,
+    PromptConfig,
+    SamplerConfig,
+    is_url,
+)
 from azr.config.schema.run import RunConfig, TrackConfig, UploadConfig
 from azr.config.schema.selfplay import (
     BufferConfig,
@@ -42,6 +49,9 @@ from azr.config.schema.training import (
     LoraConfig,
     ScheduleConfig,
 )
+from azr.plugins import is_import_path
+
+PROPOSER_SCRATCH = ".proposer"  # in the run folder, for its weights on their way to an engine
 
 __all__ = [
     "VLLM_PREFILL_TOKENS",
@@ -53,6 +63,7 @@ __all__ = [
     "Config",
     "CriticConfig",
     "DatasetConfig",
+    "EndpointConfig",
     "EvalCommandConfig",
     "EvalConfig",
     "HintsConfig",
@@ -81,6 +92,7 @@ __all__ = [
     "TrackConfig",
     "TrainingEvalConfig",
     "UploadConfig",
+    "is_url",
     "option",
 ]
 
@@ -102,7 +114,7 @@ class Config:
     ablation: str = option(
         "none",
         "The name of the ablation, a preset that makes one change to the method. Choose it with "
-        "`ablation=NAME`.",
+        "`ablation=NAME`, or several with `ablation=[NAME,NAME]`.",
     )
     model: ModelConfig = field(default_factory=ModelConfig)
     prompt: PromptConfig = field(default_factory=PromptConfig)
@@ -118,6 +130,7 @@ class Config:
     learner: LearnerConfig = field(default_factory=LearnerConfig)
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
+    endpoint: EndpointConfig = field(default_factory=EndpointConfig)
     eval: TrainingEvalConfig = field(default_factory=TrainingEvalConfig)
     track: TrackConfig = field(default_factory=TrackConfig)
     upload: UploadConfig = field(default_factory=UploadConfig)
@@ -149,6 +162,42 @@ class Config:
     def waves_overlap(self) -> bool:
         """Whether requests may join a batch whenever they come, which makes it depend on timing."""
         return bool(self.algorithm.staleness or self.tools.use)
+
+    @property
+    def for_proposer(self) -> "Config | None":
+        """This config as a proposer that is not the policy has it, or None if there is none."""
+        proposer = self.selfplay.proposer
+        if proposer.is_shared or "selfplay" not in self.mix.in_use:
+            return None
+        model, algorithm = self.model, self.algorithm
+        prompt = replace(self.prompt, style=proposer.style or self.prompt.style)
+        if proposer.model not in (
+            "shared",
+            "frozen",
+        ):  # what names the policy's parts does not fit it
+            model = replace(model, path=proposer.model, name=proposer.model_name)
+            model = replace(model, revision=None, end_tokens=[])
+            prompt = replace(prompt, chat=None, template_args={})
+            algorithm = replace(algorithm, kl=replace(algorithm.kl, reference=None, revision=None))
+        if is_url(proposer.model) and prompt.style == "think" and not proposer.style:
+            prompt = replace(prompt, style="direct", template=None)
+        critic = replace(self.critic, path=None, revision=None)
+        run = replace(self.run, dir=str(self.run.path / PROPOSER_SCRATCH))
+        return replace(
+            self, model=model, prompt=prompt, algorithm=algorithm, critic=critic, run=run
+        )
+
+    @property
+    def plugins(self) -> list[str]:
+        """The import paths of the user's own functions and classes."""
+        names = [self.algorithm.estimator, self.algorithm.loss, self.eval.grader, *self.tools.use]
+        names += self.mix.in_use
+        if "dataset" in self.mix.in_use:
+            names.append(self.dataset.grader)
+        if "selfplay" in self.mix.in_use:
+            rules = self.selfplay
+            names += [rules.rewards.proposer or "", *rules.kinds, *rules.intrinsic.terms]
+        return list(dict.fromkeys(filter(is_import_path, names)))
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)

@@ -6,7 +6,7 @@ from typing import Any
 from azr.config.schema.cluster import SandboxConfig
 from azr.config.schema.environments import ToolsConfig
 from azr.config.schema.fields import option
-from azr.config.schema.model import ModelConfig, PromptConfig, SamplerConfig
+from azr.config.schema.model import EndpointConfig, ModelConfig, PromptConfig, SamplerConfig
 
 
 @dataclass
@@ -109,3 +109,4 @@ class EvalCommandConfig(EvalConfig):
     sampler: SamplerConfig = field(default_factory=SamplerConfig)
     tools: ToolsConfig = field(default_factory=ToolsConfig)
     sandbox: SandboxConfig = field(default_factory=SandboxConfig)
+    endpoint: EndpointConfig = field(default_factory=EndpointConfig)

@@ -8,7 +8,8 @@ def option(default: Any, doc: str, **rules: Any) -> Any:
     """Declare a config key, as a dataclass field.
 
     `doc` becomes the key's row in docs/configuration.md. `rules` may be `choices`, `at_least`,
-    `above` and `at_most`, which `azr.config.validate` enforces.
+    `above` and `at_most`, which `azr.config.validate` enforces. With `or_plugin`, an import path
+    is also a choice.
     """
     if isinstance(default, list | dict):
         return field(default_factory=default.copy, metadata={"doc": doc, **rules})

@@ -8,6 +8,10 @@ from azr.config.schema.fields import option
 VLLM_PREFILL_TOKENS = 16_384
 
 
+def is_url(path: str) -> bool:
+    return path.lower().startswith(("http://", "https://"))
+
+
 @dataclass
 class ModelConfig:
     """The `model` section: which model to load, and where and in what precision it computes."""
@@ -36,6 +40,29 @@ class ModelConfig:
         "The number type of the model's matrix products. `auto` measures which type is faster. "
         "The weights that are trained are always kept in float32.",
         choices=("auto", "float32", "bfloat16"),
+    )
+    name: str | None = option(
+        None,
+        "In `azr eval`, `model.path` may be the URL of an OpenAI-compatible endpoint. This is then "
+        "the name under which it serves the model.",
+    )
+
+
+@dataclass
+class EndpointConfig:
+    """The `endpoint` section: how a model behind an OpenAI-compatible URL is called."""
+
+    concurrency: int = option(
+        8, "The number of requests that are sent to the endpoint at once.", at_least=1, at_most=1024
+    )
+    retries: int = option(
+        6,
+        "The number of times that a request is sent again after status 429, a server's error or a "
+        "lost connection.",
+        at_least=0,
+    )
+    timeout_seconds: float = option(
+        600.0, "The number of seconds to wait for one reply from the endpoint.", above=0
     )
 
 
@@ -67,6 +94,11 @@ class PromptConfig:
     )
     max_tokens: int = option(
         6144, "The maximum length of a training prompt, in tokens.", at_least=1
+    )
+    wording: str | None = option(
+        None,
+        "A YAML file with your own prompt for any role and task kind. Evaluation of the trained "
+        "model uses it too. null uses the built-in wording.",
     )
 
 

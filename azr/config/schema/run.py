@@ -99,6 +99,12 @@ class RunConfig:
     check_disk: bool = option(
         True, "Refuse to start if the run's checkpoints will not fit on the disk."
     )
+    fork: str | None = option(
+        None,
+        "Begin a new run from this checkpoint of another, or from a run's newest one. Steps are "
+        "counted on from there. Unless you name an experiment or a recipe, the settings start as "
+        "that run's.",
+    )
 
     @property
     def path(self) -> Path:

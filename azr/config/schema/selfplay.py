@@ -21,10 +21,31 @@ class ProposerConfig:
     samples: int = option(
         1, "The number of proposals that are sampled for each proposer prompt.", at_least=1
     )
+    model: str = option(
+        "shared",
+        "The model that proposes. `shared` is the solver itself, and `frozen` is a copy of its "
+        "starting weights. Any other value is a Hub id, a model's folder, or the URL of an "
+        "OpenAI-compatible endpoint.",
+    )
+    model_name: str | None = option(
+        None, "The name under which the endpoint in `selfplay.proposer.model` serves its model."
+    )
+    train: bool = option(
+        False,
+        "Train a proposer of its own, apart from the solver. It starts from "
+        "`selfplay.proposer.model`, or else from the solver's starting weights.",
+    )
+    style: str | None = option(
+        None,
+        "The prompt style of a proposer that is not the solver. null uses `prompt.style`, except "
+        "that an endpoint takes `direct` in place of `think`.",
+        choices=("think", "direct", "plain", "auto"),
+    )
     trained_prompts: int | None = option(
         None,
         "Measure solve rates, and train the proposer, for only this many of each kind's prompts in "
-        "a step. The others only supply tasks, which costs far less. null trains on all.",
+        "a step. The others only supply tasks, which costs far less. null trains on all, and so "
+        "does a reward of your own.",
         at_least=0,
     )
     topics: str | None = option(
@@ -68,8 +89,9 @@ class ProposerConfig:
         "uniform",
         "How the examples in a proposer prompt are drawn from the buffer of earlier tasks. "
         "`uniform` gives every task the same chance. `recent` favours newer tasks, by weighting "
-        "each with the step that proposed it plus one. `long` favours programs of more lines.",
-        choices=("uniform", "recent", "long"),
+        "each with the step that proposed it plus one. `lean` favours programs of several "
+        "lines in which every part matters to the output.",
+        choices=("uniform", "recent", "lean"),
     )
     entry: str = option(
         "f_or_first",
@@ -106,6 +128,15 @@ class ProposerConfig:
         "refuses.",
     )
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether one set of weights both proposes and solves."""
+        return self.model == "shared" and not self.train
+
+    @property
+    def is_trained(self) -> bool:
+        return self.is_shared or self.train
+
 
 @dataclass
 class SolverConfig:
@@ -124,8 +155,9 @@ class SolverConfig:
     tasks: int = option(
         64,
         "The number of tasks that the solver trains on in each step, for each task kind. With "
-        "`selfplay.solver.choice=new_first`, it takes more if the step proposed more.",
-        at_least=1,
+        "`selfplay.solver.choice=new_first`, it takes more if the step proposed more. At 0, "
+        "it learns from `selfplay.labels.tasks` alone.",
+        at_least=0,
     )
     samples: int = option(
         1, "The number of answers to each task that are sampled and trained on.", at_least=1
@@ -393,10 +425,29 @@ class RewardConfig:
     )
     learnability: str = option(
         "one_minus",
-        "How a task's solve rate becomes the proposer's reward. Both choices give 1 - solve rate "
-        "to a task that is sometimes solved. A task that is never solved gets "
-        "`selfplay.rewards.unlearnable` under `one_minus`, and 1 under `inverse`.",
-        choices=("one_minus", "inverse"),
+        "How a task's solve rate p becomes the proposer's reward. `one_minus` gives 1 - p, and "
+        "`inverse` also gives 1 to a task that is never solved. `peak` gives 1 - |2p - 1|, which is "
+        "highest at one half, and `band` gives 1 within `selfplay.rewards.band`. Where that is 0, "
+        "the reward is `selfplay.rewards.unlearnable`.",
+        choices=("one_minus", "inverse", "peak", "band"),
+    )
+    band: list[float] = option(
+        [0.2, 0.8],
+        "The lowest and the highest solve rate that earn a reward under "
+        "`selfplay.rewards.learnability=band`.",
+        at_least=0,
+        at_most=1,
+    )
+    repetition: float = option(
+        0.0,
+        "Subtract from a valid proposal's reward this times the share of the step's other valid "
+        "proposals that look like it.",
+        at_least=0,
+    )
+    proposer: str | None = option(
+        None,
+        "The import path of your own function, which gets all of a step's proposals and returns a "
+        "reward for each. null uses azr's own rewards.",
     )
     code_f: str = option(
         "binary",
@@ -454,6 +505,11 @@ class SelfPlayConfig:
         "The number of wrong answers to each task that become tasks themselves. A wrong `code_i` "
         "input makes a true pair with its own output, and a wrong `code_f` program is a new program.",
         at_least=0,
+    )
+    shuffle: bool = option(
+        False,
+        "A control: give each reply another's reward, and each label another task's answer, within "
+        "its kind. A gain that survives this does not come from the sandbox's verdicts.",
     )
     proposer: ProposerConfig = field(default_factory=ProposerConfig)
     solver: SolverConfig = field(default_factory=SolverConfig)

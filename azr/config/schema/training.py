@@ -62,7 +62,8 @@ class AlgorithmConfig:
     estimator: str = option(
         "reinforce_plus_plus",
         "The method that turns rewards into advantages. `gae` is PPO with a critic, and the "
-        "others need no critic.",
+        "others need no critic. It may also be the import path of your own function.",
+        or_plugin=True,
         choices=(
             "reinforce_plus_plus",
             "reinforce_plus_plus_baseline",
@@ -139,13 +140,6 @@ class AlgorithmConfig:
         "mini-batch is one optimiser update.",
         at_least=1,
     )
-    old_logprobs: str = option(
-        "learner",
-        "Where PPO's old log-probs come from when a step has several updates. `learner` computes "
-        "them in a forward pass of its own. `sampler` saves that pass by taking the sampler's, so "
-        "that the clip also covers any difference between the two.",
-        choices=("learner", "sampler"),
-    )
     min_success: float = option(
         0.0,
         "Drop a prompt's group from the update if less than this share of its answers is correct. "
@@ -191,6 +185,20 @@ class AlgorithmConfig:
         choices=("truncate", "drop"),
     )
     kl: KlConfig = field(default_factory=KlConfig)
+    loss: str = option(
+        "ppo",
+        "The loss of each sampled token. `ppo` is PPO's clipped loss. It may also be the import "
+        "path of your own function.",
+        or_plugin=True,
+        choices=("ppo",),
+    )
+    old_logprobs: str = option(
+        "learner",
+        "Where PPO's old log-probs come from when a step has several updates. `learner` computes "
+        "them in a forward pass of its own. `sampler` saves that pass by taking the sampler's, so "
+        "that the clip also covers any difference between the two.",
+        choices=("learner", "sampler"),
+    )
 
 
 @dataclass

@@ -79,6 +79,11 @@ class Buffer:
         """Return how the solver did when it last tried this task, if it has."""
         return self._rows.get(_identity(task), {}).get("solve_rate")
 
+    def is_padded(self, task: Task) -> bool:
+        """Whether a part of the task's program was seen to change no output."""
+        behaviour = self._rows[_identity(task)].get("behaviour")
+        return bool(behaviour) and not str(behaviour).endswith(f":{task.shape}")
+
     def up_to(self, step: int) -> list[Task]:
         """Return the tasks proposed no later than this step, or all tasks if there are none."""
         tasks = list(self)

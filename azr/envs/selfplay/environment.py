@@ -1,16 +1,19 @@
 """The self-play environment. Its `rollout` is Algorithm 1 of Absolute Zero, up to the update."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from random import Random
 from typing import Any
 
 from azr.envs.selfplay.buffer import Buffer
+from azr.envs.selfplay.controls import shuffled
 from azr.envs.selfplay.hindsight import Hindsight
-from azr.envs.selfplay.intrinsic import IntrinsicRewards
+from azr.envs.selfplay.judging import ProposalJudge
 from azr.envs.selfplay.metrics import describe_answer, describe_proposal, step_metrics
 from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.proposer import Proposer, explain_barren
-from azr.envs.selfplay.rewards import proposer_reward, solver_reward, with_help_penalty
+from azr.envs.selfplay.rewards import solver_reward, with_help_penalty
 from azr.envs.selfplay.sampling import RoleSampler
 from azr.envs.selfplay.seeding import bootstrap
 from azr.envs.selfplay.seeds import fill_buffers
@@ -29,34 +32,49 @@ class SelfPlay(Environment):
         config = self._config = setup.config
         self._rules = config.selfplay
         self._progress, self._style = setup.progress, setup.prompts.style
-        self._roles = RoleSampler(config, setup.prompts, setup.sandbox)
+        self._roles = RoleSampler(config, setup.prompts, setup.sandbox, setup.proposer)
         kinds = make_kinds(self._rules)
         self.buffers = [Buffer(kind, self._rules.buffer, setup.sandbox) for kind in kinds]
+        self._proposed = [
+            self.buffers[self._rules.kinds.index(k)] for k in self._rules.proposed_kinds
+        ]
         self._proposer = Proposer(config, self._roles, self.buffers)
         self._solver = Solver(config, self._roles, self.buffers)
         self._hindsight = Hindsight(self._rules, self._roles, self.buffers)
-        self._intrinsic = IntrinsicRewards(self._rules.intrinsic, config.algorithm.staleness)
+        self._judge = ProposalJudge(config)
+        self._intrinsic = self._judge.intrinsic
         self._is_resuming = False
 
     async def prepare(self, sampler: Sampler) -> None:
-        """Fill the buffers with seed tasks."""
+        """Fill the buffers with seed tasks. After a restore, only those of added kinds are empty."""
+        if not (empty := [buffer for buffer in self.buffers if not buffer]):
+            return
         self._progress.phase("seeding")
-        fill_buffers(self.buffers, self._rules, self._roles, self._progress)
+        fill_buffers(empty, self._rules, self._roles, self._progress)
         if (corpus := self._proposer.grounding.corpus) and corpus.unread:
             self._progress.warn(
                 f"{len(corpus.unread)} file(s) of the corpus are left out. {corpus.unread[0]}"
             )
         size = self._rules.model_seeds
         await bootstrap(self._config, self._roles, sampler, self.buffers, size, self._progress)
-        for buffer in self.buffers:
+        for buffer in empty:
             for task in buffer:
                 self._intrinsic.note(buffer.kind, task)
+
+    def first_prompts(self) -> Iterator[tuple[str, str]]:
+        """Yield the name and text of a prompt of each role and kind, as the first step has them."""
+        mutator = self._mutator(step=1)
+        for buffer in self._proposed:
+            question = next(self._proposer.prompts(buffer, 1, "1", mutator)).question
+            yield question.name, self._roles.proposer_prompts.style.text(question)
+        for buffer in self.buffers:
+            posed = buffer.kind.solver_question(next(iter(buffer)))
+            yield posed.name, self._style.text(posed)
 
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
         if self._is_resuming:
             self._forget_from(step)
-        seed = derive_seed(self._config.run.seed, "variants", step)
-        mutator = self._roles.mutator(self.buffers, seed)
+        mutator = self._mutator(step)
 
         # Propose: the model writes tasks, the sandbox verifies them, and the buffers take the new.
         proposals = await self._propose(sampler, step, mutator)
@@ -74,43 +92,43 @@ class SelfPlay(Environment):
         rollout = Rollout([])
         self._reward_proposer(rollout, proposals, groups)
         self._reward_solver(rollout, groups)
+        if self._rules.shuffle:
+            random = Random(derive_seed(self._config.run.seed, "shuffle", step))
+            rollout.episodes = shuffled(rollout.episodes, random)
 
         rollout.metrics = step_metrics(rollout.samples, proposals, groups, self.buffers)
         rollout.metrics |= self._update_curricula(proposals, groups)
         return rollout
 
+    def _mutator(self, step: int) -> InputMutator:
+        seed = derive_seed(self._config.run.seed, "variants", step)
+        return self._roles.mutator(self.buffers, seed)
+
     async def _propose(self, sampler: Sampler, step: int, mutator: InputMutator) -> list[Proposal]:
         if step <= self._rules.solver.warmup_steps:
             return []
         self._progress.phase("proposing")
-        buffers = [self.buffers[self._rules.kinds.index(k)] for k in self._rules.proposed_kinds]
-        proposals = await self._proposer.propose(sampler, buffers, step, str(step), mutator)
+        proposals = await self._proposer.propose(sampler, self._proposed, step, str(step), mutator)
         self._check_for_progress(proposals)
         return proposals
 
     def _reward_proposer(
         self, rollout: Rollout, proposals: list[Proposal], groups: list[SolverGroup]
     ) -> None:
-        rates = {(group.buffer, group.task): group.solve_rate for group in groups}
-        valid = [(proposal, proposal.task) for proposal in proposals if proposal.task]
-        for proposal, task in valid:
-            kind = proposal.buffer.kind
-            proposal.solve_rate = rates.get((proposal.buffer, task))
-            proposal.intrinsic = self._intrinsic.measure(kind, task, proposal.brief.examples)
-        for proposal, task in valid:  # only now, so that the order of proposals changes no reward
-            self._intrinsic.note(proposal.buffer.kind, task)
-
+        self._judge.judge(proposals, groups)
+        config, style = self._rules.proposer, self._roles.proposer_prompts.style
+        rates = {(g.buffer, g.task): g.solve_rate for g in groups if g.solve_rate is not None}
         for proposal in proposals:
             sample, baseline = proposal.sample, f"propose/{proposal.buffer.kind.name}"
-            reward = proposer_reward(proposal, self._rules.rewards, self._intrinsic)
-            reward = with_help_penalty(reward, sample, self._rules) if proposal.is_trained else None
-            if reward is not None and (weight := self._rules.proposer.weight):
+            if proposal.reward is not None and config.weight and config.is_trained:
                 episode = Episode.from_reply(
-                    sample.prompt, sample.reply, reward, proposal.group, baseline, weight=weight
+                    sample.prompt, sample.reply, proposal.reward, proposal.group, baseline
                 )
-                rollout.episodes.append(episode)
+                rollout.episodes.append(
+                    replace(episode, weight=config.weight, is_proposers=config.train)
+                )
             proposal.remove_unless_kept(rates, self._rules.buffer.keep)
-            rollout.samples.append(describe_proposal(proposal, reward, self._style))
+            rollout.samples.append(describe_proposal(proposal, style))
 
     def _reward_solver(self, rollout: Rollout, groups: list[SolverGroup]) -> None:
         for group in groups:
@@ -156,9 +174,9 @@ class SelfPlay(Environment):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for buffer in self.buffers:
-            buffer.load_state_dict(state["buffers"][buffer.kind.name])
+            buffer.load_state_dict(state["buffers"].get(buffer.kind.name, []))
             # The first release's shapes ignored less, so those of its tasks are counted anew.
-            buffer.novelty.shapes |= Counter(state["shapes"][buffer.kind.name])
+            buffer.novelty.shapes |= Counter(state["shapes"].get(buffer.kind.name))
         self._intrinsic.counts.load_state_dict(
             state["answer_counts"], state.get("recent_answers", [])
         )

@@ -11,6 +11,7 @@ from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.corpus import read_corpus
 from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.seeds import read_sound_seeds, seed_files
+from azr.envs.selfplay.starts import draw_start
 from azr.envs.selfplay.topics import Topics
 from azr.envs.selfplay.variants import InputMutator
 from azr.errors import UserError
@@ -44,7 +45,7 @@ class Grounding:
             brief = replace(brief, source=f"topic:{topic.name}", topic=topic.name)
             if not topic.types:
                 return brief
-            start, models = topic.draw_start(random)
+            start, models = draw_start(topic, random)
             inputs = mutator.fresh(models, _TRIED_INPUTS, random)
             return replace(brief, start=start, inputs=inputs)
 

@@ -80,7 +80,10 @@ class Hindsight:
 
 
 def _to_label(buffer: Buffer, task: Task) -> SolverGroup:
-    name, question = f"solve/{buffer.kind.name}/{task.step}/{task.id}", buffer.kind.ask_solver(task)
+    name, question = (
+        f"solve/{buffer.kind.name}/{task.step}/{task.id}",
+        buffer.kind.solver_question(task),
+    )
     return SolverGroup(
         buffer, name, task, False, False, question, is_labelled=True, is_hindsight=True
     )

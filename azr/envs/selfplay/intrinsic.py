@@ -12,8 +12,8 @@ from typing import Any
 
 from azr.config.schema import IntrinsicConfig
 from azr.config.validate import nearest
-from azr.errors import UserError
-from azr.plugins import is_import_path, load_plugin
+from azr.errors import PluginError, UserError
+from azr.plugins import Plugin, is_import_path
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 from azr.types import derive_seed
@@ -33,10 +33,10 @@ class IntrinsicRewards:
     def __init__(self, config: IntrinsicConfig, staleness: int = 0) -> None:
         self._config = config
         self.counts = AnswerCounts(staleness)
-        self._own: dict[str, Callable[[Task, Sequence[Task]], float]] = {}
+        self._own: dict[str, Plugin] = {}
         for term in config.terms:
             if is_import_path(term):
-                self._own[term] = load_plugin(term, _KEY)
+                self._own[term] = Plugin(term, _KEY)
             elif term not in _BUILT_IN:
                 raise UserError(f"{_KEY}: there is no term {term!r}. {nearest(term, _BUILT_IN)}")
 
@@ -78,15 +78,14 @@ class IntrinsicRewards:
         return task.own_part if self._config.own_part and task.own_part else task.program
 
     def _call(self, term: str, task: Task, examples: Sequence[Task]) -> float:
+        own, subject = self._own[term], f"on the program {task.program!r:.300}"
         try:
-            value = self._own[term](task, examples)
-        except Exception as error:
-            outcome = f"raised {type(error).__name__}: {error}"
-        else:
-            if isinstance(value, Real) and math.isfinite(value):
-                return float(value)
-            outcome = f"returned {value!r:.80}, not a finite number,"
-        raise UserError(f"{_KEY}: {term} {outcome} on the program {task.program!r:.300}")
+            value = own(task, examples)
+        except PluginError as error:
+            raise PluginError(f"{error} {subject}") from error.__cause__
+        if not (isinstance(value, Real) and math.isfinite(value)):
+            raise own.error(f"returned {value!r:.80}, not a finite number, {subject}")
+        return float(value)
 
 
 class AnswerCounts:

@@ -5,6 +5,7 @@ it. That would replace a capable model's own reasoning, so there the labels fade
 """
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -19,6 +20,8 @@ from azr.tasks.task import Task
 from azr.types import Episode, Tokens
 
 _AVERAGING_RATE = 0.2  # of the solve rate, so that one lucky step does not end the labels
+# A long number, or a long repeat. Drawn inputs give many, and they teach a model never to stop.
+_SPRAWL = re.compile(r"\d{9}|(.{1,4})\1{6}")
 _PATIENCE = 3  # tasks without a label, before their kind is reported
 
 
@@ -27,6 +30,7 @@ class Labels:
 
     def __init__(self, config: SelfPlayConfig, roles: RoleSampler) -> None:
         self._config, self._max_tokens = config.labels, config.solver.max_tokens
+        self._skips_sprawl = config.fresh_inputs and not roles.prompts.style.reasons
         self._roles, self._style = roles, roles.prompts.style
         # In a label, the reasoning must end before the cold start would end it.
         self._thinking_tokens = config.cold_start.solver_budget or self._max_tokens
@@ -70,7 +74,9 @@ class Labels:
         """Make the labels for a task and its variants."""
         episodes = []
         for task in tasks:
-            question = kind.ask_solver(task)
+            if self._skips_sprawl and any(map(_SPRAWL.search, (*task.inputs, *task.outputs))):
+                continue
+            question = kind.solver_question(task)
             if not self._roles.prompts.fits(question):
                 continue
             if reply := await self._reply(kind, task, question):

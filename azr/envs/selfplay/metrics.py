@@ -16,11 +16,12 @@ from azr.types import Metrics
 from azr_sandbox.replies.layout import answer_block
 
 
-def describe_proposal(proposal: Proposal, reward: float | None, style: Style) -> dict[str, Any]:
+def describe_proposal(proposal: Proposal, style: Style) -> dict[str, Any]:
     """Return a proposal's row for `samples/`."""
     row = {"role": "propose", "kind": proposal.buffer.kind.name, "group": proposal.group}
-    row |= _describe(proposal.sample, proposal.task, reward, style)
+    row |= _describe(proposal.sample, proposal.task, proposal.reward, style)
     return row | {
+        "shared_ids": [task.id for task in proposal.shared.values()],
         "refusal": proposal.refusal,
         "new": proposal.is_new,
         "solve_rate": proposal.solve_rate,
@@ -49,6 +50,8 @@ def _describe(
     parts = ("program", "inputs", "outputs", "message", "step", "source")
     row: dict[str, Any] = {
         "reward": reward,
+        "task_id": task and task.id,
+        "prompt": style.encoder.decode(sample.prompt),
         "reply": sample.reply.text,
         "tokens": len(sample.reply.tokens),
         "task": task and {part: getattr(task, part) for part in parts},

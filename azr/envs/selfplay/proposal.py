@@ -1,6 +1,6 @@
 """A proposal, and all that a step finds out about it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from azr.envs.selfplay.buffer import Buffer
@@ -30,6 +30,8 @@ class Proposal:
     guess_rate: float = 0.0  # how often a blind guess would solve it
     shared: dict[Buffer, Task] = field(default_factory=dict)  # its program as other kinds' tasks
     solve_rate: float | None = None  # once the solver has tried it
+    answers: Sequence[GradedSample] = ()  # that gave the solve rate
+    reward: float | None = None  # None leaves it out of training
     intrinsic: dict[str, float] = field(default_factory=dict)  # the raw intrinsic terms
 
     @property

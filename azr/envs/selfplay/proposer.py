@@ -74,7 +74,7 @@ class Proposer:
     ) -> Iterator[ProposerPrompt]:
         """Draw a step's prompts for one kind."""
         pool, ground = self._pool(buffer, step), self.grounding.for_step(mutator)
-        trained = self._rules.proposer.trained_prompts
+        trained = None if self._rules.rewards.proposer else self._rules.proposer.trained_prompts
         for number in range(self._rules.proposer.prompts):
             group = f"propose/{buffer.kind.name}/{wave}/{number}"
             seed = derive_seed(self._config.run.seed, group)
@@ -100,7 +100,10 @@ class Proposer:
     def _pool(self, buffer: Buffer, step: int) -> list[Task]:
         lenders = [other for other in self._buffers if other.kind.lends_programs]
         sources = [buffer] if buffer.kind.writes_programs or not lenders else lenders
-        return [task for b in sources for task in settled(b, max(1, step), self._rules)]
+        pool = [(b, task) for b in sources for task in settled(b, max(1, step), self._rules)]
+        if self._rules.proposer.choice == "lean":
+            pool = [(b, task) for b, task in pool if not b.is_padded(task)] or pool
+        return [task for _, task in pool]
 
     def _question(
         self,
@@ -111,7 +114,7 @@ class Proposer:
         random: Random,
     ) -> tuple[Brief, Question[Task]]:
         """Draw examples and build the prompt. If it is too long, redraw, and then use fewer."""
-        kind, rules, prompts = buffer.kind, self._rules, self._roles.prompts
+        kind, rules, prompts = buffer.kind, self._rules, self._roles.proposer_prompts
         counts, choice = [1] * _PROGRAM_DRAWS, rules.proposer.choice
         if kind.writes_programs:
             most = min(rules.proposer.examples, len(pool))
@@ -127,6 +130,7 @@ class Proposer:
             else:
                 brief = ground(brief, random) if kind.writes_programs else brief
                 question = kind.ask_grounded(brief)
+            question = replace(question, name=f"propose/{kind.name}")
             if prompts.fits(question):
                 return brief, question
         raise UserError(

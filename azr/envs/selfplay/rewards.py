@@ -1,6 +1,8 @@
 """The rewards of both roles. A reward of None leaves a reply out, because the fault was ours."""
 
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
 
 from azr.config.schema import RewardConfig, SelfPlayConfig
@@ -9,6 +11,7 @@ from azr.envs.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, SAME_B
 from azr.envs.selfplay.intrinsic import IntrinsicRewards
 from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.sampling import GradedSample
+from azr.tasks.task import Task
 
 _REPEATS = (DUPLICATE, REPEATED_SHAPE, SAME_BEHAVIOUR)
 
@@ -29,21 +32,29 @@ def proposer_reward(
         return None
     if config.against_chance and proposal.is_guessable:
         return config.unlearnable
-    worth = learnability(proposal.solve_rate, config.learnability)
+    worth = learnability(proposal.solve_rate, config)
     if worth == 0:  # always or never solved. No intrinsic term makes up for that
         return config.unlearnable
     return intrinsic.combine(worth, proposal.intrinsic)
 
 
-def learnability(rate: float, shape: str) -> float:
-    """Return 1 - rate, but 0 for a task that is never solved (Absolute Zero, equation 4).
+def learnability(rate: float, config: RewardConfig) -> float:
+    """Return what a task of this solve rate is worth. At 0 it earns `rewards.unlearnable`."""
+    low, high = config.band
+    return {
+        "one_minus": 1 - rate if rate else 0.0,  # Absolute Zero, equation 4
+        "inverse": 1 - rate,
+        "peak": 1 - abs(2 * rate - 1),  # R-Zero (Huang et al., 2025)
+        "band": float(low <= rate <= high),
+    }[config.learnability]
 
-    The shape `inverse` rewards such a task too. Where this gives 0, the proposer is paid
-    `selfplay.rewards.unlearnable`.
-    """
-    if rate == 0 and shape != "inverse":
-        return 0.0
-    return 1 - rate
+
+def repetition_shares(tasks: Sequence[Task]) -> list[float]:
+    """Return, for each task, the share of the others that have most of its pairs of tokens."""
+    texts = (" ".join(task.inputs) if task.message is not None else task.program for task in tasks)
+    pairs = [set(pairwise(re.findall(r"\w+|\S", text))) for text in texts]
+    alike = (sum(2 * len(own & other) >= len(own | other) for other in pairs) for own in pairs)
+    return [(count - 1) / max(1, len(tasks) - 1) for count in alike]
 
 
 def solver_reward(sample: GradedSample, config: RewardConfig) -> float | None:

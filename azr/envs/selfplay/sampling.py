@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from azr.config.schema import Config
 from azr.envs.selfplay.variants import InputMutator
+from azr.envs.setup import ProposerModel
 from azr.errors import RejectedError, is_outage
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.cold_start import ColdStart
 from azr.prompts.question import Question
-from azr.prompts.styles import ThinkStyle
+from azr.prompts.styles import Style, ThinkStyle
 from azr.tasks.brief import Brief
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
@@ -50,12 +51,21 @@ class Grade(NamedTuple):
 class RoleSampler:
     """Samples and grades the replies of both roles, for seeding and for training."""
 
-    def __init__(self, config: Config, prompts: PromptBuilder, verifier: Verifier) -> None:
-        self.prompts, self.verifier = prompts, verifier
+    def __init__(
+        self,
+        config: Config,
+        prompts: PromptBuilder,
+        verifier: Verifier,
+        proposer: ProposerModel | None = None,
+    ) -> None:
+        self.prompts, self.verifier, self._proposer = prompts, verifier, proposer
+        self.proposer_prompts = proposer.prompts if proposer else prompts
         self._selfplay, self._sampling = config.selfplay, config.sampler
-        self._cold_start = None
-        if config.selfplay.cold_start.enabled and isinstance(prompts.style, ThinkStyle):
-            self._cold_start = ColdStart(prompts.style)
+        self._cold_starts: dict[Style, ColdStart] = {
+            style: ColdStart(style)
+            for style in (prompts.style, self.proposer_prompts.style)
+            if config.selfplay.cold_start.enabled and isinstance(style, ThinkStyle)
+        }
 
     def mutator(self, buffers: Iterable[Iterable[Task]], seed: int) -> InputMutator:
         """Make what tries programs on other inputs, for one step."""
@@ -64,7 +74,7 @@ class RoleSampler:
 
     def can_pose(self, kind: TaskKind, task: Task) -> bool:
         """Whether the task's question fits in a prompt, and its answer in a reply."""
-        style, question = self.prompts.style, kind.ask_solver(task)
+        style, question = self.prompts.style, kind.solver_question(task)
         answer = (question.instruction if style.reasons else question.completion).answer
         if kind.has_one_answer and answer:
             tokens = len(style.encoder.continuation(answer))
@@ -85,8 +95,17 @@ class RoleSampler:
             return Grade(_VALID, _first_that_runs(kind, drafts, self.verifier))
 
         proposer, budget = self._selfplay.proposer, self._selfplay.cold_start.proposer_budget
+        if self._proposer and self._proposer.sampler:
+            sampler = self._proposer.sampler
         return await self._sample_and_grade(
-            sampler, question, grade, proposer.samples, proposer.max_tokens, budget, seed
+            sampler,
+            self.proposer_prompts,
+            question,
+            grade,
+            proposer.samples,
+            proposer.max_tokens,
+            budget,
+            seed,
         )
 
     async def sample_answers(
@@ -106,12 +125,13 @@ class RoleSampler:
 
         solver, budget = self._selfplay.solver, self._selfplay.cold_start.solver_budget
         return await self._sample_and_grade(
-            sampler, question, grade, samples, solver.max_tokens, budget, seed
+            sampler, self.prompts, question, grade, samples, solver.max_tokens, budget, seed
         )
 
     async def _sample_and_grade(
         self,
         sampler: Sampler,
+        prompts: PromptBuilder,
         question: Question[T],
         grade: Callable[[T], Grade],
         samples: int,
@@ -119,23 +139,23 @@ class RoleSampler:
         thinking_budget: int | None,
         seed: int,
     ) -> list[GradedSample]:
-        request = self.prompts.request(
+        request = prompts.request(
             question, samples, max_tokens, seed, self._sampling.temperature, self._sampling.top_p
         )
-        if self._cold_start is None:
+        if (cold_start := self._cold_starts.get(prompts.style)) is None:
             replies = await sampler.submit(request)
         else:
             # A share, because a long prompt can leave a reply less room than `max_tokens`.
             share = thinking_budget / max_tokens if thinking_budget else _DEFAULT_THINKING_SHARE
             budget = max(1, round(share * request.max_tokens))
             openings = question.instruction.openings
-            replies = await self._cold_start.sample(sampler, request, budget, openings)
+            replies = await cold_start.sample(sampler, request, budget, openings)
 
         def read_and_grade(text: str, truncated: bool) -> Grade:
             if truncated:
                 return Grade(_CUT_OFF)
             try:
-                return grade(self.prompts.style.read(question, text))
+                return grade(prompts.style.read(question, text))
             except RejectedError as rejection:
                 return Grade(rejection.verdict)
 

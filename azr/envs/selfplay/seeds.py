@@ -114,7 +114,7 @@ def fill_buffers(
                 changes.add("repaired")
             for kind, task in seed.tasks.items():
                 # One whose answer is too long for a reply stays, as an example for the proposer.
-                if not roles.prompts.fits(by_kind[kind].kind.ask_solver(task)):
+                if not roles.prompts.fits(by_kind[kind].kind.solver_question(task)):
                     changes.add("too long for a prompt")
                 elif seed.is_reserved:
                     changes.add("left out for a held-out shape or behaviour")

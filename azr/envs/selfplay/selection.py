@@ -10,7 +10,7 @@ from azr.envs.selfplay.buffer import Buffer
 from azr.tasks.task import Task
 
 _GROWTH_STARTS, _GROWTH_EVERY = 101, 50
-_ENOUGH_LINES = 5
+_ENOUGH_LINES = 3
 _MOST_PARTS, _HIGHEST_CHANCE = 3, 0.8
 
 

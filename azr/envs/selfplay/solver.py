@@ -104,7 +104,7 @@ class Solver:
         fresh += [p.shared[buffer] for p in proposals if buffer in p.shared]
         prefix = f"solve/{kind.name}/{step}"
         chosen, labelled = dict[Task, None](), dict[Task, None]()
-        if buffer in self._sampled:
+        if buffer in self._sampled and rules.solver.tasks:
             random = Random(derive_seed(run_seed, prefix))
             chosen = dict.fromkeys(choose_for_solver(buffer, fresh, step, rules, random))
         if not self._roles.prompts.style.reasons:
@@ -117,7 +117,7 @@ class Solver:
                 task,
                 task in chosen,
                 task in measured,
-                kind.ask_solver(task),
+                kind.solver_question(task),
                 is_labelled=task in labelled,
             )
             for number, task in enumerate(chosen | measured | labelled)

@@ -1,42 +1,19 @@
 """Topics for the proposer: Python's own built-ins, or a user's list. Fruitful ones come up more."""
 
 import builtins
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from types import NoneType
 
 from azr.data.files import read_text
 from azr.errors import UserError
 
-# For each type, the parameters that may stand for a value of it, each with a value as its model.
-_FIRST_PARAMETERS: dict[type, dict[str, str]] = {
-    str: {"text": "'some text'", "s": "'some text'"},
-    list: {"nums": "[3, 1, 2]", "items": "[3, 1, 2]", "words": "['ab', 'cd']"},
-    dict: {"d": "{'a': 1, 'b': 2}", "data": "{1: 2, 3: 4}", "names": "{'ab': 'cd'}"},
-    tuple: {"values": "(3, 1, 2)"},
-    int: {"n": "6"},
-}
-_LATER_PARAMETERS = {
-    "text": {"char": "'a'", "sub": "'ab'", "n": "2", "old, new": "'a', 'ab'"},
-    "s": {"ch": "'a'", "prefix": "'ab'", "suffix": "'ab'", "i": "2", "t": "'ab'"},
-    "nums": {"n": "2", "target": "2", "index, value": "1, 5"},
-    "items": {"x": "2", "i": "1", "others": "[4, 5]"},
-    "words": {"word": "'ab'", "sep": "','"},
-    "d": {"key": "'a'", "key, value": "'a', 3", "other": "{'c': 3}"},
-    "data": {"k": "1", "keys": "[1, 2]"},
-    "names": {"name": "'ab'"},
-    "values": {"x": "2", "others": "(4, 5)"},
-    "n": {"m": "3"},
-}
 # Built-ins that reach outside a program, or that work on code and objects and not on data.
 _UNSUITABLE = """
     aiter anext ascii breakpoint bytearray bytes callable classmethod compile complex delattr dir
     eval exec frozenset getattr globals hasattr hash id input issubclass locals memoryview object
     open print property setattr slice staticmethod super type vars
 """
-_FREE_STARTS = 0.3  # the share of functions whose first line is left to the model
 _LONGEST_TOPIC = 300  # characters
 _FIRST_WORTH, _LEAST_WORTH, _AVERAGING_RATE = 0.5, 0.05, 0.3
 
@@ -48,26 +25,6 @@ class Topic:
     name: str
     types: tuple[type, ...] = ()  # that a function's first parameter may have
     weight: float = 1.0
-
-    def draw_start(self, random: Random) -> tuple[str, str]:
-        """Return the start of a function on this topic, and arguments of the types that it takes.
-
-        A small model mostly ignores a comment, so the first line often leads up to the call.
-        """
-        owner = random.choice(self.types)
-        first, models = random.choice(list(_FIRST_PARAMETERS[owner].items()))
-        header = f"def f({first}):"
-        if random.random() < 0.6:
-            later, model = random.choice(list(_LATER_PARAMETERS[first].items()))
-            header, models = f"def f({first}, {later}):", f"{models}, {model}"
-        if random.random() < _FREE_STARTS:
-            return header, models
-        _, is_method, name = self.name.rpartition(".")
-        call = f"{first}.{name}" if is_method else name
-        leads = {NoneType: [""], bool: ["if "], owner: [f"{first} = ", f"{first} = ", "return "]}
-        result = _result_type(owner, name) if is_method else object
-        lead = random.choice(leads.get(result, ["result = ", "result = ", "return "]))
-        return f"{header}\n    {lead}{call}", models
 
 
 class Topics:
@@ -105,18 +62,10 @@ def builtin_topics() -> list[Topic]:
         Topic(name, types, len(names) ** -0.5)
         for types, names in [
             *families.items(),
-            ((str, list, list, int), [n for n in functions if n not in _UNSUITABLE.split()]),
+            ((str, list, int), [n for n in functions if n not in _UNSUITABLE.split()]),
         ]
         for name in names
     ]
-
-
-def _result_type(owner: type, method: str) -> type:
-    """Find what a method returns, by calling it until some arguments fit."""
-    for arguments in ((), ("a",), (0,), (0, 0), ("a", "a")):
-        with suppress(TypeError, ValueError, LookupError):
-            return type(getattr(owner({"a": 1}), method)(*arguments))
-    return object
 
 
 def _read_topics(file: Path) -> list[Topic]:

@@ -30,7 +30,7 @@ def task_problem(id: str, place: str, kind: TaskKind, task: Task) -> Problem:
             raise SandboxError(f"{place}: {verdict.reason}")
         return verdict.verdict == "correct"
 
-    question = kind.ask_solver(task)
+    question = kind.solver_question(task)
     return Problem(
         id,
         place,

@@ -1,0 +1,100 @@
+"""The start of a function on a built-in topic, for a small model to finish.
+
+Such a model mostly ignores a comment that names a topic, and often passes the wrong types. So we
+find by trial which parameters suit the built-in, and lead up to its call.
+"""
+
+import builtins
+from ast import literal_eval
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from random import Random
+from typing import NamedTuple
+
+from azr.envs.selfplay.topics import Topic
+
+# For each type, the parameters that may stand for a value of it, each with a value as its model.
+_FIRST_PARAMETERS: dict[type, dict[str, str]] = {
+    str: {"text": "'some text'", "s": "'some text'"},
+    list: {"nums": "[3, 1, 2]", "items": "[3, 1, 2]", "words": "['ab', 'cd']"},
+    dict: {"d": "{'a': 1, 'b': 2}", "data": "{1: 2, 3: 4}", "names": "{'ab': 'cd'}"},
+    tuple: {"values": "(3, 1, 2)"},
+    int: {"n": "6"},
+}
+_LATER_PARAMETERS = {
+    "text": {"char": "'a'", "sub": "'ab'", "n": "2", "old, new": "'a', 'ab'"},
+    "s": {"ch": "'a'", "prefix": "'ab'", "suffix": "'ab'", "i": "2", "t": "'ab'"},
+    "nums": {"n": "2", "target": "2", "index, value": "1, 5"},
+    "items": {"x": "2", "i": "1", "others": "[4, 5]"},
+    "words": {"word": "'ab'", "sep": "','"},
+    "d": {"key": "'a'", "key, value": "'a', 3", "other": "{'c': 3}"},
+    "data": {"k": "1", "keys": "[1, 2]"},
+    "names": {"name": "'ab'"},
+    "values": {"x": "2", "others": "(4, 5)"},
+    "n": {"m": "3"},
+}
+_FREE_STARTS = 0.3  # the share of functions whose first line is left to the model
+_LOOSE_FITS = 0.3  # the share whose parameters need not be the built-in's own arguments
+
+
+class Signature(NamedTuple):
+    """A parameter list, and arguments of the types that it takes."""
+
+    parameters: str
+    models: str
+
+
+def draw_start(topic: Topic, random: Random) -> tuple[str, str]:
+    """Return the start of a function, and arguments of the types that it takes."""
+    results = _results(topic)
+    suitable = list(results) or list(_signatures(topic))
+    if random.random() < _LOOSE_FITS:
+        firsts = {_first(signature) for signature in suitable}
+        suitable = [signature for signature in _signatures(topic) if _first(signature) in firsts]
+    signature = random.choice(suitable)
+    header, first = f"def f({signature.parameters}):", _first(signature)
+    if random.random() < _FREE_STARTS:
+        return header, signature.models
+    _, is_method, name = topic.name.rpartition(".")
+    result = results.get(signature, next(iter(results.values()), object))
+    lead = random.choice(_leads(result, type(literal_eval(f"{signature.models},")[0]), first))
+    call = f"{first}.{name}" if is_method else name
+    return f"{header}\n    {lead}{call}", signature.models
+
+
+def _leads(result: type, given: type, first: str) -> list[str]:
+    """Return ways to begin a line whose call gives this type of result."""
+    if result is type(None):
+        return [""]
+    if result is bool:
+        return ["if "]
+    if result is given:
+        return [f"{first} = ", f"{first} = ", "return "]
+    if hasattr(result, "__iter__") and result not in (str, bytes, list, tuple, dict, set):
+        return ["result = list(", "result = []\n    for x in "]
+    return ["result = ", "result = ", "return "]
+
+
+def _signatures(topic: Topic) -> Iterator[Signature]:
+    for owner in topic.types:
+        for first, model in _FIRST_PARAMETERS[owner].items():
+            yield Signature(first, model)
+            for later, models in _LATER_PARAMETERS[first].items():
+                yield Signature(f"{first}, {later}", f"{model}, {models}")
+
+
+@cache
+def _results(topic: Topic) -> dict[Signature, type]:
+    """Call the built-in with each signature's arguments, and note the result's type where it works."""
+    owner, _, name = topic.name.rpartition(".")
+    function = getattr(getattr(builtins, owner) if owner else builtins, name)
+    results = {}
+    for signature in _signatures(topic):
+        with suppress(TypeError, ValueError, LookupError):
+            results[signature] = type(function(*literal_eval(f"{signature.models},")))
+    return results
+
+
+def _first(signature: Signature) -> str:
+    return signature.parameters.partition(",")[0]

@@ -1,0 +1,50 @@
+"""What a run comes to: its scores, its history and its tasks."""
+
+from typing import Any
+
+from azr.data.files import read_lines
+from azr.evaluation.comparison import compare
+from azr.evaluation.folder import EvalFolder
+from azr.evaluation.summary import comparison_table, results_table
+from azr.runs.stored import StoredRun
+from azr.tasks.task import Task
+from azr.types import TrainResult
+
+
+def result_of(run: StoredRun, first: int, last: int, best: int | None) -> TrainResult:
+    """Sum up a run that has gone from step `first` to step `last`."""
+    before, after = (EvalFolder(run.evaluation(step)) for step in (first, last))
+    parts = []
+    if after.results():
+        parts.append(f"Step {last}, in percent:\n{results_table(after.results())}\n")
+    if before.results() and after.results() and last > first:
+        changes = compare(before, after)
+        parts.append(comparison_table(changes, f"step {first}", f"step {last}") + "\n")
+    if best:
+        benchmark = run.settings()["eval"]["best"]
+        parts.append(f"The best on {benchmark} is {run.checkpoints.path(best)}")
+    parts.append(f"The report is {run.path / 'report.html'}")
+    summary = "\n".join([*parts, f"The trained model is in {run.model}"])
+    scores = before.results(), after.results()
+    return TrainResult(run.path, run.model, last, *scores, summary, run.metrics(), _tasks(run))
+
+
+def _tasks(run: StoredRun) -> list[dict[str, Any]]:
+    files = sorted(run.path.glob("buffers/*.jsonl"))
+    return [task_row(line.fields) for file in files for line in read_lines(file)]
+
+
+def task_row(row: dict[str, Any]) -> dict[str, Any]:
+    """Turn a buffer's row into one with the same columns for every kind."""
+    task = Task.from_row(row)
+    return {
+        "task_id": task.id,
+        "kind": row["kind"],
+        "step": task.step,
+        "program": task.program,
+        "inputs": list(task.inputs),
+        "outputs": list(task.outputs),
+        "message": task.message,
+        "source": task.source,
+        "solve_rate": row.get("solve_rate"),
+    }
