@@ -8,7 +8,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from azr.cli import check, compare, doctor, eval, grade, report, retriever, seed, share, train
+from azr.cli import (
+    check,
+    compare,
+    doctor,
+    eval,
+    grade,
+    prompts,
+    report,
+    retriever,
+    seed,
+    share,
+    train,
+)
 from azr.data.text import printable
 from azr.errors import SAMPLER_REMEDY, RunError, UserError, explained_shortages
 from azr_sandbox import SandboxError
@@ -16,6 +28,7 @@ from azr_sandbox import SandboxError
 COMMANDS = {
     "train": train,
     "doctor": doctor,
+    "prompts": prompts,
     "report": report,
     "eval": eval,
     "compare": compare,

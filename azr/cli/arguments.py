@@ -1,12 +1,14 @@
 """Arguments that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from azr.errors import UserError
 
 if TYPE_CHECKING:
     from azr.config.schema import SandboxConfig
+    from azr.runs.arms import Study
 
 
 def add_overrides(parser: ArgumentParser) -> None:
@@ -19,7 +21,7 @@ def add_overrides(parser: ArgumentParser) -> None:
 def add_launch(parser: ArgumentParser) -> None:
     add_overrides(parser)
     parser.add_argument(
-        "--from", dest="from_file", metavar="FILE", help="start from a verl-style YAML"
+        "--from", dest="from_file", metavar="FILE", help="a run's config.yaml, or a verl-style YAML"
     )
 
 
@@ -27,6 +29,26 @@ def add_sandbox_overrides(parser: ArgumentParser) -> None:
     parser.add_argument(
         "overrides", nargs="*", metavar="sandbox.key=value", help="such as sandbox.cpu_seconds=10"
     )
+
+
+def add_exports(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--csv", metavar="FILE", type=Path, help="write the arms' scores as a table"
+    )
+    parser.add_argument(
+        "--svg", metavar="FILE", type=Path, help="draw the arms' scores as a figure"
+    )
+
+
+def write_exports(options: Namespace, study: "Study") -> None:
+    from azr.runs.report.study import write_csv, write_svg
+
+    for file, write in ((options.csv, write_csv), (options.svg, write_svg)):
+        try:
+            if file:
+                write(study, file.expanduser())
+        except OSError as error:
+            raise UserError(f"{file} cannot be written: {error.strerror}.") from None
 
 
 def refuse_unread(overrides: list[str], read: tuple[str, ...], command: str) -> None:

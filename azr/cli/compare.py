@@ -1,6 +1,9 @@
 """Compare two evaluations problem by problem, to tell a gain from noise.
 
-example:
+With more runs, or a sweep's folder, it groups them into arms and compares those over their seeds.
+
+examples:
+  azr compare runs/study --svg figure.svg
   azr compare runs/quick-default/eval/step-000000 runs/quick-default/eval/step-000024
 """
 
@@ -9,24 +12,49 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from azr.cli.arguments import add_exports, write_exports
 from azr.data.text import printable
 from azr.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    for name in ("before", "after"):
-        parser.add_argument(
-            name, metavar=name.upper(), type=Path, help="an evaluation's folder, or a run"
-        )
+    what = "an evaluation's folder, a run, or a sweep's folder"
+    parser.add_argument("before", metavar="BEFORE", type=Path, help=what)
+    parser.add_argument("after", metavar="AFTER", type=Path, nargs="*", help="one or more others")
+    add_exports(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(options: Namespace) -> None:
+    paths = [options.before, *options.after]
+    is_sweep = any(
+        not (p / "run.json").exists() and any(p.expanduser().glob("*/run.json")) for p in paths
+    )
+    if len(paths) == 1 and not is_sweep:
+        raise UserError("Name two evaluations or more runs to compare, or the folder of a sweep.")
+    if len(paths) > 2 or is_sweep or options.csv or options.svg:
+        _compare_arms(paths, options)
+    else:
+        _compare_two(paths, options)
+
+
+def _compare_arms(paths: list[Path], options: Namespace) -> None:
+    from azr.runs.arms import runs_in, study_of
+    from azr.runs.report.study import study_rows, study_text
+
+    study = study_of(runs_in(paths))
+    if not study.scores:
+        raise UserError("None of these runs has a score at its last step.")
+    write_exports(options, study)
+    print(json.dumps(study_rows(study)) if options.json else printable(study_text(study)))
+
+
+def _compare_two(paths: list[Path], options: Namespace) -> None:
     from azr.evaluation.comparison import compare, differences
     from azr.evaluation.folder import EvalFolder
     from azr.evaluation.summary import comparison_table
 
-    before, after = EvalFolder(_evaluation(options.before)), EvalFolder(_evaluation(options.after))
+    before, after = (EvalFolder(_evaluation(path)) for path in paths)
     changes = compare(before, after)
     if differing := differences(before, after):
         warning = f"Warning: not only the models differ: {'; '.join(differing)}."

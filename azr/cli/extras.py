@@ -5,9 +5,10 @@ gigabytes are downloaded for it.
 """
 
 import sys
-from itertools import pairwise
+from itertools import pairwise, product
 
 from azr.cluster.toolchain import check_compiler, check_driver_for_vllm
+from azr.config.overrides import grid
 from azr.data.text import printable
 from azr.errors import UserError
 from azr.trainer.launch import resolve
@@ -24,18 +25,21 @@ def main(arguments: list[str]) -> int:
 
     overrides = [a for a in arguments if "=" in a and not a.startswith("-")]
     try:
-        config, _ = resolve(overrides, flag("--config-dir"), flag("--from"))
+        is_sweep = {"-m", "--multirun"} & set(arguments)
+        runs = [chosen for chosen, _ in grid(overrides)] if is_sweep else [overrides]
+        configs = [resolve(run, flag("--config-dir"), flag("--from"))[0] for run in runs]
     except UserError:  # the command itself will explain it
         return 0
     will_train = not {"--dry-run", "--help", "-h"} & set(arguments)
     try:
         if will_train:
-            for check in _CHECKS:
+            for check, config in product(_CHECKS, configs):
                 check(config)
     except UserError as error:
         print(f"azr: {printable(str(error))}", file=sys.stderr)
         return 2
-    print(",".join([*needed_extras(config), *config.track.to]))
+    extras = (extra for config in configs for extra in (*needed_extras(config), *config.track.to))
+    print(",".join(dict.fromkeys(extras)))
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Write one offline HTML page on a run, or on several laid over each other.
+"""Write one offline HTML page on a run, or on several grouped into arms by their configs.
 
 examples:
   azr report runs/quick-default
@@ -8,12 +8,16 @@ examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from azr.cli.arguments import add_exports, write_exports
 from azr.data.text import printable
 from azr.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN", type=Path, help="a run folder")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", type=Path, help="a run's folder, or a sweep's"
+    )
+    add_exports(parser)
     parser.add_argument(
         "--output",
         metavar="FILE",
@@ -23,11 +27,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from azr.runs.arms import runs_in, study_of
     from azr.runs.report.page import write_report
-    from azr.runs.stored import StoredRun
 
-    runs = [StoredRun(path.expanduser()) for path in options.runs]
-    output = options.output or (runs[0].path if len(runs) == 1 else Path()) / "report.html"
+    runs = runs_in(options.runs)
+    output = (
+        options.output or (options.runs[0] if len(options.runs) == 1 else Path()) / "report.html"
+    )
+    if options.csv or options.svg:
+        write_exports(options, study_of(runs))
     try:
         write_report(runs, output.expanduser())
     except OSError as error:

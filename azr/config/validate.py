@@ -109,7 +109,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             "each of them in selfplay.kinds",
             {*rules.solver.kinds} <= {*rules.kinds},
         ),
-        ("selfplay.labels.tasks", "selfplay.solver.worked_examples"): (
+        ("selfplay.labels.tasks", "prompt.worked_examples"): (
             "prompt.style=plain",
             config.prompt.style in ("plain", "auto"),
         ),

@@ -20,7 +20,7 @@ def results_table(results: Results) -> str:
                 *(_percent(result.get(share)) for share in ("cut_off", "unparsed")),
             ]
         )
-    return _aligned(lines)
+    return aligned(lines)
 
 
 def comparison_table(changes: Results, before: str = "before", after: str = "after") -> str:
@@ -40,7 +40,7 @@ def comparison_table(changes: Results, before: str = "before", after: str = "aft
                 verdict,
             ]
         )
-    return _aligned(lines)
+    return aligned(lines)
 
 
 def _with_kinds(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -54,7 +54,7 @@ def _percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
-def _aligned(lines: Sequence[Sequence[str]]) -> str:
+def aligned(lines: Sequence[Sequence[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
         "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()

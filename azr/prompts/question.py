@@ -52,6 +52,7 @@ class Completion(Generic[T]):
     read: Callable[[str], T]
     lead: str = ""  # the end of `text`, without which the continuation cannot be read
     answer: str | None = None  # a right continuation, with its stop string
+    worked_examples: str = ""  # the start of `text`, which `prompt.worked_examples` may drop
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,25 @@ class PlainStyle(Style):
 
     name, reasons = "plain", False
 
+    def __init__(
+        self,
+        encoder: Encoder,
+        template: str | None,
+        wording: Wording | None = None,
+        worked_examples: bool = True,
+    ) -> None:
+        super().__init__(encoder, template, wording=wording)
+        self._worked_examples = worked_examples
+        if not worked_examples:
+            self.settings["worked_examples"] = False
+
+    def encode(self, question: Question[T]) -> Tokens:
+        plain = question.completion
+        if not self._worked_examples and plain.worked_examples:
+            text = plain.text.removeprefix(plain.worked_examples)
+            question = replace(question, completion=replace(plain, text=text))
+        return super().encode(question)
+
     def _with_hint(self, question: Question[T]) -> Tokens:
         """Encode the prompt. If the answer must follow at once, a hint is a comment above it."""
         plain = question.completion
@@ -216,7 +235,7 @@ def make_style(config: PromptConfig, encoder: Encoder) -> Style:
     _check_template_args(encoder.template, name, chat)
     wording = read_wording(config.wording)
     if name == "plain":
-        return PlainStyle(encoder, template, wording=wording)
+        return PlainStyle(encoder, template, wording, config.worked_examples)
     if name == "think":
         return ThinkStyle(encoder, template, chat, wording)
     return DirectStyle(encoder, template, chat, wording)

@@ -6,6 +6,7 @@ from typing import Any
 
 _ANSWERS = 4
 _PROGRAM_CHARACTERS, _ANSWER_CHARACTERS = 2000, 300
+_PROMPT_CHARACTERS = 6000
 
 
 def digest(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -14,7 +15,23 @@ def digest(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for sample in samples:
         if isinstance(sample.get("correct"), bool) and "group" in sample:
             groups.setdefault(f"{sample.get('environment')}:{sample['group']}", []).append(sample)
-    return [{"step": step} | _task(group[0]) | _answers(group) for group in groups.values()]
+    proposals = {
+        id: sample
+        for sample in reversed(samples)
+        if sample.get("role") == "propose" and sample.get("task_id")
+        for id in (sample["task_id"], *sample.get("shared_ids", ()))
+    }
+    return [
+        {"step": step} | _task(group[0]) | _prompts(group[0], proposals) | _answers(group)
+        for group in groups.values()
+    ]
+
+
+def _prompts(sample: dict[str, Any], proposals: dict[str, dict[str, Any]]) -> dict[str, str]:
+    """Return a task's id and its prompt, with the proposer's if this step proposed it."""
+    found = {"task_id": sample.get("task_id"), "prompt": sample.get("prompt")}
+    found["proposer_prompt"] = proposals.get(str(found["task_id"]), {}).get("prompt")
+    return {name: _clipped(text, _PROMPT_CHARACTERS) for name, text in found.items() if text}
 
 
 def _task(sample: dict[str, Any]) -> dict[str, Any]:
@@ -25,6 +42,7 @@ def _task(sample: dict[str, Any]) -> dict[str, Any]:
     return {
         "kind": kind,
         "proposed": task["step"],
+        "source": task.get("source"),
         "program": _clipped(task["program"], _PROGRAM_CHARACTERS),
         "pairs": [[_clipped(part, _ANSWER_CHARACTERS) for part in pair] for pair in pairs],
     }

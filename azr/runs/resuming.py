@@ -34,7 +34,14 @@ PRESETS_VERSION = 2
 # By version: the sections and keys in which the presets differ from those of the version before.
 _CHANGED_IN = {
     2: (
-        *("selfplay.", "algorithm.", "learner.", "sampler.temperature", "eval."),
+        *(
+            "selfplay.",
+            "algorithm.",
+            "learner.",
+            "sampler.temperature",
+            "eval.",
+            "prompt.worked_examples",
+        ),
         *("run.steps", "run.checkpoint_every"),
     )
 }

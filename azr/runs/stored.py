@@ -136,6 +136,7 @@ def read_prompt(note: Path, scratch: Path) -> dict[str, Any]:
     if prompt["template"]:
         (scratch / "template.txt").write_text(prompt["template"], encoding="utf-8")
         prompt["template"] = str(scratch / "template.txt")
+    prompt["worked_examples"] = record.get("prompt", {}).get("worked_examples", True)
     if wording := record.get("prompt", {}).get("wording"):
         roles: dict[str, dict[str, str]] = {}
         for name, text in wording.items():

@@ -61,8 +61,7 @@ class InputPrediction(ProgramKind):
     def ask_solver(self, task: Task) -> Question[str]:
         """Show the program and its output, and ask for an input."""
         given = task.inputs[0] if are_literal_arguments(task.inputs[0]) else None
-        examples = _WORKED_EXAMPLES if self.config.solver.worked_examples else ""
-        return ask_for_input(task.program, task.outputs[0], given, examples)
+        return ask_for_input(task.program, task.outputs[0], given)
 
     def hindsight(self, task: Task, answer: str) -> Task | None:
         """A wrong input is right for the output that it does give."""
@@ -83,9 +82,7 @@ class InputPrediction(ProgramKind):
         return [f"Try f({task.inputs[0]}).", *lines, ending]
 
 
-def ask_for_input(
-    program: str, output: str, given: str | None = None, examples: str = _WORKED_EXAMPLES
-) -> Question[str]:
+def ask_for_input(program: str, output: str, given: str | None = None) -> Question[str]:
     instruction = _INSTRUCTION.format(program=fence("python", program), output=output)
     lead = f"assert {output} == f"
     return Question(
@@ -96,11 +93,12 @@ def ask_for_input(
             answer=given and call_block(given),
         ),
         Completion(
-            f"{examples}{program}\n\n{lead}",
+            f"{_WORKED_EXAMPLES}{program}\n\n{lead}",
             ("\n",),
             lambda continuation: _called_with(lead + continuation),
             lead,
             given and f"({given})\n",
+            _WORKED_EXAMPLES,
         ),
         name="solve/code_i",
         fields={"program": program, "output": output},

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ from azr.evaluation.evaluator import (
 from azr.evaluation.folder import EvalFolder
 from azr.evaluation.scores import Results
 from azr.graders.problem import Graders
+from azr.prompts.builder import PromptBuilder
+from azr.prompts.styles import make_style
 from azr.runs.card import write_card
 from azr.runs.checkpoints import whole_folder
 from azr.runs.display import Display
@@ -112,13 +114,23 @@ def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: Ex
 
 def _evaluation(
     setup: Setup, benchmarks: Benchmarks, sampler: Sampler, progress: Progress
-) -> Callable[[Path], Awaitable[Results]]:
-    """Make the function that scores the sampler's weights into a folder."""
+) -> Callable[[int, Path], Awaitable[Results]]:
+    """Make the function that scores the sampler's weights at a step, into a folder."""
     config = setup.config
-    settings = response_settings(config.eval, setup.prompts, config.tools)
-    evaluator = Evaluator(benchmarks, setup.graders, progress, settings)
-    generate = EvalGenerator(benchmarks, config.eval, setup.prompts, sampler, setup.tools)
-    return lambda folder: evaluator.score(generate, EvalFolder(folder))
+
+    def scorer(prompts: PromptBuilder) -> Callable[[Path], Awaitable[Results]]:
+        settings = response_settings(config.eval, prompts, config.tools)
+        evaluator = Evaluator(benchmarks, setup.graders, progress, settings)
+        generate = EvalGenerator(benchmarks, config.eval, prompts, sampler, setup.tools)
+        return lambda folder: evaluator.score(generate, EvalFolder(folder))
+
+    trained = untrained = scorer(setup.prompts)
+    if not config.prompt.worked_examples:  # without them, a gain would be partly the format's
+        style = make_style(
+            replace(config.prompt, worked_examples=True), setup.prompts.style.encoder
+        )
+        untrained = scorer(replace(setup.prompts, style=style))
+    return lambda step, folder: trained(folder) if step else untrained(folder)
 
 
 async def _describe(setup: Setup, learner: LearnerGroup) -> dict[str, Any]:

@@ -70,19 +70,19 @@ def checked_config(
     for check in CHECKS if launch.is_from_verl else MACHINE_CHECKS:
         try:
             if remark := check(config):
-                _say(remark)
+                say(remark)
         except UserError as error:
             if not dry_run:
                 raise
             if str(error) not in said:
-                _say(f"Warning: {error}")
+                say(f"Warning: {error}")
             said.add(str(error))
     return config
 
 
 def _check_names(config: Config, launch: Translation) -> None:
     for note in launch.notes:
-        _say(note)
+        say(note)
     check_names(config, launch.own)
 
 
@@ -93,5 +93,5 @@ def _count_rows(file: str) -> int | None:
         return None
 
 
-def _say(note: str) -> None:
+def say(note: str) -> None:
     print(printable(note), file=sys.stderr)

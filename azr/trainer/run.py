@@ -31,7 +31,7 @@ class Run:
     folder: RunFolder
     monitor: Monitor
     checkpointer: Checkpointer
-    evaluate: Callable[[Path], Awaitable[Results]]  # scores the model, into a folder
+    evaluate: Callable[[int, Path], Awaitable[Results]]  # scores the model at a step, into a folder
     stop: "StopSignal"
 
     async def start(self, prepare: Callable[[], Awaitable[None]]) -> None:
@@ -85,7 +85,7 @@ class Run:
             is_due, metrics = config.eval.at_start, {}
         if is_due:
             self.monitor.phase("evaluating")
-            results = await self.unless_stopped(self.evaluate(self.folder.evaluation(step)))
+            results = await self.unless_stopped(self.evaluate(step, self.folder.evaluation(step)))
             self.monitor.display.show_scores(step, results)
             metrics = metrics | metrics_of(results)
         metrics = metrics | self.monitor.take_timings()

@@ -95,6 +95,11 @@ class PromptConfig:
     max_tokens: int = option(
         6144, "The maximum length of a training prompt, in tokens.", at_least=1
     )
+    worked_examples: bool = option(
+        True,
+        "In the plain style, start each `code_i` prompt with two worked examples. An untrained model "
+        "needs them, so the evaluation at step 0 always has them. A trained one does better without.",
+    )
     wording: str | None = option(
         None,
         "A YAML file with your own prompt for any role and task kind. Evaluation of the trained "

@@ -147,11 +147,6 @@ class SolverConfig:
         "The task kinds whose answers are sampled and trained on by RL. The other kinds are learned "
         "from `selfplay.labels.tasks` alone. An empty list means every kind in `selfplay.kinds`.",
     )
-    worked_examples: bool = option(
-        True,
-        "In the plain style, start each `code_i` training prompt with two worked examples. Without "
-        "them, all of a program's prompts share one copy of it. Evaluation always shows them.",
-    )
     tasks: int = option(
         64,
         "The number of tasks that the solver trains on in each step, for each task kind. With "

@@ -34,8 +34,26 @@ function element(tag, className, ...children) {
 const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll("%{", "% {");
 const colour = (number) => COLOURS[number % COLOURS.length];
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const runName = (run) =>
-  runs.filter((other) => other.name === run.name).length > 1 ? `${run.name} (${runs.indexOf(run) + 1})` : run.name;
+const mean = (values) => sum(values) / values.length;
+
+// An arm is the runs that differ only in their seed. Charts show its mean, with a band over the seeds.
+const arms = [...new Set(runs.map((run) => run.arm))].map((name) => ({ name, runs: runs.filter((run) => run.arm === name) }));
+const hasSeeds = arms.some((arm) => arm.runs.length > 1);
+const runName = (run) => (hasSeeds ? `${run.arm}, seed ${run.seed}` : run.arm);
+const BAND = hasSeeds ? " Lines are means over the seeds, and bands their range." : "";
+
+// From each run's [steps, values] to a line of their mean, over the steps that all of them have.
+function overSeeds(curves, line, name) {
+  const byStep = curves.map(([steps, values]) => new Map(steps.map((step, index) => [step, values[index]])));
+  const x = curves[0][0].filter((step) => byStep.every((curve) => curve.has(step)));
+  const along = (pick) => x.map((step) => pick(byStep.map((curve) => curve.get(step))));
+  const trace = { x, y: along(mean), line, name, legendgroup: name, mode: x.length > 1 ? "lines" : "markers" };
+  if (curves.length < 2) return [trace];
+  const edge = { x, mode: "lines", line: { width: 0 }, legendgroup: name, showlegend: false, hoverinfo: "skip" };
+  const low = { ...edge, y: along((values) => Math.min(...values)) };
+  const high = { ...edge, y: along((values) => Math.max(...values)), fill: "tonexty", fillcolor: `${line.color}30` };
+  return [low, high, trace];
+}
 
 function matching(run, pattern) {
   return Object.entries(run.series).flatMap(([name, values]) => {
@@ -81,64 +99,80 @@ function chart(section, title, note, traces, { xaxis, yaxis, ...more } = {}) {
 }
 
 function stepAxis(traces) {
-  const last = Math.max(...traces.map((trace) => trace.x.at(-1)));
+  const last = Math.max(...traces.map((trace) => trace.x.at(-1) ?? 0));
   return { title: { text: "step", standoff: 4 }, ...(last < 8 ? { dtick: 1 } : {}) };
 }
 
+function withIntervals(points, line, name) {
+  const [steps, scores] = [0, 1].map((index) => points.map((point) => point[index]));
+  const error_y = {
+    array: points.map(([, score, , high]) => high - score),
+    arrayminus: points.map(([, score, low]) => score - low),
+    thickness: 1,
+  };
+  const curve = { x: steps, y: scores, error_y, line, name, mode: "lines+markers" };
+  const baseline = {
+    x: [0, steps.at(-1)], y: [scores[0], scores[0]], line: { ...line, dash: "dot", width: 1 },
+    mode: "lines", showlegend: false, hoverinfo: "skip",
+  };
+  return steps[0] === 0 ? [curve, baseline] : [curve];
+}
+
 function benchmarkChart(name) {
-  const traces = runs.flatMap((run, number) => {
-    const points = run.benchmarks[name];
-    if (!points) return [];
-    const column = (index) => points.map((point) => point[index]);
-    const [steps, scores] = [column(0), column(1)];
-    const error_y = {
-      array: points.map(([, score, , high]) => high - score),
-      arrayminus: points.map(([, score, low]) => score - low),
-      thickness: 1,
-    };
+  const traces = arms.flatMap((arm, number) => {
+    const scored = arm.runs.map((run) => run.benchmarks[name]).filter(Boolean);
+    if (!scored.length) return [];
     const line = { color: colour(number) };
-    const curve = { x: steps, y: scores, error_y, line, name: label(runName(run)), mode: "lines+markers" };
-    const baseline = {
-      x: [0, steps.at(-1)], y: [scores[0], scores[0]], line: { ...line, dash: "dot", width: 1 },
-      mode: "lines", showlegend: false, hoverinfo: "skip",
-    };
-    return steps[0] === 0 ? [curve, baseline] : [curve];
+    if (!hasSeeds) return withIntervals(scored[0], line, label(arm.name));
+    const curves = scored.map((points) => [0, 1].map((index) => points.map((point) => point[index])));
+    return overSeeds(curves, line, label(arm.name));
   });
   const layout = { xaxis: stepAxis(traces), yaxis: { ticksuffix: "%", rangemode: "tozero" }, showlegend: runs.length > 1 };
-  chart("learning", name, "pass@1 with 95% intervals. The dotted line is step 0.", traces, layout);
+  const note = hasSeeds ? `pass@1.${BAND}` : "pass@1 with 95% intervals. The dotted line is step 0.";
+  chart("learning", name, note, traces, layout);
 }
 
 function curveChart(section, title, pattern, yaxis) {
   const parts = [...new Set(runs.flatMap((run) => matching(run, pattern).map(([part]) => part)))].sort();
   const window = Math.ceil(Math.max(...runs.map((run) => run.series.step?.[0].length ?? 0)) / 12) || 1;
-  const traces = runs.flatMap((run, number) =>
-    matching(run, pattern).map(([part, steps, values]) => {
-      const place = parts.indexOf(part);
-      const recent = (index) => values.slice(Math.max(0, index + 1 - window), index + 1);
-      return {
-        x: steps,
-        y: values.map((_, index) => sum(recent(index)) / recent(index).length),
-        mode: steps.length > 1 ? "lines" : "markers",
-        name: label([runs.length > 1 && runName(run), parts.length > 1 && part].filter(Boolean).join(": ") || part),
-        line: runs.length > 1 ? { color: colour(number), dash: DASHES[place % DASHES.length] } : { color: colour(place) },
-      };
+  const smoothed = (values) => values.map((_, index) => mean(values.slice(Math.max(0, index + 1 - window), index + 1)));
+  const traces = arms.flatMap((arm, number) =>
+    parts.flatMap((part, place) => {
+      const curves = arm.runs.flatMap((run) => matching(run, pattern)).filter(([own]) => own === part);
+      if (!curves.length) return [];
+      const name = label([arms.length > 1 && arm.name, parts.length > 1 && part].filter(Boolean).join(": ") || part);
+      const line = arms.length > 1 ? { color: colour(number), dash: DASHES[place % DASHES.length] } : { color: colour(place) };
+      return overSeeds(curves.map(([, steps, values]) => [steps, smoothed(values)]), line, name);
     }),
   );
   const note = window > 1 ? `The mean of the last ${window} steps.` : "By step.";
-  chart(section, title, note, traces, { xaxis: stepAxis(traces), yaxis });
+  chart(section, title, note + BAND, traces, { xaxis: stepAxis(traces), yaxis });
 }
 
 function totalsChart(section, title, note, pattern, unit = 1) {
-  const traces = runs.flatMap((run, number) => {
-    const totals = matching(run, pattern).map(([part, , values]) => [label(part), sum(values) / unit]);
-    const [y, x] = [0, 1].map((index) => totals.map((total) => total[index]));
-    const bars = { type: "bar", orientation: "h", x, y, name: label(runName(run)), marker: { color: colour(number) } };
-    return totals.length ? [bars] : [];
+  const traces = arms.flatMap((arm, number) => {
+    const totals = new Map(); // for each part, the mean over the arm's runs
+    for (const [part, , values] of arm.runs.flatMap((run) => matching(run, pattern))) {
+      totals.set(label(part), (totals.get(label(part)) ?? 0) + sum(values) / unit / arm.runs.length);
+    }
+    const [y, x] = [[...totals.keys()], [...totals.values()]];
+    const bars = { type: "bar", orientation: "h", x, y, name: label(arm.name), marker: { color: colour(number) } };
+    return totals.size ? [bars] : [];
   });
   chart(section, title, note, traces, { yaxis: { type: "category", categoryorder: "total ascending", dtick: 1, ticksuffix: " " } });
 }
 
-document.title = `${runs.map(runName).join(", ")} · azr report`;
+function showStudy({ tables, notes }) {
+  const row = (tag) => (cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
+  const shown = tables.map(([heading, ...rows]) => element("table", "", row("th")(heading), ...rows.map(row("td"))));
+  document.querySelector("#arms .card").append(...shown, ...notes.map((note) => element("p", "note", note)));
+  document.getElementById("arms").hidden = false;
+}
+
+document.title = `${arms.map((arm) => arm.name).join(", ")} · azr report`;
+const study = JSON.parse(document.getElementById("study").textContent);
+if (study.tables?.length) showStudy(study);
+document.getElementById("runs").classList.toggle("grid", runs.length > 2);
 for (const run of runs) {
   const card = element("div", "card", element("h3", "", runName(run)), element("p", "note", run.facts.join(" · ")));
   card.append(...run.verdicts.map(({ kind, text }) => element("p", kind, text)));

@@ -14,22 +14,32 @@ from azr.data.files import write_whole
 from azr.evaluation.comparison import compare, verdict_on
 from azr.evaluation.folder import EvalFolder
 from azr.runs.alerts import alerts_of
+from azr.runs.arms import study_of
+from azr.runs.report.study import METHOD, study_tables
 from azr.runs.stored import StoredRun
 from azr.types import Progress
 
 _HERE = Path(__file__).parent
 
 _MAX_TASKS = 60_000  # for each run. A run with more shows an even sample
+_MAX_PROMPTS = 1000  # tasks that show their prompts too
 
 
 def write_report(runs: Sequence[StoredRun], output: Path) -> None:
     charting = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
     scripts = [_read(file) for file in (charting, _HERE / "charts.js", _HERE / "tasks.js")]
-    data = json.dumps(list(map(describe, runs)), separators=(",", ":"))
+    names, summary = {runs[0]: runs[0].path.resolve().name}, {}
+    if len(runs) > 1:
+        study = study_of(runs)
+        names = {run: arm.name for arm in study.arms for run in arm.runs}
+        summary = {"tables": study_tables(study), "notes": [METHOD, *study.notes]}
+    described = [describe(run) | {"arm": name} for run, name in names.items()]
+    data = json.dumps(described, separators=(",", ":"))
     page = Template(_read(_HERE / "page.html")).substitute(
         allowed_scripts=" ".join(map(_source_hash, scripts)),
         style=_read(_HERE / "page.css"),
         data=data.replace("<", "\\u003c"),
+        study=json.dumps(summary).replace("<", "\\u003c"),
         scripts="\n".join(f"<script>{script}</script>" for script in scripts),
     )
     write_whole(output, page)
@@ -54,6 +64,7 @@ def describe(run: StoredRun) -> dict[str, Any]:
     all_tasks, hardware = run.count_rows("tasks.jsonl"), record["hardware"]
     return {
         "name": run.path.resolve().name,
+        "seed": settings["run"]["seed"],
         "facts": [
             settings["model"]["path"],
             f"experiment={settings['experiment']} recipe={settings['recipe']}",
@@ -64,9 +75,18 @@ def describe(run: StoredRun) -> dict[str, Any]:
         "warnings": alerts_of(rows),
         "benchmarks": _curves(run, scored),
         "series": series,
-        "tasks": list(run.log("tasks.jsonl", stride=1 + all_tasks // _MAX_TASKS)),
+        "tasks": _tasks(run, all_tasks),
         "all_tasks": all_tasks,
     }
+
+
+def _tasks(run: StoredRun, count: int) -> list[dict[str, Any]]:
+    tasks = []
+    for number, task in enumerate(run.log("tasks.jsonl", stride=1 + count // _MAX_TASKS)):
+        if number % (1 + min(count, _MAX_TASKS) // _MAX_PROMPTS):
+            task = {name: part for name, part in task.items() if not name.endswith("prompt")}
+        tasks.append(task)
+    return tasks
 
 
 def _read(file: Path) -> str:
@@ -88,17 +108,19 @@ def _curves(run: StoredRun, steps: list[int]) -> dict[str, list[list[float]]]:
 
 
 def _verdicts(run: StoredRun, steps: list[int]) -> list[dict[str, str]]:
-    folders = [EvalFolder(run.evaluation(step)) for step in (0, max(steps, default=0))]
+    first = run.record().get("parent", {}).get("step", 0)
+    folders = [EvalFolder(run.evaluation(step)) for step in (first, max(steps, default=0))]
     if len(steps) < 2 or not all(folder.benchmarks() for folder in folders):
-        text = "No verdict yet: that needs scores from step 0 and from a later step."
+        text = f"No verdict yet: that needs scores from step {first} and from a later step."
         return [{"kind": "noise", "text": text}]
     verdicts = []
     for name, change in compare(*folders).items():
         (low, high), kind = change["interval"], verdict_on(change)
         meaning = {"gain": "A gain", "loss": "A loss", "noise": "No change beyond noise"}[kind]
         text = (
-            f"{meaning} on {name}: {change['before']:.1%} at step 0, {change['after']:.1%} at step "
-            f"{steps[-1]} ({100 * change['change']:+.1f} ± {50 * (high - low):.1f} points, "
+            f"{meaning} on {name}: {change['before']:.1%} at step {first}, "
+            f"{change['after']:.1%} at step {steps[-1]} "
+            f"({100 * change['change']:+.1f} ± {50 * (high - low):.1f} points, "
             f"{change['n']} problems)."
         )
         verdicts.append({"kind": kind, "text": text})

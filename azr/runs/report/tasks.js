@@ -34,13 +34,18 @@ function highlighted(code) {
 
 function taskCard(task) {
   const source = task.program === undefined ? [] : [task.proposed ? `proposed at step ${task.proposed}` : "a seed"];
-  const note = [`step ${task.step}`, `${Math.round(100 * task.solve_rate)}% solved`, ...source].join(" · ");
+  const note = [`step ${task.step}`, `${Math.round(100 * task.solve_rate)}% solved`, ...source, task.source, task.task_id]
+    .filter(Boolean)
+    .join(" · ");
   const calls = (task.pairs ?? []).map(([given, output]) => `f(${given}) == ${output}`).join("\n");
   const body = task.program === undefined ? element("pre", "", task.question) : highlighted(`${task.program}\n\n${calls}`);
   const answers = task.answers.map(({ text, correct, count }) =>
     element("div", "answer", element("span", correct ? "gain" : "loss", `${correct ? "✓" : "✗"} ×${count}`), element("pre", "", text)),
   );
-  return element("article", "card", element("h3", "", task.kind), element("p", "note", note), body, ...answers);
+  const prompts = [["The proposer's prompt", task.proposer_prompt], ["The solver's prompt", task.prompt]]
+    .filter(([, text]) => text)
+    .map(([title, text]) => element("details", "", element("summary", "", title), element("pre", "", text)));
+  return element("article", "card", element("h3", "", task.kind), element("p", "note", note), body, ...prompts, ...answers);
 }
 
 function showMore() {
@@ -60,7 +65,7 @@ function choose() {
         (!last || task.step <= +last) &&
         (!solved || SOLVED[solved](task.solve_rate)) &&
         (!source || task.proposed > 0 === (source === "model")) &&
-        (task.program ?? task.question).includes(text),
+        ((task.program ?? task.question).includes(text) || task.task_id === text),
     )
     .reverse();
   const sample = tasks.length < all_tasks ? `, which are an even sample of ${all_tasks}` : "";
