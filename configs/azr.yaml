@@ -5,5 +5,6 @@ defaults:
   - sampler: torch
   - recipe: default
   - experiment: quick
+  - optional pairing: ${experiment}-${recipe}  # for sizes that suit only one recipe
   - ablation: none
   - _self_

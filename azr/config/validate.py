@@ -105,10 +105,6 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             rules.proposer.is_trained,
         ),
         ("model.name",): ("`azr eval` and a URL as model.path", False),
-        ("selfplay.solver.kinds",): (
-            "each of them in selfplay.kinds",
-            {*rules.solver.kinds} <= {*rules.kinds},
-        ),
         ("selfplay.labels.tasks", "prompt.worked_examples"): (
             "prompt.style=plain",
             config.prompt.style in ("plain", "auto"),

@@ -1,7 +1,10 @@
 # @package _global_
-# The study in docs/results.md: the training of `quick`, scored on all held-out tasks.
+# The training of `quick` for three times as long, scored on all held-out tasks.
 defaults:
   - quick
   - _self_
 eval:
   limit: null
+run:
+  steps: 18
+  checkpoint_every: 6

@@ -1,32 +1,49 @@
 # @package _global_
-# Self-play with a small pretrained model for 24 steps, sized for two CPU cores.
+# Self-play with a small pretrained model, sized for ten minutes on two CPU cores. Each step samples
+# in one wide batch, which a CPU needs to be kept busy, and then learns in many small updates.
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt:
   style: plain
   max_tokens: 1024
+  worked_examples: false
 sampler:
-  temperature: 0.8
+  temperature: 0.9
 selfplay:
   proposer:
     kinds: [code_o]
-    prompts: 2
+    prompts: 32
+    samples: 8
+    trained_prompts: 4
     examples: 2
+    show_solve_rates: false  # so small a model makes nothing of them
     inputs: 4
     max_tokens: 64
+    remove: [comments]
   solver:
-    tasks: 7
+    tasks: 10
+    samples: 4
     max_tokens: 36
+  labels:
+    tasks: 72
+    variants: 4
+    input_variants: 2
+  rewards:
+    learnability: inverse  # labels teach even a task that is never solved
+algorithm:
+  mini_batches: 16
+  old_logprobs: sampler
 learner:
-  lr: 4.0e-5
-  micro_batch_tokens: 1024
+  lr: 1.0e-4
+  freeze_embeddings: true
+  micro_batch_tokens: 1280
   schedule:
     shape: linear
-    floor: 0.1
+    warmup_steps: 2
 sandbox:
   cpu_seconds: 0.5
 eval:
   limit: 70
 run:
-  steps: 24
-  checkpoint_every: 8
+  steps: 6
+  checkpoint_every: 3

@@ -11,6 +11,8 @@ sampler:
 selfplay:
   seeds: ["${bundled:seeds/smoke}"]
   proposer:
+    topics: null  # the tiny model knows only the grammar of its seeds
+    show_solve_rates: false
     prompts: 2
     examples: 1
     inputs: 4

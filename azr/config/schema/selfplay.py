@@ -142,11 +142,6 @@ class ProposerConfig:
 class SolverConfig:
     """The `selfplay.solver` section: which tasks the model answers, and how many times."""
 
-    kinds: list[str] = option(
-        [],
-        "The task kinds whose answers are sampled and trained on by RL. The other kinds are learned "
-        "from `selfplay.labels.tasks` alone. An empty list means every kind in `selfplay.kinds`.",
-    )
     tasks: int = option(
         64,
         "The number of tasks that the solver trains on in each step, for each task kind. With "
@@ -207,8 +202,8 @@ class LabelsConfig:
     tasks: int = option(
         0,
         "In the plain style, give labels to every new task without sampling an answer first, and "
-        "to enough older ones to make this many for each kind but `code_f`. 0 labels only the "
-        "tasks that the solver was seen to fail.",
+        "to enough older ones to make this many for each kind but `code_f`. `code_o` then needs no "
+        "RL. 0 labels only the tasks that the solver was seen to fail.",
         at_least=0,
     )
     variants: int = option(

@@ -51,8 +51,6 @@ class Solver:
         self._config, self._rules = config, config.selfplay
         self._roles = roles
         self._buffers = buffers
-        named = zip(self._rules.kinds, buffers, strict=True)
-        self._sampled = [b for name, b in named if name in (self._rules.solver.kinds or [name])]
         self.labels = Labels(config.selfplay, roles)
         self.hints = HintCurriculum(config, memory=config.selfplay.buffer.size)
 
@@ -104,12 +102,13 @@ class Solver:
         fresh += [p.shared[buffer] for p in proposals if buffer in p.shared]
         prefix = f"solve/{kind.name}/{step}"
         chosen, labelled = dict[Task, None](), dict[Task, None]()
-        if buffer in self._sampled and rules.solver.tasks:
-            random = Random(derive_seed(run_seed, prefix))
-            chosen = dict.fromkeys(choose_for_solver(buffer, fresh, step, rules, random))
-        if not self._roles.prompts.style.reasons:
+        if rules.labels.weight and not self._roles.prompts.style.reasons:
             random = Random(derive_seed(run_seed, "labels", step))  # kinds tend to draw alike
             labelled = dict.fromkeys(choose_for_labels(buffer, fresh, step, rules, random))
+        # Where one answer is right and a label shows it, a sample could teach nothing more.
+        if rules.solver.tasks and not (labelled and kind.has_one_answer):
+            random = Random(derive_seed(run_seed, prefix))
+            chosen = dict.fromkeys(choose_for_solver(buffer, fresh, step, rules, random))
         return [
             SolverGroup(
                 buffer,

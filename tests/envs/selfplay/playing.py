@@ -1,0 +1,66 @@
+"""Steps of the default recipe, on programs and answers that a test chooses."""
+
+import asyncio
+from itertools import cycle
+from types import SimpleNamespace
+
+from azr.config.compose import compose
+from azr.config.schema import Config
+from azr.prompts.builder import PromptBuilder
+from azr.prompts.encoding import Encoder
+from azr.prompts.styles import make_style
+from azr.tasks.task import Task
+from azr.types import Reply
+from tests.helpers import selfplay
+from tests.tiny import TOKENIZER
+
+SEED = Task("def f(x):\n    return [x, x + 100, 3]", ("0",), ("[0, 100, 3]",))
+_SIZES = (
+    *("experiment=smoke", "selfplay.kinds=[code_o]", "selfplay.proposer.kinds=[code_o]"),
+    *("selfplay.proposer.samples=1", "selfplay.solver.choice=new_first", "prompt.max_tokens=3000"),
+    *("selfplay.cold_start.enabled=false", "selfplay.solver.max_tokens=200"),
+)
+
+
+class Game:
+    def __init__(self, sandbox, *overrides, programs=("def f(x):\n    return",), answer=" 0\n"):
+        config = compose(
+            Config, [*_SIZES, f"selfplay.proposer.prompts={len(programs)}", *overrides]
+        )
+        self._style = make_style(config.prompt, Encoder(TOKENIZER, frozenset()))
+        self.environment = selfplay(config, PromptBuilder(self._style, 4096), sandbox)
+        for buffer in self.environment.buffers:
+            draft = buffer.kind.draft(SEED.program, list("0123"))
+            buffer.add(buffer.kind.verify(draft, sandbox))
+        self._programs, self._answers = (
+            cycle(programs),
+            cycle([answer] if isinstance(answer, str) else answer),
+        )
+        self._proposal_tokens, self._steps = config.selfplay.proposer.max_tokens, 0
+
+    def submit(self, request):
+        is_proposal = request.max_tokens == self._proposal_tokens
+        texts = [
+            self._proposal() if is_proposal else next(self._answers) for _ in range(request.samples)
+        ]
+        return asyncio.sleep(0, [Reply((5,), (-1.0,), (0,), text, False) for text in texts])
+
+    def step(self):
+        self._steps += 1
+        rollout = asyncio.run(self.environment.rollout(self, self._steps))
+        return SimpleNamespace(
+            **vars(rollout),
+            proposals=[row for row in rollout.samples if row["role"] == "propose"],
+            answers=[row for row in rollout.samples if row["role"] == "solve"],
+            labels=[TOKENIZER.decode(e.prompt + e.tokens) for e in rollout.episodes if e.imitated],
+        )
+
+    def stored(self, kind):
+        return self.environment.state_dict()["buffers"][kind]
+
+    def _proposal(self):
+        program = next(self._programs)
+        if self._style.name == "plain":
+            return f"{program.removeprefix('def f')}\n\nprint(f(4))  #"
+        fences = f"```python\n{program}\n```\n```input\nf(4)\n```"
+        return f"</think> <answer>{fences}</answer>" if self._style.name == "think" else fences
