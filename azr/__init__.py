@@ -5,9 +5,10 @@
     result = azr.train(["experiment=smoke"])
     print(result.summary)
 
-`Trainer` does the same one step at a time. To extend training,
- subclass `TaskKind` (a kind of self-play task), `Environment` (a source of
-scored episodes) or `Tool` (something that the model can call). See `docs/extending.md`.
+`Trainer` does the same one step at a time, and `TaskSet` gives a run's tasks to other trainers. To
+extend training, subclass `TaskKind` (a kind of Python task), `DomainKind` (any other kind of task),
+`Environment` (a source of scored episodes) or `Tool` (something that the model can call). See
+`docs/extending.md`.
 """
 
 from azr.api import Trainer, evaluate, train
@@ -16,9 +17,11 @@ from azr.envs.setup import Setup
 from azr.envs.tools.tool import Tool
 from azr.errors import RejectedError, RunError, UserError
 from azr.prompts.question import Completion, Instruction, Question
+from azr.runs.outward import TaskSet
 from azr.tasks.brief import Brief
 from azr.tasks.code_i import InputPrediction
 from azr.tasks.code_o import OutputPrediction
+from azr.tasks.domain import DomainKind
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 from azr.types import (
@@ -37,6 +40,7 @@ __all__ = [
     "Answer",
     "Brief",
     "Completion",
+    "DomainKind",
     "Environment",
     "Episode",
     "EvalResult",
@@ -55,6 +59,7 @@ __all__ = [
     "StepResult",
     "Task",
     "TaskKind",
+    "TaskSet",
     "Tool",
     "TrainResult",
     "Trainer",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from azr_sandbox import Verdict
+from azr_sandbox import SandboxError, Verdict
 
 # What to change when each part runs out of memory.
 LEARNER_REMEDY = (
@@ -87,3 +87,9 @@ def explained_shortages(remedy: str) -> Iterator[None]:
         if (explained := as_shortage(error, remedy)) is error:
             raise
         raise explained from error
+
+
+def raise_if_ours(rejection: RejectedError) -> None:
+    """Raise SandboxError if the rejection is the sandbox's fault and not the task's."""
+    if rejection.verdict.verdict == "error":
+        raise SandboxError(rejection.verdict.reason) from None

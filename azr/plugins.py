@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import sys
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ class Plugin:
             raise self.error(f"raised {type(error).__name__}: {error}", place) from error
 
     def error(self, problem: str, place: str | None = None) -> PluginError:
-        """Make the error for a problem at `place`, which by default is the function's first line."""
+        """Make the error for a problem at `place`, or else at the function's first line."""
         if self._code and not place:
             place = f"{self._code.co_filename}, line {self._code.co_firstlineno}"
         return PluginError(f"{self._key}: {self._path}{f' ({place})' if place else ''} {problem}")
@@ -71,6 +72,13 @@ def with_absolute_file(path: str) -> str:
     """Spell a plug-in's path so that a process in another folder finds it."""
     source, _, name = path.rpartition(":")
     return f"{Path(source).expanduser().resolve()}:{name}" if source.endswith(".py") else path
+
+
+def require_extras(extras: Iterable[str]) -> None:
+    """Raise UserError unless these extras are installed. Each has the name of its package."""
+    missing = [name for name in extras if not importlib.util.find_spec(name.replace("-", "_"))]
+    if missing:
+        raise UserError(f"This needs an extra. Run `pip install 'azr[{','.join(missing)}]'`.")
 
 
 def _line_in(error: BaseException, file: str | None) -> str | None:

@@ -11,7 +11,6 @@ from azr.cli import COMMANDS, main
 from azr.config.compose import compose
 from azr.config.schema import EvalCommandConfig
 from azr.trainer.launch import named_config
-from scripts.bench.learning.summary import read_study, scores_table, trials_table
 from tests.helpers import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -82,12 +81,6 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
-
-
-def test_the_results_are_those_of_the_records():
-    study = read_study(ROOT / "docs/study")
-    for table in (scores_table, trials_table):
-        assert "\n".join([*table(study), "\n"]) in (ROOT / "docs/results.md").read_text()
 
 
 @pytest.mark.parametrize("page", ["architecture", "reading-the-code"])

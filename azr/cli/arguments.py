@@ -60,14 +60,18 @@ def refuse_unread(overrides: list[str], read: tuple[str, ...], command: str) -> 
             raise UserError(f"{key} has no effect on `{command}`. Leave it out.")
 
 
-def sandbox_config(options: Namespace, command: str) -> "SandboxConfig":
-    """Apply the overrides to the schema's sandbox limits, not to a preset's faster ones."""
+def sandbox_config(options: Namespace, command: str, also: tuple[str, ...] = ()) -> "SandboxConfig":
+    """Apply the overrides to the schema's sandbox limits, not to a preset's faster ones.
+
+    `also` are other keys that the command reads.
+    """
     from azr.config.compose import compose, key_of
     from azr.config.schema import Config, SandboxConfig
 
     if not options.overrides:
         return SandboxConfig()
     given = compose(Config, options.overrides).sandbox
-    refuse_unread(options.overrides, ("sandbox.",), command)
-    names = (key_of(override).removeprefix("sandbox.") for override in options.overrides)
+    refuse_unread(options.overrides, ("sandbox.", *also), command)
+    keys = map(key_of, options.overrides)
+    names = (key.removeprefix("sandbox.") for key in keys if key.startswith("sandbox."))
     return SandboxConfig(**{name: getattr(given, name) for name in names})

@@ -3,6 +3,7 @@
 examples:
   azr check seeds/generator/code_f.jsonl
   azr check theirs.jsonl --json --output mended.jsonl
+  azr check mine.jsonl selfplay.kinds=[my_kind.py:MyKind] options.level=2
 """
 
 import json
@@ -39,17 +40,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.cluster.start import start_verifier
-    from azr.config.compose import compose
-    from azr.config.schema import Config
     from azr.envs.selfplay.seeds import read_seeds, rerun
-    from azr.tasks.registry import KINDS, make_kinds
+    from azr.graders.verifier import start_verifier
 
     if options.output and options.output.exists():
         raise UserError(f"{options.output} exists already. Name a new file for --output.")
-    config = sandbox_config(options, "azr check")
-    kinds = make_kinds(replace(compose(Config, []).selfplay, kinds=list(KINDS)))
+    config = sandbox_config(options, "azr check", also=("selfplay.kinds", "options.", "experiment"))
     seeds = read_seeds(options.file)
+    kinds = _kinds(options.overrides, seeds)
     with closing(start_verifier(config)) as verifier:
         rerun(seeds, kinds, verifier, examine_all=True)
         report: dict[str, Any] = _report(seeds) | _unwanted_lines(seeds, kinds, verifier)
@@ -71,6 +69,17 @@ def run(options: Namespace) -> None:
             print(f"{len(report[key])} kept rows {what}; --json lists them")
 
 
+def _kinds(overrides: list[str], seeds: "list[Seed]") -> "list[TaskKind]":
+    """Make the Python kinds, those that the overrides name, and any of ours that a row names."""
+    from azr.config.compose import compose
+    from azr.config.schema import Config
+    from azr.tasks.registry import DOMAIN_KINDS, KINDS, make_kinds
+
+    given, named = compose(Config, overrides), {name for seed in seeds for name in seed.kinds}
+    names = dict.fromkeys([*KINDS, *given.selfplay.kinds, *sorted(named & DOMAIN_KINDS.keys())])
+    return make_kinds(replace(compose(Config, []).selfplay, kinds=list(names)), given.options)
+
+
 def _write(path: Path, seeds: "list[Seed]") -> None:
     from azr.data.files import write_lines
 
@@ -88,12 +97,15 @@ def _unwanted_lines(
     """Find the rows that `recipe=default` would refuse, if they were proposed in this order."""
     from azr.envs.selfplay.buffer import Novelty
     from azr.envs.selfplay.variants import is_trivial
+    from azr.tasks.kind import PYTHON
 
-    novelty, programs = Novelty(kinds[0].config.buffer, verifier), set()
+    novelties: dict[str, tuple[Novelty, set[str]]] = {}
     lines: dict[str, list[int]] = {"repeated_lines": [], "trivial_lines": [], "reserved_lines": []}
     for seed in (seed for seed in seeds if seed.tasks):
         kind = next(kind for kind in kinds if kind.name in seed.tasks)
-        task = seed.tasks[kind.name]
+        task, empty = seed.tasks[kind.name], Novelty(kind, kind.config.buffer, verifier)
+        family = PYTHON if kind.domain == PYTHON else kind.name
+        novelty, programs = novelties.setdefault(family, (empty, set()))
         if task.program in programs or novelty.repeat(task, seed.behaviour):
             lines["repeated_lines"].append(seed.line)
         else:

@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.cluster.start import start_verifier
+    from azr.graders.verifier import start_verifier
 
     config = sandbox_config(options, "azr grade")
     rows = [_row(record) for record in read_records(options.file)]

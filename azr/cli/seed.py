@@ -23,6 +23,7 @@ _READ = (
     "count",
     "run.seed",
     "sandbox.",
+    "options.",
     "selfplay.kinds",
     "selfplay.buffer.max_per_shape",
     "selfplay.proposer.inputs",

@@ -6,6 +6,7 @@ examples:
   azr share runs/quick-default model --repo me/my-model
 """
 
+import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -20,7 +21,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", type=Path, help="a new folder to write")
     parser.add_argument("--repo", metavar="OWNER/NAME", help="a Hub repository to upload to")
     parser.add_argument("--public", action="store_true", help="a new repository is else private")
-    parser.add_argument("--trust-remote-code", action="store_true", help="run the model's Python")
+    parser.add_argument(
+        "--trust-remote-code",
+        action="store_true",
+        help="run the model's or the task kinds' own Python",
+    )
+    parser.add_argument(
+        "--style", choices=("direct", "think", "plain"), help="of the buffers' prompts (direct)"
+    )
 
 
 def run(options: Namespace) -> None:
@@ -30,17 +38,26 @@ def run(options: Namespace) -> None:
 
     if not (options.repo or (options.output and not options.public)):
         raise UserError("Say where it goes: --output DIR, or --repo OWNER/NAME with any --public.")
+    if options.style and options.what != "buffers":
+        raise UserError("--style has an effect only on buffers.")
     with tempfile.TemporaryDirectory(prefix="azr-share-") as scratch:
         output = (options.output or Path(scratch, "shared")).expanduser()
         if output.exists():
             raise UserError(f"{output} exists already. Name a new folder for --output.")
         try:
             with whole_folder(output) as folder:
-                prepare(
-                    options.source.expanduser(), options.what, folder, options.trust_remote_code
+                unprompted = prepare(
+                    options.source.expanduser(),
+                    options.what,
+                    folder,
+                    options.trust_remote_code,
+                    options.style or "direct",
                 )
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise UserError(f"{output} cannot be written: {error.strerror}.") from None
+        for kind in unprompted:
+            note = f"The {kind} tasks have no prompt. With --trust-remote-code, the kind writes it."
+            print(printable(note), file=sys.stderr)
         if options.output:
             print(printable(str(output)))
         if options.repo:

@@ -135,7 +135,8 @@ def estimate(
     if least > granted:
         problem = (
             f"vLLM needs {least / _GIB:.0f} GiB for the weights and one sequence, and gets "
-            f"{granted / _GIB:.0f}. Raise sampler.memory_share or sampler.tensor_parallel, or lower "
+            f"{granted / _GIB:.0f}. Raise sampler.memory_share or sampler.tensor_parallel, or "
+            "lower "
             "sampler.context_tokens."
         )
     elif max(needs.values()) > device_gib:

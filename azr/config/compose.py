@@ -113,6 +113,8 @@ def _for_hydra(
         raise UserError(f"{override!r} is not an override. Write key=value, such as run.steps=10.")
     if types.get(key.rpartition(".")[0]) == dict[str, str]:
         return f"++{key}={value if value.startswith(_QUOTES) else _quoted(value)}"
+    if types.get(key.rsplit(".", 2)[0]) == dict[str, Any] and key.count(".") > 1:
+        return f"++{key}={value}"  # such as a generator's setting, which keeps its type
     if key in groups:
         choices = presets.choices(key)
         names = re.findall(r"[^][,+'\" ]+", value) if key == "ablation" else [value]

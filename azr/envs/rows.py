@@ -7,7 +7,7 @@ from random import Random
 from typing import Generic, TypeVar
 
 from azr.config.schema import RowsConfig
-from azr.data import generated
+from azr.data import generated, gym
 from azr.data.records import ENDINGS, HubSet, Record, read_file, read_hub
 from azr.errors import UserError
 from azr.graders.problem import Problem
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 def is_on_hub(source: str, section: str) -> bool:
     """Whether `source` names a Hub data set. Raises UserError if it looks like a missing file."""
-    if source in generated.SETS or Path(source).expanduser().is_file():
+    if source in generated.SETS or gym.is_gym(source) or Path(source).expanduser().is_file():
         return False
     if Path(source).is_dir() or not (source.endswith(ENDINGS) or source.startswith(tuple("/.~"))):
         return True
@@ -35,6 +35,8 @@ def read_rows(config: RowsConfig, section: str) -> list[Record]:
             records += read_hub(HubSet(source, config.split, config.subset), remedy)
         elif source in generated.SETS:
             records += generated.records(source, "train")
+        elif gym.is_gym(source):
+            records += gym.records(source, "train", config.gym, f"{section}.gym")
         else:
             records += read_file(source)
     return records[: config.limit]

@@ -6,11 +6,17 @@ from importlib.metadata import version
 from itertools import compress
 from typing import Any
 
-from azr.config.schema import EvalConfig, SandboxConfig, ToolsConfig
+from azr.config.schema import EvalConfig, ToolsConfig
 from azr.envs.tools.toolbox import Toolbox
 from azr.envs.tools.turns import ToolSampler
 from azr.errors import RunError, UserError
-from azr.evaluation.benchmarks import expand, first_problems, load_problems, takes_tools
+from azr.evaluation.benchmarks import (
+    BenchmarkSetup,
+    expand,
+    first_problems,
+    load_problems,
+    takes_tools,
+)
 from azr.evaluation.folder import EvalFolder, is_same_problem
 from azr.evaluation.scores import GradedProblem, Results, results_of
 from azr.graders.problem import Graders, Problem
@@ -22,14 +28,11 @@ Benchmarks = Mapping[str, Sequence[Problem]]
 Responses = tuple[Sequence[str], Sequence[bool] | None]
 
 
-def load_benchmarks(config: EvalConfig, prefix: str, sandbox: SandboxConfig) -> Benchmarks:
+def load_benchmarks(setup: BenchmarkSetup) -> Benchmarks:
+    config = setup.config
     return {
-        name: first_problems(
-            name,
-            load_problems(name, config.data.get(name), prefix, config.grader, sandbox),
-            config.limit,
-        )
-        for name in expand(config.benchmarks, config.data, prefix)
+        name: first_problems(name, load_problems(name, setup), config.limit)
+        for name in expand(config.benchmarks, config.data, setup.prefix)
     }
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from azr.cluster.start import run_to_end, start_sampler, start_verifier
+from azr.cluster.start import run_to_end, start_sampler
 from azr.config.schema import EvalCommandConfig, is_url
 from azr.envs.tools.toolbox import Toolbox
 from azr.errors import UserError
@@ -21,7 +21,9 @@ from azr.evaluation.evaluator import (
 from azr.evaluation.folder import EvalFolder
 from azr.evaluation.saved import SavedResponses
 from azr.evaluation.summary import results_table
+from azr.evaluation.trained_on import as_trained
 from azr.graders.problem import Graders
+from azr.graders.verifier import start_verifier
 from azr.prompts.endpoint import endpoint_prompts
 from azr.runs.display import Display
 from azr.sampler.endpoint import EndpointSampler
@@ -31,6 +33,7 @@ from azr_sandbox.rows import Verifier
 
 def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalResult:
     """Score a model or saved responses. `given` are the keys that the user set."""
+    setup = as_trained(config)
     with ExitStack() as stack:
         display = stack.enter_context(Display())
         verifier = stack.enter_context(closing(start_verifier(config.sandbox, display)))
@@ -38,7 +41,7 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
         respond: EvalGenerator | SavedResponses
         if config.responses:
             source = Path(config.responses).expanduser()
-            respond = SavedResponses(config, source)
+            respond = SavedResponses(setup, source)
             benchmarks, settings = respond.benchmarks, {"responses": str(source.resolve())}
             folder = _open_folder(config.output, source.stem, settings)
             for name in benchmarks:  # scoring is cheap, and the file may have changed
@@ -46,10 +49,10 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
                     raise UserError(f"output={folder.path} would overwrite the responses.")
                 folder.write_rows(name, [])
         elif is_url(config.model.path):
-            benchmarks = load_benchmarks(config, "", config.sandbox)
+            benchmarks = load_benchmarks(setup)
             respond, settings, folder = _start_endpoint(config, benchmarks, verifier, stack)
         else:
-            benchmarks = load_benchmarks(config, "", config.sandbox)
+            benchmarks = load_benchmarks(setup)
             respond, settings = _start_generator(
                 config, given, benchmarks, verifier, display, stack
             )

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from azr.config.schema import EvalCommandConfig
 from azr.data.records import Record, read_file
 from azr.errors import UserError
-from azr.evaluation.benchmarks import expand, first_problems, load_problems
+from azr.evaluation.benchmarks import BenchmarkSetup, expand, first_problems, load_problems
 from azr.evaluation.evaluator import Responses
 from azr.evaluation.folder import EvalFolder
 from azr.graders.problem import Problem
@@ -14,12 +13,13 @@ from azr.graders.problem import Problem
 class SavedResponses:
     """Serves responses from a file. `benchmarks` holds the problems that they answer."""
 
-    def __init__(self, config: EvalCommandConfig, source: Path) -> None:
+    def __init__(self, setup: BenchmarkSetup, source: Path) -> None:
+        config = setup.config
         self._responses: dict[tuple[str, str], Responses] = {}
         self.benchmarks: dict[str, list[Problem]] = {}
         for name in expand(config.benchmarks, config.data, ""):
             records = read_file(EvalFolder(source).file(name) if source.is_dir() else source)
-            problems = load_problems(name, config.data.get(name), "", config.grader, config.sandbox)
+            problems = load_problems(name, setup)
             self._match(name, records, problems)
             answered = [problem for problem in problems if (name, problem.id) in self._responses]
             self.benchmarks[name] = first_problems(name, answered, config.limit)

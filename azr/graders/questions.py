@@ -13,6 +13,7 @@ from azr.data.records import Record
 from azr.errors import UserError
 from azr.graders.code import Tests
 from azr.graders.exact import exact_key, squad_key
+from azr.graders.gym import gym_judge
 from azr.graders.math_answers import has_box, last_boxes, read_math
 from azr.graders.problem import Graders, Judge, Problem
 from azr.plugins import is_import_path, load_plugin
@@ -26,6 +27,7 @@ _WORKING_FIELDS = ("solution", "response", "completion", "extra_info.answer", "a
 _REQUESTS = {
     "math": "\n\nReason step by step, and write the final answer in \\boxed{}.",
     "code": "\n\nGive the whole solution in a `python` block.",
+    "reasoning_gym": "\n\nGive the final answer alone, or else write it in \\boxed{}.",
 }
 _NEXT_QUESTION = ("\nQuestion:", "\n\n\n")
 
@@ -239,4 +241,5 @@ GRADERS: dict[str, Callable[[Record], Judge]] = {
     "exact": partial(_matching, exact_key),
     "squad": partial(_matching, squad_key),
     "code": _code,
+    "reasoning_gym": gym_judge,
 }

@@ -25,6 +25,7 @@ class CharacterEncoder(Encoder):
     def __init__(self) -> None:
         template: Any = SimpleNamespace(arguments={}, opens_thinking=False, skips_thinking=False)
         self.template = template  # the server applies the real one
+        self.words = []
 
     def text(self, text: str) -> Tokens:
         return tuple(map(ord, text.encode(errors="replace").decode()))

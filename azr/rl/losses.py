@@ -57,7 +57,7 @@ def policy_loss(
 
 
 def ppo(tokens: SampledTokens, config: AlgorithmConfig) -> "PolicyLoss":
-    """Our loss. A user's `algorithm.loss` takes the same arguments, and returns the losses alone."""
+    """Our loss. A user's `algorithm.loss` takes the same arguments, and returns only losses."""
     log_ratios, high = tokens.logprobs - tokens.old_logprobs, config.clip_high or config.clip
     return clipped_policy_loss(log_ratios, tokens.advantages, config.clip, high, config.dual_clip)
 

@@ -18,9 +18,10 @@ _LOADING = {
     "model": "`AutoModelForCausalLM.from_pretrained` loads it.",
     "adapter": "It is a LoRA adapter. `peft.AutoPeftModelForCausalLM.from_pretrained` loads it.",
     "buffers": (
-        "`datasets.load_dataset` loads it. A row is a program with inputs, and the outputs that a "
-        "sandbox got from it, all as Python source. Rows with `step` 0 are the run's seeds; the "
-        "model wrote the others. Run them only in a sandbox."
+        "`datasets.load_dataset` loads it. A row is a prompt, a program with inputs, and the "
+        "outputs that a sandbox got from it. TRL's `GRPOTrainer` takes it as it is, with "
+        "`azr.TaskSet().trl_reward`. Rows with `step` 0 are the run's seeds; the model wrote the "
+        "others. Run them only in a sandbox."
     ),
 }
 

@@ -38,11 +38,11 @@ def _task(sample: dict[str, Any]) -> dict[str, Any]:
     kind = str(sample.get("kind") or sample.get("environment"))
     if not isinstance(task := sample.get("task"), dict):
         return {"kind": kind, "question": _clipped(sample.get("question", ""), _PROGRAM_CHARACTERS)}
+    origin = {"kind": kind, "proposed": task["step"], "source": task.get("source")}
+    if "text" in task:  # it is not Python
+        return origin | {"question": _clipped(task["text"], _PROGRAM_CHARACTERS)}
     pairs = zip(task["inputs"], task["outputs"], strict=True)
-    return {
-        "kind": kind,
-        "proposed": task["step"],
-        "source": task.get("source"),
+    return origin | {
         "program": _clipped(task["program"], _PROGRAM_CHARACTERS),
         "pairs": [[_clipped(part, _ANSWER_CHARACTERS) for part in pair] for pair in pairs],
     }

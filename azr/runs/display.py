@@ -80,7 +80,9 @@ class Display:
             new, key=lambda task: (task["message"] is None, len(task["program"])), default=None
         ):
             self._task = printable(
-                f"{task['program']}\n\nf({task['inputs'][0]}) == {task['outputs'][0]}"
+                task["text"]
+                if "text" in task
+                else f"{task['program']}\n\nf({task['inputs'][0]}) == {task['outputs'][0]}"
             )
         parts = [f"step {self._step}/{self._steps}"]
         if self._kinds:

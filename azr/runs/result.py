@@ -45,6 +45,7 @@ def task_row(row: dict[str, Any]) -> dict[str, Any]:
         "inputs": list(task.inputs),
         "outputs": list(task.outputs),
         "message": task.message,
+        "data": dict(task.data),
         "source": task.source,
         "solve_rate": row.get("solve_rate"),
     }

@@ -3,29 +3,38 @@
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pyarrow
 import pyarrow.parquet
 
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
+from azr.plugins import is_import_path
 from azr.runs.card import write_card
+from azr.runs.outward import TaskSet, columns_of
 from azr.runs.stored import StoredRun, write_note
 from azr.tasks.task import Task
 
 _TEXT, _TEXTS = pyarrow.string(), pyarrow.list_(pyarrow.string())
 _COLUMNS = {"kind": _TEXT, "step": pyarrow.int64(), "program": _TEXT, "inputs": _TEXTS}
 _COLUMNS |= {"outputs": _TEXTS, "message": _TEXT, "solve_rate": pyarrow.float64()}
+_COLUMNS |= {"task_id": _TEXT, "data": _TEXT, "style": _TEXT}
+_MESSAGES = pyarrow.list_(pyarrow.struct({"role": _TEXT, "content": _TEXT}))
 
 
-def prepare(source: Path, what: str, folder: Path, trust_remote_code: bool) -> None:
+def prepare(
+    source: Path, what: str, folder: Path, trust_remote_code: bool, style: str = "direct"
+) -> list[str]:
     """Fill `folder` with the model, the adapter or the buffers, and a README.
 
-    `source` is a checkpoint, or a run, which stands for its newest checkpoint.
+    `source` is a checkpoint, or a run, which stands for its newest checkpoint. Returns the kinds
+    whose tasks got no prompt, because their code is not trusted.
     """
     run, step = StoredRun.holding(source)
+    unprompted = []
     if what == "buffers":
-        _write_buffers(run, step, folder)
+        unprompted = _write_buffers(run, step, folder, trust_remote_code, style)
     else:
         from azr.model.lora import save_adapter  # these import torch
         from azr.runs.load_model import find_model, load_checkpoint
@@ -42,18 +51,26 @@ def prepare(source: Path, what: str, folder: Path, trust_remote_code: bool) -> N
                 (folder / name).unlink(missing_ok=True)
         write_note(folder, run.record()["prompt"])
     write_card(folder, run, what, step)
+    return unprompted
 
 
-def _write_buffers(run: StoredRun, step: int, folder: Path) -> None:
+def _write_buffers(run: StoredRun, step: int, folder: Path, trusted: bool, style: str) -> list[str]:
     selfplay = run.checkpoints.state(step)["environments"].get("selfplay")
     if not selfplay:
         raise UserError(f"{run.path} did not use self-play, so it has no buffers.")
-    rows = [
-        vars(Task.from_row(row)) | {"kind": kind, "solve_rate": row.get("solve_rate")}
-        for kind, buffer in selfplay["buffers"].items()
-        for row in buffer
-    ]
+    settings = run.settings()
+    own = [name for name in settings["selfplay"]["kinds"] if is_import_path(name) and trusted]
+    tasks = TaskSet(style=style, kinds=own, options=settings.get("options"))
+    rows: list[dict[str, Any]] = []
+    for kind, buffer in selfplay["buffers"].items():
+        to_row = tasks.row if tasks.knows(kind) else columns_of
+        rows += (
+            to_row(kind, Task.from_row(r)) | {"solve_rate": r.get("solve_rate")} for r in buffer
+        )
     for row in rows:  # a model can write half of a surrogate pair, which parquet cannot hold
         row["message"] = row["message"] and row["message"].encode(errors="replace").decode()
-    table = pyarrow.Table.from_pylist(rows, pyarrow.schema(_COLUMNS))
+    table = pyarrow.Table.from_pylist(
+        rows, pyarrow.schema(_COLUMNS | {"prompt": _TEXT if style == "plain" else _MESSAGES})
+    )
     pyarrow.parquet.write_table(table, folder / "train.parquet")
+    return [kind for kind in selfplay["buffers"] if not tasks.knows(kind)]

@@ -78,7 +78,7 @@ class StoredRun:
 
     @property
     def is_finished(self) -> bool:
-        """Whether its exported model is that of its last step. An extended run holds an older one."""
+        """Whether its exported model is that of its last step. An extended run's is older."""
         if not (self.exists and self.record() and self.model.is_dir()):
             return False
         last = self.settings()["run"]["steps"]

@@ -24,6 +24,7 @@ class Brief:
     # writing an input: the first of `inputs` that runs is taken.
     start: str | None = None
     inputs: Sequence[str] = ()
+    seed: int = 0  # differs from prompt to prompt, for `TaskKind.seeded_random`
 
     @property
     def request(self) -> str:

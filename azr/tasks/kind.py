@@ -1,21 +1,33 @@
 """What every task kind provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
 from typing import ClassVar
 
 from azr.config.schema import SelfPlayConfig
-from azr.errors import RejectedError
+from azr.errors import RejectedError, UserError
 from azr.prompts.question import Question, comment
 from azr.tasks.brief import Brief
 from azr.tasks.task import Task
+from azr.types import derive_seed
 from azr_sandbox import Verdict
 from azr_sandbox.rows import Row, Verifier
+from azr_sandbox.syntax import ParseError
 
+PYTHON = "python"
 PROGRAM_RULES = """\
 The program defines a function `f`, which takes at least one parameter and returns plain data. It \
 is quick and deterministic, and needs nothing from outside but Python's standard library."""
+
+
+@dataclass
+class KindConfig(SelfPlayConfig):
+    """The `selfplay` section, with what else a kind is told about its run."""
+
+    options: Mapping[str, str] = field(default_factory=dict)
+    seed: int = 0
 
 
 class TaskKind(ABC):
@@ -27,12 +39,15 @@ class TaskKind(ABC):
     To write a kind, subclass this and define the four abstract methods and two attributes: `name`,
     one word for the metrics and the buffer's file, and `builds_on`, the built-in kind whose seeds
     and grading it uses. To change only a part, subclass `InputPrediction` or `OutputPrediction`.
-    List the class in `selfplay.kinds`, as `file.py:Class` or `package.module:Class`.
+    For tasks that are not Python, subclass `DomainKind`. List the class in `selfplay.kinds`, as
+    `file.py:Class` or `package.module:Class`. `self.options` holds the run's `options.NAME` keys.
     """
 
     name: ClassVar[str]
     # The kind of ours whose seeds it takes and by whose rule it is graded. Subclasses inherit it.
     builds_on: ClassVar[str]
+    # Kinds of one domain take each other's programs.
+    domain: ClassVar[str] = PYTHON
     # Whether its proposer writes a program. If not, it is lent one from the other buffers.
     writes_programs: ClassVar[bool] = True
     lends_programs: ClassVar[bool] = True
@@ -45,6 +60,29 @@ class TaskKind(ABC):
 
     def __init__(self, config: SelfPlayConfig) -> None:
         self.config = config
+        told = config if isinstance(config, KindConfig) else KindConfig()
+        self.options, self._run_seed = told.options, told.seed
+
+    def seeded_random(self, *keys: object) -> Random:
+        """Return a random source that depends only on `run.seed`, the kind and these keys.
+
+        Pass what the draw is for, such as `task.id` or `brief.seed`. A resumed run then repeats it.
+        """
+        return Random(derive_seed(self._run_seed, self.name, *keys))
+
+    def shape_of(self, task: Task) -> str:
+        """Return a text that is equal for tasks that count as the same. It gets drafts too."""
+        try:
+            return task.shape
+        except ParseError:
+            raise UserError(
+                f"The kind {self.name} made a task whose program is not Python: "
+                f"{task.program!r:.80}. For such tasks, subclass azr.DomainKind."
+            ) from None
+
+    def shares_with(self, other: "TaskKind") -> bool:
+        """Whether the two kinds can use each other's programs."""
+        return self is other or (bool(self.domain) and self.domain == other.domain)
 
     @classmethod
     def fits_seed(cls, task: Task) -> bool:
@@ -89,7 +127,7 @@ class TaskKind(ABC):
         )
 
     def hindsight(self, task: Task, answer: str) -> Task | None:
-        """Return the draft of a task for which this wrong answer would be right, if there is one."""
+        """Return the draft of a task for which this wrong answer would be right, or None."""
         return None
 
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:

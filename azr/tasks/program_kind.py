@@ -103,7 +103,8 @@ class ProgramKind(TaskKind):
     def _instruction(self, brief: Brief, parts: Sequence[Task]) -> Instruction[Task]:
         shown = "".join(
             f"\n\nEarlier puzzle {number}:\n{fence('python', task.program)}\n"
-            f"{call_block(task.inputs[0])}\nIt returns {task.outputs[0]}. {brief.rate_of(task)}".rstrip()
+            f"{call_block(task.inputs[0])}\n"
+            f"It returns {task.outputs[0]}. {brief.rate_of(task)}".rstrip()
             for number, task in enumerate(brief.examples, 1)
         )
         if parts:

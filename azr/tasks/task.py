@@ -1,5 +1,6 @@
 """A task, and its row in a seed file."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ ROW_TEXTS = (
     "message",
     "source",
 )
-ROW_LISTS = ("inputs", "outputs", "imports")
+ROW_LISTS = ("inputs", "outputs", "imports", "data")
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,22 @@ class Task:
 
     A task without outputs is a draft, which `TaskKind.verify` completes. An induction task has
     several pairs, and its `message` is the solver's hint. `step` is when it was proposed.
+
+    In a `DomainKind`, the texts mean what the kind says, and `data` holds anything else as JSON.
     """
 
     program: str
-    inputs: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     message: str | None = None  # the hint of a task with several pairs
     step: int = field(default=0, compare=False)  # at which it was proposed
     own_part: str | None = None  # of a composite: the program without the parts that it builds on
     source: str | None = field(default=None, compare=False)  # what its proposer was grounded in
+    data: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.data:  # as a checkpoint gives it back, so that a resumed run sees the same
+            object.__setattr__(self, "data", json.loads(json.dumps(dict(self.data))))
 
     @cached_property
     def shape(self) -> str:
@@ -57,7 +65,8 @@ class Task:
     @cached_property
     def id(self) -> str:
         """A short digest of the program and its inputs, which joins a proposal to its answers."""
-        return f"{derive_seed(self.program, self.inputs):014x}"
+        data = [json.dumps(self.data, sort_keys=True)] if self.data else []
+        return f"{derive_seed(self.program, self.inputs, *data):014x}"
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -72,9 +81,13 @@ class Task:
     def to_row(self, kind: str | None) -> dict[str, Any]:
         """Return the task's row for a seed file. Without a kind, it serves every kind it fits."""
         row = {"format": SEED_FORMAT, "kind": kind, "step": self.step, "snippet": self.program}
-        pairs: dict[str, Any] = {"input": self.inputs[0], "output": self.outputs[0]}
-        if self.message is not None or len(self.inputs) > 1:
+        pairs: dict[str, Any]
+        if self.message is None and len(self.inputs) == len(self.outputs) == 1:
+            pairs = {"input": self.inputs[0], "output": self.outputs[0]}
+        else:
             pairs = {"inputs": self.inputs, "outputs": self.outputs, "message": self.message}
+        if self.data:
+            pairs["data"] = self.data
         if self.own_part:
             pairs["original_snippet"] = self.own_part
         if self.source:
@@ -90,16 +103,25 @@ class Task:
         program = _text(row, "program" if "program" in row and "snippet" not in row else "snippet")
         number = re.fullmatch(r"(\d{1,9})(\.0)?", str(row.get("step")))
         own_part = _text(row, "original_snippet", program)
+        kind, data = row.get("kind"), row.get("data") or {}
+        may_be_foreign = isinstance(kind, str) and kind and not kind.startswith("code_")
+        if not may_be_foreign:  # `data` is then a field like any other that we do not read
+            data = {}
+        elif not isinstance(data, Mapping):
+            raise ValueError("the field 'data' must be an object")
         inputs: tuple[str, ...]
         outputs: tuple[str, ...]
         message = None
         if row.get("inputs") is None:
-            inputs, outputs = (_text(row, "input"),), (_text(row, "output", ""),)
+            has_none = may_be_foreign and row.get("input") is None
+            inputs, outputs = (
+                () if has_none else (_text(row, "input"),),
+                (_text(row, "output", ""),),
+            )
         else:
             inputs, outputs = _texts(row, "inputs"), _texts(row, "outputs")
-            if not inputs:
+            if not (inputs or may_be_foreign):
                 raise ValueError("the field 'inputs' is empty")
-            kind = row.get("kind")
             if row.get("message") is not None or kind == "code_f" or (not kind and inputs[1:]):
                 message = _text(row, "message", "")
         step = int(number[1]) if number else 0
@@ -112,11 +134,15 @@ class Task:
             step,
             own_part if own_part != program else None,
             source,
+            data,
         )
 
     @cached_property
     def _imports(self) -> list[str]:
-        return import_statements(parse_program(self.program))
+        try:
+            return import_statements(parse_program(self.program))
+        except ParseError:  # it is not Python
+            return []
 
 
 def _value_of(output: str) -> object:

@@ -14,6 +14,7 @@ from azr.config.schema import Config
 from azr.envs.mix import Mix
 from azr.envs.setup import Setup
 from azr.envs.tools.toolbox import Toolbox
+from azr.evaluation.benchmarks import BenchmarkSetup
 from azr.evaluation.evaluator import (
     Benchmarks,
     EvalGenerator,
@@ -33,6 +34,9 @@ from azr.runs.folder import RunFolder
 from azr.runs.report.page import refresh_report
 from azr.runs.stored import write_note
 from azr.runs.uploads import Uploads
+from azr.tasks.domain import DomainKind
+from azr.tasks.kind import TaskKind
+from azr.tasks.registry import make_kinds
 from azr.trainer.checkpointer import Checkpointer, Stateful
 from azr.trainer.models import PROPOSER, Trainee, load_proposer, start_models
 from azr.trainer.monitor import Monitor
@@ -78,7 +82,9 @@ class Training:
 
 def build(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> Training:
     monitor, stop = Monitor(config, display), StopSignal()
-    benchmarks = load_benchmarks(config.eval, "eval.", config.sandbox)
+    benchmarks = load_benchmarks(
+        BenchmarkSetup(config.eval, "eval.", config.sandbox, _kinds(config))
+    )
     folder = RunFolder(config, monitor, stack, is_restart)
     verifier, placement = start_placement(config, monitor, stack, stop, is_restart)
     setup = make_setup(config, verifier, monitor.for_environments(), stack)
@@ -110,6 +116,11 @@ def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: Ex
     graders = stack.enter_context(closing(Graders(verifier)))
     tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompts, verifier)))
     return Setup(config, prompts, graders, tools, progress, load_proposer(config))
+
+
+def _kinds(config: Config) -> list[TaskKind]:
+    """Make the kinds that the run plays. They get no seed, so held-out tasks never change."""
+    return make_kinds(config.selfplay, config.options) if "selfplay" in config.mix.in_use else []
 
 
 def _evaluation(
@@ -144,4 +155,5 @@ async def _describe(setup: Setup, learner: LearnerGroup) -> dict[str, Any]:
         "hardware": hardware | {"platform": platform.platform(), "cores": available_cores()},
         "sandbox_layers": setup.sandbox.layers,
         "prompt": setup.prompts.style.settings,
+        "has_domain_kinds": any(isinstance(kind, DomainKind) for kind in _kinds(setup.config)),
     }

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from azr.cluster.devices import DevicePlan
@@ -13,6 +12,7 @@ from azr.cluster.memory import ModelShape, estimate
 from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.schema import Config, EvalCommandConfig, is_url
 from azr.config.validate import nearest, refuse_unused
+from azr.data import gym
 from azr.data.hub import read_architecture
 from azr.envs.mix import find_environment
 from azr.envs.rows import is_on_hub
@@ -24,13 +24,22 @@ from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
 from azr.graders.questions import find_grader
 from azr.model.families import can_pack, refuse_sequence_parallel, refuse_untrainable
-from azr.plugins import is_import_path, load_plugin
+from azr.plugins import is_import_path, load_plugin, require_extras
 from azr.prompts.styles import read_template
 from azr.prompts.wording import read_wording
 from azr.runs.disk import require_disk
+from azr.tasks.kind import PYTHON, TaskKind
 from azr.tasks.registry import KINDS, make_kinds
 
-_READ_WITH_RESPONSES = ("responses", "benchmarks", "data", "grader", "limit", "output", "sandbox")
+_READ_WITH_RESPONSES = (
+    *("responses", "benchmarks", "data", "grader", "limit", "output", "sandbox"),
+    *("kinds", "options", "gym"),
+)
+_PYTHON_ONLY = (
+    *("proposer.inputs", "proposer.entry", "proposer.remove", "proposer.own_tests"),
+    *("proposer.banned", "proposer.single_function", "rewards.code_f", "fresh_inputs"),
+    *("buffer.by_behaviour", "buffer.trivial", "labels.input_variants"),
+)
 _TRAINING_ONLY = {
     "sampler.temperature": "Set temperature= instead.",
     "sampler.top_p": "Set top_p= instead.",
@@ -42,7 +51,12 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
     """Check the config's keys and the names in it. `given` are the keys that the user set."""
     refuse_unused(config, given)
     DevicePlan.of(config)
-    _check_wording(config, [kind.name for kind in make_kinds(config.selfplay)])
+    kinds = make_kinds(config.selfplay, config.options, config.run.seed)
+    _check_wording(config, [kind.name for kind in kinds])
+    _refuse_python_options(config, kinds, given)
+    for section in ("dataset", "supervised"):
+        _refuse_unused_generators(getattr(config, section).path, given, f"{section}.gym.")
+    _refuse_unused_generators(config.eval.benchmarks, given, "eval.gym.")
     ProposalJudge(config)
     for key in ("estimator", "loss"):
         if is_import_path(path := getattr(config.algorithm, key)):
@@ -59,6 +73,22 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
             f"eval.best={config.eval.best} is not one of eval.benchmarks. "
             f"{nearest(config.eval.best, benchmarks)}"
         )
+
+
+def _refuse_python_options(config: Config, kinds: list[TaskKind], given: Collection[str]) -> None:
+    if any(kind.domain == PYTHON for kind in kinds):
+        return
+    terms = {"complexity", "halstead", "edit_distance"} & set(config.selfplay.intrinsic.terms)
+    keys = [key for key in given if key.removeprefix("selfplay.").startswith(_PYTHON_ONLY)]
+    if unused := [*keys, *sorted(terms), *["composite"] * bool(config.selfplay.composite.chance)]:
+        raise UserError(f"{unused[0]} has no effect without a Python kind in selfplay.kinds.")
+
+
+def _refuse_unused_generators(names: list[str], given: Collection[str], prefix: str) -> None:
+    for key in given:
+        name = gym.PREFIX + key.removeprefix(prefix).partition(".")[0]
+        if key.startswith(prefix) and name not in names:
+            raise UserError(f"{key} has no effect, because {name} is not in use.")
 
 
 def _check_wording(config: Config, kinds: list[str]) -> None:
@@ -132,6 +162,8 @@ def check_gpus(config: Config) -> str | None:
 
 def check_extras(config: Config) -> None:
     require_extras(needed_extras(config))
+    gym.check_settings(config.dataset.path, config.dataset.gym, "dataset.gym")
+    gym.check_settings(config.eval.benchmarks, config.eval.gym, "eval.gym")
 
 
 def check_model(config: Config) -> str | None:
@@ -183,12 +215,12 @@ CHECKS = [check_files, *MACHINE_CHECKS]
 def needed_extras(config: Config) -> list[str]:
     needs = {"vllm": config.sampler.name == "vllm", "ray": config.cluster.uses_ray}
     needs["openai"] = is_url(config.selfplay.proposer.model)
+    rows = [
+        getattr(config, name) for name in ("dataset", "supervised") if name in config.mix.in_use
+    ]
+    sources = [*config.eval.benchmarks, *(source for section in rows for source in section.path)]
+    needs[gym.EXTRA] = any(map(gym.is_gym, sources))
     return [extra for extra, is_needed in needs.items() if is_needed]
-
-
-def require_extras(extras: Collection[str]) -> None:
-    if missing := ",".join(extra for extra in extras if find_spec(extra) is None):
-        raise UserError(f"This needs an extra. Run `pip install 'azr[{missing}]'`.")
 
 
 def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
@@ -211,6 +243,7 @@ def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
         if key in _TRAINING_ONLY:
             raise UserError(f"{key} has no effect on `azr eval`. {_TRAINING_ONLY[key]}")
     expand(config.benchmarks, config.data, "")
+    _refuse_unused_generators(config.benchmarks, given, "gym.")
     if config.sampler.name == "vllm":
         require_extras(["vllm"])
 

@@ -4,11 +4,12 @@ import asyncio
 from contextlib import ExitStack, closing
 from copy import deepcopy
 
-from azr.cluster.start import run_to_end, start_verifier
+from azr.cluster.start import run_to_end
 from azr.config.schema import Config
 from azr.envs.mix import find_environment
 from azr.envs.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
+from azr.graders.verifier import start_verifier
 from azr.runs.display import Display
 from azr.trainer.build import make_setup
 from azr.trainer.preflight import check_files

@@ -35,7 +35,7 @@ class Run:
     stop: "StopSignal"
 
     async def start(self, prepare: Callable[[], Awaitable[None]]) -> None:
-        """Restore any checkpoint, call `prepare`, and score the model that a new run starts with."""
+        """Restore any checkpoint, call `prepare`, and score a new run's starting model."""
         step = self.folder.resumes_from
         self._metrics: Metrics = await self.checkpointer.restore() if step else {}
         await self.stop.unless_asked(prepare())

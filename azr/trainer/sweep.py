@@ -67,7 +67,7 @@ def plan_sweep(
 
 
 def run_sweep(folder: Path, cells: Sequence[Cell], command: Command) -> None:
-    """Train each run that is not done, and compare them. A run that fails does not stop the rest."""
+    """Train each run that is not done, and compare them. One that fails does not stop the rest."""
     failed = []
     for number, cell in enumerate(cells, 1):
         name, is_done = cell.run.path.name, cell.is_done
@@ -88,7 +88,7 @@ def run_sweep(folder: Path, cells: Sequence[Cell], command: Command) -> None:
     if failed:
         names = ", ".join(cell.run.path.name for cell in failed)
         raise RunError(
-            f"{len(failed)} of {len(cells)} runs failed: {names}. The same command tries them again."
+            f"{len(failed)} of {len(cells)} runs failed: {names}. The same command retries them."
         )
 
 

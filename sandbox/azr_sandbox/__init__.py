@@ -4,15 +4,19 @@ from azr_sandbox.execution import Limits
 from azr_sandbox.pool import SandboxError
 from azr_sandbox.remote import RemoteSandbox
 from azr_sandbox.rewards import trl_reward, verl_reward
-from azr_sandbox.rows import Verdict
+from azr_sandbox.rows import Verdict, Verifier
 from azr_sandbox.sandbox import Sandbox
+from azr_sandbox.scripts import Script, ScriptResult
 
 __all__ = [
     "Limits",
     "RemoteSandbox",
     "Sandbox",
     "SandboxError",
+    "Script",
+    "ScriptResult",
     "Verdict",
+    "Verifier",
     "trl_reward",
     "verl_reward",
 ]

@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from azr_sandbox import confinement
 from azr_sandbox.forkserver import Exit, ForkServer, WorkerLostError
@@ -20,6 +20,14 @@ T = TypeVar("T")
 
 _ATTEMPTS = 8
 _SPARE_SERVERS = 48  # idle servers kept for other flavours and hash seeds
+
+
+class Preparation(NamedTuple):
+    """How a server was started. Only jobs that need the same can share it."""
+
+    flavour: Flavour
+    hash_seed: int = 0
+    modules: tuple[str, ...] = ()  # that a script's author asked for
 
 
 class SandboxError(RuntimeError):
@@ -46,7 +54,7 @@ class Pool:
         self._slots = threading.BoundedSemaphore(workers)
         self._max_idle = 2 * workers + _SPARE_SERVERS
         self._lock = threading.Lock()
-        self._idle: dict[ForkServer, tuple[Flavour, int]] = {}  # least recently used first
+        self._idle: dict[ForkServer, Preparation] = {}  # least recently used first
         self._busy: set[ForkServer] = set()
         self._closed = False
         self._ruleset = None
@@ -60,9 +68,9 @@ class Pool:
 
     def run(self, job: dict[str, Any], flavour: Flavour, hash_seed: int = 0) -> Exit:
         """Run a job in a fresh process, again if its worker is lost."""
-        return self.attempt(lambda server: server.run(job), flavour, hash_seed)
+        return self.attempt(lambda server: server.run(job), Preparation(flavour, hash_seed))
 
-    def attempt(self, work: Callable[[ForkServer], T], flavour: Flavour, hash_seed: int = 0) -> T:
+    def attempt(self, work: Callable[[ForkServer], T], key: Preparation) -> T:
         """Call `work` with a server, and retry as `run` does.
 
         Use it if each attempt needs set-up.
@@ -70,10 +78,10 @@ class Pool:
         with self._slots:
             for _ in range(_ATTEMPTS):
                 try:
-                    return self._attempt_once(work, (flavour, hash_seed))
+                    return self._attempt_once(work, key)
                 except WorkerLostError as error:
                     cause = error
-                    self._discard_idle((flavour, hash_seed))  # what killed one may have killed all
+                    self._discard_idle(key)  # what killed one may have killed all
             raise SandboxError(f"{cause} ({_ATTEMPTS} attempts)")
 
     def close(self) -> None:
@@ -85,7 +93,7 @@ class Pool:
         if self._ruleset:
             self._ruleset.close()
 
-    def _attempt_once(self, work: Callable[[ForkServer], T], key: tuple[Flavour, int]) -> T:
+    def _attempt_once(self, work: Callable[[ForkServer], T], key: Preparation) -> T:
         server = self._take(key)
         try:
             result = work(server)
@@ -98,19 +106,19 @@ class Pool:
         self._give_back(server, key)
         return result
 
-    def _take(self, key: tuple[Flavour, int]) -> ForkServer:
+    def _take(self, key: Preparation) -> ForkServer:
         with self._lock:
             if self._closed:
                 raise SandboxError("the sandbox is closed")
             server = next((s for s in reversed(self._idle) if self._idle[s] == key), None)
             if server:
                 del self._idle[server]
-        server = server or ForkServer(self._settings(key[0]), hash_seed=key[1])
+        server = server or ForkServer(self._settings(key), hash_seed=key.hash_seed)
         with self._lock:
             self._busy.add(server)
         return server
 
-    def _give_back(self, server: ForkServer, key: tuple[Flavour, int]) -> None:
+    def _give_back(self, server: ForkServer, key: Preparation) -> None:
         with self._lock:
             self._busy.remove(server)
             self._idle[server] = key
@@ -120,7 +128,7 @@ class Pool:
             del self._idle[oldest]
         oldest.close()
 
-    def _discard_idle(self, key: tuple[Flavour, int] | None = None) -> None:
+    def _discard_idle(self, key: Preparation | None = None) -> None:
         with self._lock:
             servers = [server for server, its_key in self._idle.items() if key in (None, its_key)]
             for server in servers:
@@ -128,11 +136,12 @@ class Pool:
         for server in servers:
             server.close()
 
-    def _settings(self, flavour: Flavour) -> dict[str, Any]:
-        script = flavour == "script"
+    def _settings(self, key: Preparation) -> dict[str, Any]:
+        script = key.flavour == "script"
         filters = confinement.syscall_filters(for_scripts=script) if self._seccomp else (b"", b"")
         return {
-            "flavour": flavour,
+            "flavour": key.flavour,
+            "modules": key.modules,
             "readable": confinement.script_readable_paths()
             if script
             else confinement.readable_paths(),

@@ -50,7 +50,7 @@ def verl_reward(
     given = ground_truth if isinstance(ground_truth, Mapping) else {"output": ground_truth}
     fields = [("kind", data_source), *(extra_info or {}).items(), *given.items()]
     task = {str(name).lower(): value for name, value in fields if value is not None}
-    return _score(task, solution_str, sandbox or _shared_sandbox())
+    return _score(task, solution_str, sandbox or shared_sandbox())
 
 
 def trl_reward(
@@ -65,24 +65,31 @@ def trl_reward(
     Without `sandbox`, each process starts one `Sandbox` and reuses it. A failure of the sandbox
     raises SandboxError, and a malformed task raises ValueError.
     """
-    verifier = sandbox or _shared_sandbox()
+    verifier = sandbox or shared_sandbox()
     columns = {name.lower(): column for name, column in columns.items()} | columns
 
     def score(index: int) -> float:
         task = {name: columns[name][index] for name in _TASK_FIELDS if name in columns}
-        completion = completions[index]
-        reply = completion if isinstance(completion, str) else completion[-1]["content"]
-        if isinstance(reply, list):  # a message in parts
-            reply = "".join(part.get("text") or "" for part in reply)
-        return _score(task, reply or "", verifier)
+        return _score(task, text_of(completions[index]), verifier)
 
     with ThreadPoolExecutor(verifier.workers) as threads:
         return list(threads.map(score, range(len(completions))))
 
 
+def text_of(completion: Any) -> str:
+    """Return a completion's text. Of a list of chat messages, that is the last one's."""
+    reply = completion if isinstance(completion, str) else completion[-1]["content"]
+    if isinstance(reply, list):  # a message in parts
+        return "".join(part.get("text") or "" for part in reply)
+    return reply or ""
+
+
 def _score(task: Mapping[str, Any], reply: str, verifier: Verifier) -> float:
     if (kind := task.get("kind")) not in _ANSWER_KINDS:
-        raise ValueError(f"a task's 'kind' must be one of {', '.join(_ANSWER_KINDS)}, not {kind!r}")
+        raise ValueError(
+            f"a task's 'kind' must be one of {', '.join(_ANSWER_KINDS)}, not {kind!r}. "
+            "azr.TaskSet().trl_reward knows the other kinds"
+        )
     # Lists from a parquet file arrive as numpy arrays.
     row = {
         name: value.tolist() if hasattr(value, "tolist") else value for name, value in task.items()
@@ -93,7 +100,8 @@ def _score(task: Mapping[str, Any], reply: str, verifier: Verifier) -> float:
     return float(verdict.verdict == "correct")
 
 
-def _shared_sandbox() -> Sandbox:
+def shared_sandbox() -> Sandbox:
+    """Return this process's own sandbox, which starts when it is first needed."""
     with _lock:
         if (process := os.getpid()) not in _sandboxes:
             _sandboxes[process] = Sandbox()

@@ -84,18 +84,22 @@ class Verdict:
 
 
 class Verifier(Protocol):
-    """Gives verdicts, on up to `workers` threads at once."""
+    """What `Sandbox` and `RemoteSandbox` both offer, on up to `workers` threads at once."""
 
     workers: int
     layers: dict[str, bool]
 
-    def grade(self, row: Row | Mapping[str, Any]) -> Verdict: ...
+    def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
+        """Validate a Python task, or grade an answer to one."""
+        ...
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:
         """Run a whole script. Raise SandboxError if the sandbox itself fails."""
         ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release its processes or connections."""
+        ...
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str | None:

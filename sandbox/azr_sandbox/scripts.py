@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from azr_sandbox.execution import Limits
 from azr_sandbox.forkserver import Breach, ForkServer
-from azr_sandbox.pool import Pool
+from azr_sandbox.pool import Pool, Preparation
 
 MAX_FILE_BYTES = 16 << 20  # stdout and stderr are files too
 MAX_FOLDER_BYTES = 64 << 20
@@ -25,12 +25,17 @@ _MAIN = "__main__.py"
 
 @dataclass(frozen=True)
 class Script:
-    """A script's code, its stdin, the files it starts with, and the files to fetch afterwards."""
+    """A script's code, its stdin, the files it starts with, and the files to fetch afterwards.
+
+    `modules` are installed modules that you trust. A local sandbox imports them once for all such
+    scripts, and allows them on a host without the kernel's confinement too.
+    """
 
     code: str
     stdin: str = ""
     files: Mapping[str, bytes] = field(default_factory=dict)
     fetch: Sequence[str] = ()
+    modules: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         try:
@@ -100,7 +105,7 @@ def run_script(pool: Pool, script: Script, limits: Limits) -> ScriptResult:
                 ended.code, stdout, stderr, fetched, seconds, ended.cpu_seconds, breach
             )
 
-    return pool.attempt(attempt, "script")
+    return pool.attempt(attempt, Preparation("script", modules=tuple(script.modules)))
 
 
 def _fetch(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:

@@ -113,7 +113,7 @@ def test_a_failing_plug_in_names_its_line_and_loses_no_step(
 def test_stepping_by_hand_equals_training(plain, tmp_path):
     with azr.Trainer(SMALL | {"run.dir": tmp_path}) as trainer:
         first, second = trainer.step(), trainer.step()
-        with pytest.raises(azr.UserError, match="Raise run.steps"):
+        with pytest.raises(azr.UserError, match=r"Raise run.steps"):
             trainer.step()
     assert (first.step, second.step) == (1, 2) and second.episodes
     assert second.metrics["learner/loss"] == plain.history[2]["learner/loss"]
@@ -212,7 +212,7 @@ def test_a_fork_goes_on_from_its_parents_state_with_what_it_changes(plain, tmp_p
 def test_a_fork_that_cannot_work_is_refused(plain, tmp_path, changes, message):
     with pytest.raises(azr.UserError, match=message):
         azr.train({"run.fork": plain.run_dir, "run.dir": tmp_path} | changes)
-    with pytest.raises(azr.UserError, match="run.dir of its own"):
+    with pytest.raises(azr.UserError, match=r"run.dir of its own"):
         azr.train({"run.fork": plain.run_dir} | changes)
 
 
@@ -245,7 +245,7 @@ def test_ablations_combine_unless_they_disagree():
         config.ablation
     )
     assert config.selfplay.seeds == [] and config.selfplay.proposer.model == "frozen"
-    with pytest.raises(azr.UserError, match="both set selfplay.kinds"):
+    with pytest.raises(azr.UserError, match=r"both set selfplay.kinds"):
         named_config(["ablation=[no_induction,with_errors]"], None, None)
 
 

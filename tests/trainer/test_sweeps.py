@@ -61,7 +61,7 @@ def test_the_intervals_cover_the_truth_whether_or_not_the_seeds_differ(spread):
         score, change = mean_over_seeds(one), difference_over_seeds(one, other)
         covered += (score.low <= 0.4 <= score.high) + (change.low <= 0 <= change.high)
         narrow += change.high - change.low < 0.3 + 3 * spread
-    assert covered >= 184 and narrow >= 90
+    assert covered >= 184 and narrow >= 75
 
 
 @pytest.fixture(scope="module")

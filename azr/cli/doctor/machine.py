@@ -11,11 +11,11 @@ from packaging.requirements import Requirement
 from azr.cli.doctor.finding import Finding
 from azr.cluster.gpus import ask_driver, local_gpus
 from azr.cluster.memory import ModelShape, on_one_cpu
-from azr.cluster.start import start_verifier
 from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.schema import Config
 from azr.data.hub import read_architecture
 from azr.errors import UserError
+from azr.graders.verifier import start_verifier
 from azr.trainer.preflight import (
     check_files,
     check_gpus,

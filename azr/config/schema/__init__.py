@@ -137,8 +137,8 @@ class Config:
     run: RunConfig = field(default_factory=RunConfig)
     options: dict[str, str] = option(
         {},
-        "Free-form settings for an environment of your own to read. Set one with "
-        "`options.NAME=VALUE`.",
+        "Free-form settings for a task kind or an environment of your own to read. Set one "
+        "with `options.NAME=VALUE`.",
     )
 
     @property

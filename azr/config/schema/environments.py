@@ -1,6 +1,7 @@
 """The keys for training on data, with tools and hints, and for mixing environments."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from azr.config.schema.fields import option
 
@@ -12,8 +13,13 @@ class RowsConfig:
     path: list[str] = option(
         [],
         "The sources of the training rows. Each is a Parquet, JSON Lines, CSV or TSV file, a "
-        "Hugging Face Hub id, or one of the generated sets `arithmetic`, `large_arithmetic` and "
-        "`facts`.",
+        "Hugging Face Hub id, one of the generated sets `arithmetic`, `large_arithmetic` and "
+        "`facts`, or `gym_` followed by the name of a reasoning-gym generator.",
+    )
+    gym: dict[str, Any] = option(
+        {},
+        "The settings of reasoning-gym's generators, by generator, as in "
+        "`dataset.gym.chain_sum.max_terms=3`.",
     )
     split: str = option("train", "The split to read from a data set on the Hub.")
     subset: str | None = option(
@@ -46,7 +52,7 @@ class DatasetConfig(RowsConfig):
     grader: str = option(
         "math",
         "How a response is scored against the row's answer. This is `math`, `exact`, `squad`, "
-        "`code`, or the import path of your own function.",
+        "`code`, `reasoning_gym`, or the import path of your own function.",
     )
     samples: int = option(8, "The number of responses that are sampled for each row.", at_least=1)
     max_tokens: int = option(

@@ -26,7 +26,10 @@ class EvalConfig:
     grader: str = option(
         "math",
         "How responses to your own questions are scored. This is `math`, `exact`, `squad`, "
-        "`code`, or the import path of your own function.",
+        "`code`, `reasoning_gym`, or the import path of your own function.",
+    )
+    gym: dict[str, Any] = option(
+        {}, "The settings of the reasoning-gym generators among the benchmarks, by generator."
     )
     limit: int | None = option(
         None,
@@ -104,6 +107,12 @@ class EvalCommandConfig(EvalConfig):
     output: str | None = option(
         None, "The folder to which the results are written. null uses a folder under `runs/eval`."
     )
+    kinds: list[str] = option(
+        [],
+        "The task kinds that `heldout` and `validation` are made of, named as in `selfplay.kinds`. "
+        "An empty list takes those of the run in `model.path`, or else the Python kinds.",
+    )
+    options: dict[str, str] = option({}, "Free-form settings for the task kinds in `kinds`.")
     model: ModelConfig = field(default_factory=ModelConfig)
     prompt: PromptConfig = field(default_factory=PromptConfig)
     sampler: SamplerConfig = field(default_factory=SamplerConfig)

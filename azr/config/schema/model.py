@@ -97,8 +97,9 @@ class PromptConfig:
     )
     worked_examples: bool = option(
         True,
-        "In the plain style, start each `code_i` prompt with two worked examples. An untrained model "
-        "needs them, so the evaluation at step 0 always has them. A trained one does better without.",
+        "In the plain style, start each `code_i` prompt with two worked examples. An untrained "
+        "model needs them, so the evaluation at step 0 always has them. A trained one does better "
+        "without.",
     )
     wording: str | None = option(
         None,

@@ -289,9 +289,9 @@ class BufferConfig:
     )
     trivial: str = option(
         "task",
-        "What counts as trivial. With `task`, it is a task whose output is one of its arguments, or "
-        "is what most inputs give. With `program`, it is only a program that returns an argument, "
-        "or one constant, for every input that was tried.",
+        "What counts as trivial. With `task`, it is a task whose output is one of its arguments, "
+        "or is what most inputs give. With `program`, it is only a program that returns an "
+        "argument, or one constant, for every input that was tried.",
         choices=("task", "program"),
     )
     keep: str = option(
@@ -416,9 +416,9 @@ class RewardConfig:
     learnability: str = option(
         "one_minus",
         "How a task's solve rate p becomes the proposer's reward. `one_minus` gives 1 - p, and "
-        "`inverse` also gives 1 to a task that is never solved. `peak` gives 1 - |2p - 1|, which is "
-        "highest at one half, and `band` gives 1 within `selfplay.rewards.band`. Where that is 0, "
-        "the reward is `selfplay.rewards.unlearnable`.",
+        "`inverse` also gives 1 to a task that is never solved. `peak` gives 1 - |2p - 1|, which "
+        "is highest at one half, and `band` gives 1 within `selfplay.rewards.band`. Where that is "
+        "0, the reward is `selfplay.rewards.unlearnable`.",
         choices=("one_minus", "inverse", "peak", "band"),
     )
     band: list[float] = option(
@@ -455,8 +455,8 @@ class SelfPlayConfig:
     kinds: list[str] = option(
         ["code_i", "code_o", "code_f"],
         "The kinds of task to train on. Each is `code_i` (predict an input), `code_o` (predict "
-        "the output), `code_f` (write the function), `code_e` (predict the error), or the import "
-        "path of your own kind.",
+        "the output), `code_f` (write the function), `code_e` (predict the error), `sql_rows` "
+        "(predict a query's rows), `sql_query` (write the query), or the import path of your own.",
     )
     seeds: list[str] = option(
         ["${bundled:seeds/generator}"],
@@ -488,12 +488,14 @@ class SelfPlayConfig:
     fresh_inputs: bool = option(
         False,
         "Try each program on newly drawn inputs, and choose the ones for its labels by their "
-        "outputs and the branches that they take. If false, the inputs are edits of the task's own.",
+        "outputs and the branches that they take. If false, the inputs are edits of the task's "
+        "own.",
     )
     hindsight: int = option(
         0,
         "The number of wrong answers to each task that become tasks themselves. A wrong `code_i` "
-        "input makes a true pair with its own output, and a wrong `code_f` program is a new program.",
+        "input makes a true pair with its own output, and a wrong `code_f` program is a new "
+        "program.",
         at_least=0,
     )
     shuffle: bool = option(

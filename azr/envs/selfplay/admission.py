@@ -7,9 +7,10 @@ from azr.config.schema import SelfPlayConfig
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.sampling import RoleSampler
-from azr.envs.selfplay.variants import InputMutator, guess_rate, is_trivial, raise_if_ours
-from azr.errors import RejectedError
+from azr.envs.selfplay.variants import InputMutator, guess_rate, is_trivial
+from azr.errors import RejectedError, raise_if_ours
 from azr.tasks.behaviour import Behaviour
+from azr.tasks.kind import PYTHON
 from azr.tasks.task import Task
 from azr_sandbox import SandboxError
 
@@ -17,7 +18,7 @@ TOO_LONG, TRIVIAL = "too_long", "trivial"
 
 
 class Admission:
-    """Examines proposals, on any thread, and then stores them in a fixed order so that runs repeat."""
+    """Examines proposals on any thread, and stores them in a fixed order so that runs repeat."""
 
     def __init__(
         self, rules: SelfPlayConfig, roles: RoleSampler, buffers: Sequence[Buffer]
@@ -29,8 +30,10 @@ class Admission:
         kind, task, rules = proposal.buffer.kind, proposal.task, self._rules
         if task is None:
             return
+        kind.shape_of(task)  # which explains it, if a Python kind's program is none
         try:
-            trials = mutator.examine(task) if kind.writes_programs else None
+            is_function = kind.writes_programs and kind.domain == PYTHON
+            trials = mutator.examine(task) if is_function else None
             proposal.is_trivial = is_trivial(kind, task, trials)
             if trials:
                 proposal.behaviour, proposal.guess_rate = trials.behaviour, guess_rate(kind, trials)
@@ -42,19 +45,25 @@ class Admission:
     def _as_other_kinds(self, own: Buffer, task: Task, mutator: InputMutator) -> dict[Buffer, Task]:
         rules, shared = self._rules, {}
         others = [buffer for buffer in self._buffers if buffer is not own]
-        variants = mutator.variants(own.kind, task, rules.proposer.inputs if others else 0)
-        inputs = [variant.inputs[0] for variant in (task, *variants)]
+        others = [buffer for buffer in others if buffer.kind.shares_with(own.kind)]
+        is_python = own.kind.domain == PYTHON
+        variants = mutator.variants(
+            own.kind, task, rules.proposer.inputs * bool(others and is_python)
+        )
+        inputs = [given for variant in (task, *variants) for given in variant.inputs]
         for other in others:
             try:
                 draft = other.kind.draft(task.program, inputs)
-                draft = replace(draft, step=task.step, source=task.source)
-                verified = other.kind.verify(draft, mutator.verifier)
+                draft = replace(draft, data=draft.data or task.data)
+                verified = replace(
+                    other.kind.verify(draft, mutator.verifier), step=task.step, source=task.source
+                )
             except RejectedError as rejection:
                 raise_if_ours(rejection)
                 continue
             # A program that is judged as a whole has been already.
             is_judged = rules.buffer.trivial == "program" and other.kind.writes_programs
-            is_wanted = is_judged or rules.rewards.trivial is None
+            is_wanted = (is_python and is_judged) or rules.rewards.trivial is None
             if is_wanted or not is_trivial(other.kind, verified, None):
                 shared[other] = verified
         return shared

@@ -6,14 +6,12 @@ from typing import Any
 
 from azr.config.schema import BufferConfig
 from azr.tasks.behaviour import Behaviour, Catalogue
-from azr.tasks.held_out import is_reserved
+from azr.tasks.held_out import is_reserved_for
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier
 
 RESERVED, DUPLICATE = "reserved_shape", "duplicate"
-
-_Identity = tuple[str, tuple[str, ...]]
 
 REPEATED_SHAPE, SAME_BEHAVIOUR = "repeated_shape", "same_behaviour"
 
@@ -38,33 +36,33 @@ class Buffer:
 
     def refusal(self, task: Task, behaviour: Behaviour | None = None) -> str | None:
         """Return why a task is not new, or None. With a `behaviour`, this may run programs."""
-        if is_reserved(task, behaviour, self._verifier):
+        if is_reserved_for(self.kind, task, behaviour, self._verifier):
             return RESERVED
-        if _identity(task) in self._tasks:
+        if task.id in self._tasks:
             return DUPLICATE
         # A kind that is handed its program cannot be blamed for repeating it.
         return self.novelty.repeat(task, behaviour) if self.kind.writes_programs else None
 
     def add(self, task: Task, behaviour: Behaviour | None = None) -> None:
         """Store a task unless it is already here. Checking `refusal` first is up to the caller."""
-        if _identity(task) in self._tasks:
+        if task.id in self._tasks:
             return
-        self._tasks[_identity(task)] = task
-        self._rows[_identity(task)] = task.to_row(self.kind.name) | (
+        self._tasks[task.id] = task
+        self._rows[task.id] = task.to_row(self.kind.name) | (
             {"behaviour": behaviour.to_text(task)} if behaviour else {}
         )
-        self._shapes[task.shape] += 1
+        self._shapes[self.kind.shape_of(task)] += 1
         self.novelty.add(task, behaviour)
         if len(self._tasks) > self._config.size:
             self.remove(next(iter(self)))
 
     def remove(self, task: Task, forget_shape: bool = False) -> None:
-        if stored := self._tasks.pop(_identity(task), None):
-            text = self._rows.pop(_identity(task)).get("behaviour")
+        if stored := self._tasks.pop(task.id, None):
+            text = self._rows.pop(task.id).get("behaviour")
             self.novelty.remove(stored, Behaviour.from_text(text, stored), forget_shape)
-            self._shapes[task.shape] -= 1
-            if not self._shapes[task.shape]:
-                del self._shapes[task.shape]
+            self._shapes[shape := self.kind.shape_of(stored)] -= 1
+            if not self._shapes[shape]:
+                del self._shapes[shape]
 
     def forget_from(self, step: int) -> None:
         """Remove the tasks that were proposed at this step or later, and forget their shapes."""
@@ -72,16 +70,16 @@ class Buffer:
             self.remove(task, forget_shape=True)
 
     def note_solve_rate(self, task: Task, rate: float | None) -> None:
-        if rate is not None and _identity(task) in self._tasks:
-            self._rows[_identity(task)] = self._rows[_identity(task)] | {"solve_rate": rate}
+        if rate is not None and task.id in self._tasks:
+            self._rows[task.id] = self._rows[task.id] | {"solve_rate": rate}
 
     def solve_rate(self, task: Task) -> float | None:
         """Return how the solver did when it last tried this task, if it has."""
-        return self._rows.get(_identity(task), {}).get("solve_rate")
+        return self._rows.get(task.id, {}).get("solve_rate")
 
     def is_padded(self, task: Task) -> bool:
         """Whether a part of the task's program was seen to change no output."""
-        behaviour = self._rows[_identity(task)].get("behaviour")
+        behaviour = self._rows[task.id].get("behaviour")
         return bool(behaviour) and not str(behaviour).endswith(f":{task.shape}")
 
     def up_to(self, step: int) -> list[Task]:
@@ -102,17 +100,17 @@ class Buffer:
             self.note_solve_rate(task, row.get("solve_rate"))
 
     def _clear(self) -> None:
-        self._tasks: dict[_Identity, Task] = {}
+        self._tasks: dict[str, Task] = {}
         self._shapes: Counter[str] = Counter()
-        self._rows: dict[_Identity, dict[str, Any]] = {}  # ready made, so that a snapshot is quick
-        self.novelty = Novelty(self._config, self._verifier)
+        self._rows: dict[str, dict[str, Any]] = {}  # ready made, so that a snapshot is quick
+        self.novelty = Novelty(self.kind, self._config, self._verifier)
 
 
 class Novelty:
     """Detects repeated programs. Shapes are kept for good, behaviours until their task goes."""
 
-    def __init__(self, config: BufferConfig, verifier: Verifier) -> None:
-        self._config, self._verifier = config, verifier
+    def __init__(self, kind: TaskKind, config: BufferConfig, verifier: Verifier) -> None:
+        self._kind, self._config, self._verifier = kind, config, verifier
         self.shapes: Counter[str] = Counter()
         self._programs = Catalogue()
 
@@ -137,8 +135,6 @@ class Novelty:
             self.shapes -= Counter([self._shape(task, behaviour)])
 
     def _shape(self, task: Task, behaviour: Behaviour | None) -> str:
-        return behaviour.core_shape if behaviour and self._config.by_behaviour else task.shape
-
-
-def _identity(task: Task) -> _Identity:
-    return task.program, task.inputs
+        if behaviour and self._config.by_behaviour:
+            return behaviour.core_shape
+        return self._kind.shape_of(task)

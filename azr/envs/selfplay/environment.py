@@ -33,11 +33,9 @@ class SelfPlay(Environment):
         self._rules = config.selfplay
         self._progress, self._style = setup.progress, setup.prompts.style
         self._roles = RoleSampler(config, setup.prompts, setup.sandbox, setup.proposer)
-        kinds = make_kinds(self._rules)
+        kinds = make_kinds(self._rules, config.options, config.run.seed)
         self.buffers = [Buffer(kind, self._rules.buffer, setup.sandbox) for kind in kinds]
-        self._proposed = [
-            self.buffers[self._rules.kinds.index(k)] for k in self._rules.proposed_kinds
-        ]
+        self._proposed = self._buffers_to_propose_for()
         self._proposer = Proposer(config, self._roles, self.buffers)
         self._solver = Solver(config, self._roles, self.buffers)
         self._hindsight = Hindsight(self._rules, self._roles, self.buffers)
@@ -46,11 +44,11 @@ class SelfPlay(Environment):
         self._is_resuming = False
 
     async def prepare(self, sampler: Sampler) -> None:
-        """Fill the buffers with seed tasks. After a restore, only those of added kinds are empty."""
+        """Fill the buffers with seeds. After a restore, only those of added kinds are empty."""
         if not (empty := [buffer for buffer in self.buffers if not buffer]):
             return
         self._progress.phase("seeding")
-        fill_buffers(empty, self._rules, self._roles, self._progress)
+        fill_buffers(empty, self._rules, self._roles, self._progress, self._config.run.seed)
         if (corpus := self._proposer.grounding.corpus) and corpus.unread:
             self._progress.warn(
                 f"{len(corpus.unread)} file(s) of the corpus are left out. {corpus.unread[0]}"
@@ -67,7 +65,7 @@ class SelfPlay(Environment):
         for buffer in self._proposed:
             question = next(self._proposer.prompts(buffer, 1, "1", mutator)).question
             yield question.name, self._roles.proposer_prompts.style.text(question)
-        for buffer in self.buffers:
+        for buffer in filter(None, self.buffers):
             posed = buffer.kind.solver_question(next(iter(buffer)))
             yield posed.name, self._style.text(posed)
 
@@ -99,6 +97,16 @@ class SelfPlay(Environment):
         rollout.metrics = step_metrics(rollout.samples, proposals, groups, self.buffers)
         rollout.metrics |= self._update_curricula(proposals, groups)
         return rollout
+
+    def _buffers_to_propose_for(self) -> list[Buffer]:
+        """Return those of `selfplay.proposer.kinds`, and those that get no programs from them."""
+        rules = self._rules
+        named = [self.buffers[rules.kinds.index(name)] for name in rules.proposed_kinds]
+        return [
+            buffer
+            for buffer in self.buffers
+            if buffer in named or not any(buffer.kind.shares_with(b.kind) for b in named)
+        ]
 
     def _mutator(self, step: int) -> InputMutator:
         seed = derive_seed(self._config.run.seed, "variants", step)

@@ -21,7 +21,7 @@ _MAX_DEPTH = 3
 
 
 class FreshInputs:
-    """Draws arguments. Texts are made of `words`, random characters and the program's `constants`."""
+    """Draws arguments. Texts are made of `words`, random characters and a program's `constants`."""
 
     def __init__(self, words: Sequence[str], constants: Sequence[str], random: Random) -> None:
         self._words, self._constants, self._random = words, constants, random

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from random import Random
 
 from azr.envs.selfplay import grammar
-from azr.envs.selfplay.variants import raise_if_ours
-from azr.errors import RejectedError
+from azr.errors import RejectedError, raise_if_ours
 from azr.tasks.kind import TaskKind, run_valid
 from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier

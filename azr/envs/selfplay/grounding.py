@@ -17,6 +17,7 @@ from azr.envs.selfplay.variants import InputMutator
 from azr.errors import UserError
 from azr.rl.groups import indices_by
 from azr.tasks.brief import Brief
+from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 
 _TRIED_INPUTS = 4  # on a function whose start was given
@@ -33,15 +34,16 @@ class Grounding:
         is_off = (config.targets or "false").lower() == "false"
         self._targets = [] if is_off or self._takes_failures else _read_targets(str(config.targets))
 
-    def for_step(self, mutator: InputMutator) -> Callable[[Brief, Random], Brief]:
-        """Return the function that grounds this step's briefs."""
-        targets = self._targets
+    def for_step(self, kind: TaskKind, mutator: InputMutator) -> Callable[[Brief, Random], Brief]:
+        """Return the function that grounds this step's briefs for one kind."""
+        targets, topics = self._targets, self._topics.of(kind) if self._topics else []
         if self._takes_failures:
-            targets = [task for b in self._buffers for task in b if b.solve_rate(task) == 0]
+            kindred = [buffer for buffer in self._buffers if buffer.kind.shares_with(kind)]
+            targets = [task for b in kindred for task in b if b.solve_rate(task) == 0]
 
         def with_topic(brief: Brief, random: Random) -> Brief:
             assert self._topics
-            topic = self._topics.draw(random)
+            topic = self._topics.draw(topics, random)
             brief = replace(brief, source=f"topic:{topic.name}", topic=topic.name)
             if not topic.types:
                 return brief
@@ -58,7 +60,7 @@ class Grounding:
             target = random.choice(targets)
             return replace(brief, source=f"target:{target.id}", target=target)
 
-        ways = {with_topic: self._topics, with_passage: self.corpus, with_target: targets}
+        ways = {with_topic: topics, with_passage: self.corpus, with_target: targets}
         usable = [way for way, material in ways.items() if material]
         return lambda brief, random: random.choice(usable)(brief, random) if usable else brief
 

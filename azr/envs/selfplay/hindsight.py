@@ -32,15 +32,18 @@ class Hindsight:
     ) -> list[SolverGroup]:
         """Return a group, with no answers, for each task that the wrong answers make."""
         pairs, programs = [], []
-        for group in groups if self._writers else ():
-            for sample, draft in list(self._drafts(group))[: self._rules.hindsight]:
+        for group in groups:
+            writers = [b for b in self._writers if b.kind.shares_with(group.buffer.kind)]
+            for sample, draft in list(self._drafts(group))[
+                : self._rules.hindsight if writers else 0
+            ]:
                 draft = replace(draft, step=step, source=f"hindsight:{group.task.id}")
                 if draft.program == group.task.program:
-                    pairs += [
-                        asyncio.to_thread(self._as_pair, b, draft, mutator) for b in self._writers
-                    ]
+                    pairs += [asyncio.to_thread(self._as_pair, b, draft, mutator) for b in writers]
                 else:
-                    programs.append(asyncio.to_thread(self._as_program, sample, draft, mutator))
+                    programs.append(
+                        asyncio.to_thread(self._as_program, writers[0], sample, draft, mutator)
+                    )
         found = [group for group in await asyncio.gather(*pairs) if group]
         for proposal in filter(None, await asyncio.gather(*programs)):
             self._admission.store(proposal)
@@ -58,25 +61,29 @@ class Hindsight:
 
     def _as_pair(self, buffer: Buffer, draft: Task, mutator: InputMutator) -> SolverGroup | None:
         try:
-            task = buffer.kind.verify(draft, mutator.verifier)
+            task = _verified(buffer, draft, mutator)
         except RejectedError:
             return None
         return replace(_to_label(buffer, task), variants=[])
 
     def _as_program(
-        self, sample: GradedSample, draft: Task, mutator: InputMutator
+        self, buffer: Buffer, sample: GradedSample, draft: Task, mutator: InputMutator
     ) -> Proposal | None:
-        """Hold the program to the proposer's rules, and examine it as a proposal of the first kind."""
-        buffer = self._writers[0]
+        """Hold the program to the proposer's rules, and examine it as a proposal."""
         try:
             if isinstance(buffer.kind, ProgramKind):
                 draft = replace(draft, program=buffer.kind.checked(draft.program, "").program)
-            task = buffer.kind.verify(draft, mutator.verifier)
+            task = _verified(buffer, draft, mutator)
         except RejectedError:
             return None
         proposal = Proposal(buffer, "hindsight", sample, task, Brief(), is_trained=False)
         self._admission.examine(proposal, mutator)
         return proposal
+
+
+def _verified(buffer: Buffer, draft: Task, mutator: InputMutator) -> Task:
+    task = buffer.kind.verify(draft, mutator.verifier)
+    return replace(task, step=draft.step, source=draft.source)
 
 
 def _to_label(buffer: Buffer, task: Task) -> SolverGroup:

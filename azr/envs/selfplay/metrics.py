@@ -10,6 +10,8 @@ from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.sampling import GradedSample
 from azr.envs.selfplay.solver import SolverGroup
 from azr.prompts.styles import Style, ThinkStyle
+from azr.tasks.domain import DomainKind
+from azr.tasks.kind import PYTHON, TaskKind
 from azr.tasks.shape import size_of
 from azr.tasks.task import Task
 from azr.types import Metrics
@@ -19,7 +21,7 @@ from azr_sandbox.replies.layout import answer_block
 def describe_proposal(proposal: Proposal, style: Style) -> dict[str, Any]:
     """Return a proposal's row for `samples/`."""
     row = {"role": "propose", "kind": proposal.buffer.kind.name, "group": proposal.group}
-    row |= _describe(proposal.sample, proposal.task, proposal.reward, style)
+    row |= _describe(proposal.buffer.kind, proposal.sample, proposal.task, proposal.reward, style)
     return row | {
         "shared_ids": [task.id for task in proposal.shared.values()],
         "refusal": proposal.refusal,
@@ -36,7 +38,7 @@ def describe_answer(
 ) -> dict[str, Any]:
     """Return an answer's row for `samples/`."""
     row: dict[str, Any] = {"role": "solve", "kind": group.buffer.kind.name, "group": group.name}
-    row |= _describe(sample, group.task, reward, style)
+    row |= _describe(group.buffer.kind, sample, group.task, reward, style)
     row["correct"] = None if reward is None else sample.credit >= 1
     row["response"] = style.response(group.question, sample.reply.text)
     if group.question.hint:
@@ -45,7 +47,7 @@ def describe_answer(
 
 
 def _describe(
-    sample: GradedSample, task: Task | None, reward: float | None, style: Style
+    kind: TaskKind, sample: GradedSample, task: Task | None, reward: float | None, style: Style
 ) -> dict[str, Any]:
     parts = ("program", "inputs", "outputs", "message", "step", "source")
     row: dict[str, Any] = {
@@ -56,6 +58,8 @@ def _describe(
         "tokens": len(sample.reply.tokens),
         "task": task and {part: getattr(task, part) for part in parts},
     }
+    if task and isinstance(kind, DomainKind):
+        row["task"] |= {"data": task.data, "text": kind.describe(task)}
     if isinstance(style, ThinkStyle):
         reply = sample.reply
         row["written_for_it"] = [
@@ -134,6 +138,7 @@ def _exploration(proposals: Sequence[Proposal]) -> Metrics:
         metrics["propose/novelty"] = fmean(p.is_new for p in proposals)
     if valid := [p for p in proposals if p.task]:
         metrics["propose/trivial"] = fmean(p.is_trivial for p in valid)
-    if new := [p.task for p in proposals if p.task and p.is_new]:
+    python = [p for p in proposals if p.buffer.kind.domain == PYTHON]
+    if new := [p.task for p in python if p.task and p.is_new]:
         metrics["propose/program_size"] = fmean(size_of(task.program) for task in new)
     return metrics

@@ -73,12 +73,12 @@ class Proposer:
         self, buffer: Buffer, step: int, wave: str, mutator: InputMutator
     ) -> Iterator[ProposerPrompt]:
         """Draw a step's prompts for one kind."""
-        pool, ground = self._pool(buffer, step), self.grounding.for_step(mutator)
+        pool, ground = self._pool(buffer, step), self.grounding.for_step(buffer.kind, mutator)
         trained = None if self._rules.rewards.proposer else self._rules.proposer.trained_prompts
         for number in range(self._rules.proposer.prompts):
             group = f"propose/{buffer.kind.name}/{wave}/{number}"
             seed = derive_seed(self._config.run.seed, group)
-            brief, question = self._question(buffer, pool, ground, step, Random(seed))
+            brief, question = self._question(buffer, pool, ground, step, seed)
             is_trained = trained is None or number < trained
             yield ProposerPrompt(buffer, group, seed, brief, question, is_trained)
 
@@ -98,7 +98,11 @@ class Proposer:
         return proposals
 
     def _pool(self, buffer: Buffer, step: int) -> list[Task]:
-        lenders = [other for other in self._buffers if other.kind.lends_programs]
+        lenders = [
+            other
+            for other in self._buffers
+            if other.kind.lends_programs and other.kind.shares_with(buffer.kind)
+        ]
         sources = [buffer] if buffer.kind.writes_programs or not lenders else lenders
         pool = [(b, task) for b in sources for task in settled(b, max(1, step), self._rules)]
         if self._rules.proposer.choice == "lean":
@@ -111,17 +115,17 @@ class Proposer:
         pool: list[Task],
         ground: Callable[[Brief, Random], Brief],
         step: int,
-        random: Random,
+        seed: int,
     ) -> tuple[Brief, Question[Task]]:
         """Draw examples and build the prompt. If it is too long, redraw, and then use fewer."""
         kind, rules, prompts = buffer.kind, self._rules, self._roles.proposer_prompts
-        counts, choice = [1] * _PROGRAM_DRAWS, rules.proposer.choice
+        counts, choice, random = [1] * _PROGRAM_DRAWS, rules.proposer.choice, Random(seed)
         if kind.writes_programs:
             most = min(rules.proposer.examples, len(pool))
             counts = [count for count in range(most, -1, -1) for _ in range(_REDRAWS)]
         for count in counts:
             examples = draw(pool, count, choice, random)
-            brief = Brief(examples, self._solve_rates(buffer, examples))
+            brief = Brief(examples, self._solve_rates(buffer, examples), seed=seed)
             if isinstance(kind, ProgramKind) and (
                 wanted := count_parts(rules.composite, step, random)
             ):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from azr.config.schema import Config
+from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.variants import InputMutator
 from azr.envs.setup import ProposerModel
 from azr.errors import RejectedError, is_outage
@@ -14,7 +15,7 @@ from azr.prompts.cold_start import ColdStart
 from azr.prompts.question import Question
 from azr.prompts.styles import Style, ThinkStyle
 from azr.tasks.brief import Brief
-from azr.tasks.kind import TaskKind
+from azr.tasks.kind import PYTHON, TaskKind
 from azr.tasks.task import Task
 from azr.types import Reply, Sampler, Tokens
 from azr_sandbox import SandboxError, Verdict
@@ -67,10 +68,11 @@ class RoleSampler:
             if config.selfplay.cold_start.enabled and isinstance(style, ThinkStyle)
         }
 
-    def mutator(self, buffers: Iterable[Iterable[Task]], seed: int) -> InputMutator:
+    def mutator(self, buffers: Iterable[Buffer], seed: int) -> InputMutator:
         """Make what tries programs on other inputs, for one step."""
         words = self.prompts.style.encoder.words if self._selfplay.fresh_inputs else None
-        return InputMutator(buffers, self.verifier, seed, words)
+        donors = [buffer for buffer in buffers if buffer.kind.domain == PYTHON]
+        return InputMutator(donors, self.verifier, seed, words)
 
     def can_pose(self, kind: TaskKind, task: Task) -> bool:
         """Whether the task's question fits in a prompt, and its answer in a reply."""

@@ -7,7 +7,9 @@ from azr.config.schema import Config
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.proposer import Proposer, explain_barren
 from azr.envs.selfplay.sampling import RoleSampler
+from azr.envs.selfplay.seeds import add_generated
 from azr.errors import UserError
+from azr.tasks.domain import DomainKind
 from azr.types import Progress, Sampler, derive_seed
 
 _IDENTITY = "def f(a):\n    return a"
@@ -30,7 +32,10 @@ async def bootstrap(
         *map(str, range(config.selfplay.proposer.inputs)),
     ]
     for buffer in empty:
-        buffer.add(buffer.kind.verify(buffer.kind.draft(_IDENTITY, values), roles.verifier))
+        if isinstance(buffer.kind, DomainKind):
+            add_generated(buffer, 1, config.run.seed, roles.verifier)
+        else:
+            buffer.add(buffer.kind.verify(buffer.kind.draft(_IDENTITY, values), roles.verifier))
     proposer, fruitless = Proposer(config, roles, buffers), 0
     for wave in count(1):
         if not (short := [buffer for buffer in empty if len(buffer) < size]):

@@ -1,30 +1,36 @@
 """Reading seed files. Every row is run again, and then kept, repaired or dropped."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from azr.config.schema import SelfPlayConfig
 from azr.data.records import ENDINGS, Record, read_records
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.sampling import RoleSampler
-from azr.envs.selfplay.variants import InputMutator, raise_if_ours
-from azr.errors import RejectedError, UserError
+from azr.envs.selfplay.variants import InputMutator
+from azr.errors import RejectedError, UserError, raise_if_ours
 from azr.tasks.behaviour import Behaviour, Trials
-from azr.tasks.held_out import is_reserved
+from azr.tasks.domain import ANY_DOMAIN, DomainKind, generated_drafts, worthwhile
+from azr.tasks.held_out import is_reserved_for
 from azr.tasks.induction import distinct_inputs
 from azr.tasks.kind import TaskKind
 from azr.tasks.registry import KINDS
 from azr.tasks.task import ROW_LISTS, ROW_TEXTS, Task
-from azr.types import Progress
+from azr.types import Progress, derive_seed
 from azr_sandbox.literals import read_value
 from azr_sandbox.programs import import_statements
 from azr_sandbox.rows import Verifier
 from azr_sandbox.syntax import ParseError, parse_program
 from azr_sandbox.values import same
+
+_GENERATED_SEEDS, _DRAWS_PER_SEED = 256, 50
 
 
 @dataclass
@@ -43,7 +49,7 @@ class Seed:
 
     def to_row(self) -> dict[str, Any]:
         (kind, task), *others = self.tasks.items()
-        return task.to_row(None if others else kind)
+        return task.to_row(None if others and not task.data else kind)
 
 
 def seed_files(sources: Iterable[str]) -> list[Path]:
@@ -83,11 +89,13 @@ def rerun(
 
     def check(seed: Seed) -> None:
         _rerun(seed, kinds, verifier)
-        if task := next(iter(seed.tasks.values()), None):
-            if seed.behaviour is None or seed.repairs or examine_all:
+        if kind := next((kind for kind in kinds if kind.name in seed.tasks), None):
+            task, is_unknown = seed.tasks[kind.name], seed.behaviour is None or seed.repairs
+            if (is_unknown or examine_all) and not isinstance(kind, DomainKind):
+                kind.shape_of(task)  # which explains it, if the program is not Python
                 seed.trials = mutator.examine(task)
                 seed.behaviour = seed.trials.behaviour
-            seed.is_reserved = is_reserved(task, seed.behaviour, verifier)
+            seed.is_reserved = is_reserved_for(kind, task, seed.behaviour, verifier)
 
     with ThreadPoolExecutor(verifier.workers) as threads:
         list(threads.map(check, seeds))
@@ -98,6 +106,7 @@ def fill_buffers(
     config: SelfPlayConfig,
     roles: RoleSampler,
     progress: Progress,
+    run_seed: int = 0,
 ) -> None:
     by_kind = {buffer.kind.name: buffer for buffer in buffers}
     wanted = {name for buffer in buffers for name in (buffer.kind.name, buffer.kind.builds_on)}
@@ -127,12 +136,26 @@ def fill_buffers(
                 f"{path}: of {len(seeds)} rows, {counts}. `azr check` explains repairs and drops."
             )
     for kind, buffer in by_kind.items():
+        if isinstance(buffer.kind, DomainKind) and not (buffer or config.model_seeds):
+            add_generated(buffer, config.max_seeds or _GENERATED_SEEDS, run_seed, roles.verifier)
         if not (buffer or config.model_seeds):
             raise UserError(
                 f"selfplay.seeds holds no usable {kind} task. "
                 "Add a file of them, set selfplay.model_seeds, raise prompt.max_tokens if they "
                 f"are too long, or leave {kind} out of selfplay.kinds."
             )
+
+
+def add_generated(buffer: Buffer, count: int, run_seed: int, verifier: Verifier) -> None:
+    """Fill a buffer to `count` tasks from its kind's own generator, or as far as that goes."""
+    kind = buffer.kind
+    assert isinstance(kind, DomainKind)
+    random = Random(derive_seed(run_seed, "seeds", kind.name))
+    drafts = islice(generated_drafts(kind, random), max(_GENERATED_SEEDS, count * _DRAWS_PER_SEED))
+    for task in worthwhile(kind, (d for d in drafts if not buffer.refusal(d)), verifier):
+        buffer.add(task)
+        if len(buffer) >= count:
+            return
 
 
 def _read(record: Record) -> Seed:
@@ -151,6 +174,8 @@ def _read(record: Record) -> Seed:
     if misnamed or not isinstance(named, str | None):
         layout = " or ".join(fitting) if has_one_pair else "code_f"
         return Seed(record.line, problem=f"its fields are those of {layout}, not {named!r:.40}")
+    if not re.search(r"\b(def|lambda)\b", task.program):
+        fitting.append(ANY_DOMAIN)
     task, kinds = _with_listed_imports(task, row), [str(named)] if named else fitting
     return Seed(record.line, task, kinds, behaviour=Behaviour.from_text(row.get("behaviour"), task))
 
@@ -176,17 +201,30 @@ def _rerun(seed: Seed, kinds: Sequence[TaskKind], verifier: Verifier) -> None:
     if (written := seed.written) is None:
         return
     seed.problem = f"there is no kind {seed.kinds[0]!r:.40}"
-    draft = replace(written, inputs=distinct_inputs(written.program, written.inputs), outputs=())
     for kind in kinds:
+        if kind.name not in seed.kinds and kind.builds_on not in seed.kinds:
+            continue
         try:
-            if kind.name in seed.kinds or kind.builds_on in seed.kinds:
-                seed.tasks[kind.name] = kind.verify(draft, verifier)
+            seed.tasks[kind.name], repairs = _verified(written, kind, verifier)
+            seed.repairs = repairs if len(seed.tasks) == 1 else seed.repairs
         except RejectedError as rejection:
             raise_if_ours(rejection)
             seed.problem = rejection.verdict.reason
     if seed.tasks:
         seed.problem = None
-        seed.repairs = _repairs(written, draft, next(iter(seed.tasks.values())))
+
+
+def _verified(written: Task, kind: TaskKind, verifier: Verifier) -> tuple[Task, list[str]]:
+    """Verify a row as a task of this kind, and say what had to be repaired."""
+    if isinstance(kind, DomainKind):
+        task = kind.verify(replace(written, outputs=()), verifier)
+        is_same = task.outputs == written.outputs
+        return task, [] if is_same else ["a stored output was missing, or not the verifier's"]
+    if not written.inputs:
+        raise RejectedError.invalid("input", "the field 'input' is missing")
+    draft = replace(written, inputs=distinct_inputs(written.program, written.inputs), outputs=())
+    task = kind.verify(draft, verifier)
+    return task, _repairs(written, draft, task)
 
 
 def _repairs(written: Task, draft: Task, verified: Task) -> list[str]:

@@ -55,7 +55,7 @@ def choose_for_solver(
 def choose_for_labels(
     buffer: Buffer, fresh: list[Task], step: int, config: SelfPlayConfig, random: Random
 ) -> list[Task]:
-    """Choose the tasks that get labels with no answer sampled: all new ones, and then older ones."""
+    """Choose the tasks that get labels with no answer sampled: all new ones, then older ones."""
     if not (config.labels.tasks and buffer.kind.writes_programs):
         return []
     fresh = fresh if config.solver.same_step else []

@@ -86,7 +86,7 @@ def _signatures(topic: Topic) -> Iterator[Signature]:
 
 @cache
 def _results(topic: Topic) -> dict[Signature, type]:
-    """Call the built-in with each signature's arguments, and note the result's type where it works."""
+    """Call the built-in with each signature's arguments, and note the type of any result."""
     owner, _, name = topic.name.rpartition(".")
     function = getattr(getattr(builtins, owner) if owner else builtins, name)
     results = {}

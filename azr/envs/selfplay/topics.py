@@ -7,6 +7,8 @@ from random import Random
 
 from azr.data.files import read_text
 from azr.errors import UserError
+from azr.tasks.domain import DomainKind
+from azr.tasks.kind import TaskKind
 
 # Built-ins that reach outside a program, or that work on code and objects and not on data.
 _UNSUITABLE = """
@@ -31,15 +33,21 @@ class Topics:
     """Draws topics, each by how much the solver has lately had to learn from it."""
 
     def __init__(self, source: str) -> None:
-        self._topics = builtin_topics() if source == "builtins" else _read_topics(Path(source))
+        self._listed = None if source == "builtins" else _read_topics(Path(source))
         self.worths: dict[str, float] = {}  # by name, from 0 to 1
 
-    def draw(self, random: Random) -> Topic:
+    def of(self, kind: TaskKind) -> list[Topic]:
+        """Return the user's topics, or else those that are built into the kind's domain."""
+        if self._listed:
+            return self._listed
+        return list(map(Topic, kind.topics)) if isinstance(kind, DomainKind) else builtin_topics()
+
+    def draw(self, topics: list[Topic], random: Random) -> Topic:
         weights = [
             topic.weight * (_LEAST_WORTH + self.worths.get(topic.name, _FIRST_WORTH))
-            for topic in self._topics
+            for topic in topics
         ]
-        return random.choices(self._topics, weights)[0]
+        return random.choices(topics, weights)[0]
 
     def learn(self, name: str, worth: float) -> None:
         before = self.worths.get(name, _FIRST_WORTH)

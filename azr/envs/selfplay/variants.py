@@ -9,16 +9,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 from azr.envs.selfplay.fresh_inputs import FreshInputs
 from azr.envs.selfplay.mutation import mutated, texts_in
-from azr.errors import RejectedError
+from azr.errors import RejectedError, raise_if_ours
 from azr.tasks.behaviour import Detail, Trials, examine, try_inputs
+from azr.tasks.domain import DomainKind, worthwhile
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 from azr.types import derive_seed
-from azr_sandbox import SandboxError, Verdict
+from azr_sandbox import Verdict
 from azr_sandbox.literals import read_arguments, read_value
 from azr_sandbox.rows import Row, Verifier
 from azr_sandbox.syntax import ParseError, parse_argument_list, parse_program
@@ -50,7 +51,7 @@ class InputMutator:
         seed: int,
         words: Sequence[str] | None = None,
     ) -> None:
-        self.verifier, self._seed = RememberingVerifier(verifier), seed
+        self.verifier, self._seed = cast(Verifier, RememberingVerifier(verifier)), seed
         self._words = None if words is None else [*words, *_WORDS]
         tasks = [task for buffer in buffers for task in buffer]
         donors = Random(seed).sample(tasks, min(len(tasks), _DONORS))
@@ -69,6 +70,9 @@ class InputMutator:
 
     def variants(self, kind: TaskKind, task: Task, count: int) -> list[Task]:
         """Return up to `count` tasks with other inputs, new outputs first. Induction has none."""
+        if isinstance(kind, DomainKind):
+            drafts = islice(kind.variants(task, Random(derive_seed(self._seed, task.id))), _INPUTS)
+            return list(islice(worthwhile(kind, drafts, self.verifier), count))
         if not (count and kind.writes_programs):
             return []
         trials = self._trials.get((task.program, task.inputs[0]))
@@ -110,10 +114,11 @@ class RememberingVerifier:
     """Runs a program on an input only once, however many kinds make a task of the pair."""
 
     def __init__(self, verifier: Verifier) -> None:
-        self.workers, self.layers = verifier.workers, verifier.layers
-        self.run_script, self.close = verifier.run_script, verifier.close
         self._verifier = verifier
         self._valid: dict[Row, Verdict] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._verifier, name)
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
         row = row if isinstance(row, Row) else Row.from_mapping(row)
@@ -123,17 +128,13 @@ class RememberingVerifier:
         return verdict
 
 
-def raise_if_ours(rejection: RejectedError) -> None:
-    """Raise SandboxError if the rejection is the sandbox's fault and not the task's."""
-    if rejection.verdict.verdict == "error":
-        raise SandboxError(rejection.verdict.reason) from None
-
-
 def is_trivial(kind: TaskKind, task: Task, trials: Trials | None) -> bool:
     """Whether the output is an argument, or nearly any input gives it.
 
     With `selfplay.buffer.trivial=program`, that must hold for every input that was tried.
     """
+    if isinstance(kind, DomainKind):
+        return kind.is_trivial(task)
     if trials and kind.config.buffer.trivial == "program":
         own, others = _outputs(kind, trials)
         if len(others) >= _LEAST_EVIDENCE:

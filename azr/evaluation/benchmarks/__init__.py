@@ -1,12 +1,12 @@
 """The benchmarks by name. Each module turns one family's rows into problems."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from azr.config.schema import SandboxConfig
+from azr.config.schema import EvalConfig, SandboxConfig
 from azr.config.validate import nearest
-from azr.data import generated
+from azr.data import generated, gym
 from azr.data.records import HubSet, Record, read_file, read_hub
 from azr.errors import UserError
 from azr.evaluation.benchmarks import cruxeval, evalplus, held_out, livecodebench, math, reference
@@ -14,6 +14,7 @@ from azr.evaluation.benchmarks.mbpp_prediction import prediction_records
 from azr.graders.problem import Problem
 from azr.graders.questions import question_problems
 from azr.tasks.held_out import RESERVED_SETS
+from azr.tasks.kind import TaskKind
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,16 @@ MATH_SUITE = ("aime24", "aime25", "amc23", "math500", "minerva", "olympiadbench"
 SUITES = {"code": CODE_SUITE, "math": MATH_SUITE, "paper": CODE_SUITE + MATH_SUITE}
 
 
+@dataclass(frozen=True)
+class BenchmarkSetup:
+    """What decides a benchmark's problems, beside its name."""
+
+    config: EvalConfig
+    prefix: str  # goes before config keys in error messages
+    sandbox: SandboxConfig
+    kinds: Sequence[TaskKind] = ()  # that the model was trained on
+
+
 def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[str]:
     """Expand the suites, and check each name.
 
@@ -72,7 +83,7 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
     names = list(dict.fromkeys(part for name in names for part in SUITES.get(name, [name])))
     known = [*RESERVED_SETS, *generated.SETS, *BENCHMARKS, *SUITES]
     for name in names:
-        if name not in known and name not in files:
+        if name not in known and name not in files and not gym.is_gym(name):
             raise UserError(
                 f"There is no benchmark {name!r}. {nearest(name, known, list_all=True)} "
                 f"For a file of your own, add {prefix}data.{name}=FILE."
@@ -84,20 +95,15 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
     return names
 
 
-def load_problems(
-    name: str,
-    file: str | None,
-    prefix: str,
-    grader: str = "math",
-    sandbox: SandboxConfig | None = None,
-) -> list[Problem]:
+def load_problems(name: str, setup: BenchmarkSetup) -> list[Problem]:
+    config, prefix, file = setup.config, setup.prefix, setup.config.data.get(name)
     if name in RESERVED_SETS:
-        return held_out.problems(name)
+        return held_out.problems(name, setup.kinds, setup.sandbox, prefix)
     if name in BENCHMARKS:
         remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
         records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
         if derive := BENCHMARKS[name].derive:
-            records = derive(records, sandbox or SandboxConfig())
+            records = derive(records, setup.sandbox)
         read = list(map(BENCHMARKS[name].problem, records))
         if BENCHMARKS[name].ids_may_repeat and len({problem.id for problem in read}) < len(read):
             read = [replace(problem, id=str(number)) for number, problem in enumerate(read)]
@@ -105,8 +111,12 @@ def load_problems(
         records = read_file(file)
         if reference.is_reference(records[0]):
             read = list(map(reference.problem, records))
+        elif held_out.are_domain_tasks(records, setup.kinds):
+            read = held_out.file_problems(records, setup.kinds, setup.sandbox)
         else:
-            read = question_problems(records, grader, f"{prefix}grader")
+            read = question_problems(records, config.grader, f"{prefix}grader")
+    elif gym.is_gym(name):
+        read = question_problems(gym.records(name, "test", config.gym, f"{prefix}gym"), "math", "")
     else:
         read = question_problems(generated.records(name, "test"), "math", "")
     problems: dict[str, Problem] = {}

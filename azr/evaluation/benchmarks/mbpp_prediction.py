@@ -11,9 +11,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
 
-from azr.cluster.start import start_verifier
 from azr.config.schema import SandboxConfig
 from azr.data.records import Record
+from azr.graders.verifier import start_verifier
 from azr.tasks.source import renamed, top_level_names
 from azr_sandbox import SandboxError
 from azr_sandbox.rows import Row, Verifier

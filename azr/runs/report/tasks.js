@@ -33,7 +33,7 @@ function highlighted(code) {
 }
 
 function taskCard(task) {
-  const source = task.program === undefined ? [] : [task.proposed ? `proposed at step ${task.proposed}` : "a seed"];
+  const source = task.proposed === undefined ? [] : [task.proposed ? `proposed at step ${task.proposed}` : "a seed"];
   const note = [`step ${task.step}`, `${Math.round(100 * task.solve_rate)}% solved`, ...source, task.source, task.task_id]
     .filter(Boolean)
     .join(" · ");

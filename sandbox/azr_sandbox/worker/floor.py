@@ -40,10 +40,16 @@ _CHANGES = {
 _HARMLESS = ("os.putenv", "os.unsetenv", "os.walk", "os.listxattr")
 
 
-def watch(readable: list[str], forbid: Callable[[str], object], folder: str | None = None) -> None:
+def watch(
+    readable: list[str],
+    forbid: Callable[[str], object],
+    folder: str | None = None,
+    trusted: tuple[str, ...] = (),
+) -> None:
     """From now on, call `forbid` with the reason when this process reaches outside itself.
 
-    A script has a `folder` in which it may write, and may use randomness.
+    A script has a `folder` in which it may write, and may use randomness. The events of its
+    `trusted` modules pass.
     """
     writable = [folder, os.devnull] if folder else []
     modules = _FORBIDDEN_MODULES if folder else _FORBIDDEN_MODULES + IMPURE_NUMPY
@@ -69,7 +75,9 @@ def watch(readable: list[str], forbid: Callable[[str], object], folder: str | No
         elif event == "import":
             if args[0].startswith(modules):
                 forbid(f"importing {args[0]} is not allowed")
-        elif event.startswith(_FORBIDDEN_EVENTS) and not (folder and event in _HARMLESS):
-            forbid(f"{event} is not allowed")
+        elif event.startswith(_FORBIDDEN_EVENTS):
+            is_harmless = folder and event in _HARMLESS
+            if not (is_harmless or event.partition(".")[0] in trusted):
+                forbid(f"{event} is not allowed")
 
     sys.addaudithook(hook)

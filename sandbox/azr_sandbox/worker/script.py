@@ -32,7 +32,8 @@ class ScriptRunner:
         self._needs_floor: bool = settings["needs_floor"]
         self._has_landlock = settings["ruleset_fd"] is not None
         sys.path += settings["packages"]
-        for name in _PRELOADED.split():
+        self._trusted: tuple[str, ...] = settings["modules"]
+        for name in (*_PRELOADED.split(), *self._trusted):
             __import__(name)
         if self._needs_floor:
             __import__("numpy")  # it loads ctypes, which the floor would refuse
@@ -69,8 +70,8 @@ class ScriptRunner:
         with open(job["file"], "rb") as file:
             source = file.read()
         if self._needs_floor:
-            vars(main)["__builtins__"] = vars(builtins) | {"__import__": _restricted_import}
-            floor.watch(self._readable, _refuse, job["folder"])
+            vars(main)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+            floor.watch(self._readable, _refuse, job["folder"], self._trusted)
         try:
             exec(compile(source, job["file"], "exec", dont_inherit=True), vars(main))
         except SystemExit:
@@ -80,6 +81,10 @@ class ScriptRunner:
             traceback.print_exception(type(error), error, its_frames)
             sys.exit(1)
         sys.exit(0)
+
+    def _import(self, name: str, *details: Any, **named: Any) -> Any:
+        load: Any = __import__ if name in self._trusted else _restricted_import
+        return load(name, *details, **named)
 
 
 def _refuse(reason: str) -> NoReturn:

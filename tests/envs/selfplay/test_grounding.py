@@ -49,7 +49,7 @@ def test_a_topic_that_yields_nothing_comes_up_less(tmp_path):
     for _ in range(8):
         topics.learn("primes", 0.6)
         topics.learn("dates", 0)
-    drawn = Counter(topics.draw(Random(seed)).name for seed in range(300))
+    drawn = Counter(topics.draw(topics.of(None), Random(seed)).name for seed in range(300))
     assert drawn.keys() == {"primes", "dates"} and drawn["primes"] > 4 * drawn["dates"]
 
 

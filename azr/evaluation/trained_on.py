@@ -1,0 +1,37 @@
+"""Finds what a model was trained on, so that `azr eval` asks it the same kinds of task."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from azr.config.schema import EvalCommandConfig, SelfPlayConfig
+from azr.errors import UserError
+from azr.evaluation.benchmarks import BenchmarkSetup
+from azr.plugins import is_import_path
+from azr.runs.stored import StoredRun
+from azr.tasks.held_out import RESERVED_SETS
+from azr.tasks.registry import make_kinds
+
+
+def as_trained(config: EvalCommandConfig) -> BenchmarkSetup:
+    """Take the kinds, their options and the generators' settings from a run, unless given."""
+    names, options = config.kinds, config.options
+    if not config.responses and (run := _run_around(Path(config.model.path).expanduser())):
+        settings = run.settings()
+        config = replace(config, gym=settings["eval"].get("gym", {}) | config.gym)
+        options = settings.get("options", {}) | options
+        is_needed = config.data or set(RESERVED_SETS) & set(config.benchmarks)
+        if not names and is_needed and run.record().get("has_domain_kinds"):
+            names = settings["selfplay"]["kinds"]
+            # A stored config must not decide whose code runs.
+            if any(map(is_import_path, names)) and not config.model.trust_remote_code:
+                raise UserError(
+                    f"{run.path} was trained on task kinds of its own. To load their code, add "
+                    f"kinds=[{','.join(names)}]. For the Python tasks, add kinds=[code_o]."
+                )
+    return BenchmarkSetup(config, "", config.sandbox, make_kinds(SelfPlayConfig(names), options))
+
+
+def _run_around(path: Path) -> StoredRun | None:
+    """Return the run that this folder is, or whose model or checkpoint it is."""
+    folders = [path, *path.resolve().parents[:2]] if path.is_dir() else []
+    return next((run for run in map(StoredRun, folders) if run.exists), None)

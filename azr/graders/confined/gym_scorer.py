@@ -1,0 +1,54 @@
+"""Runs inside the sandbox: scores one answer with reasoning-gym's own scorer.
+
+Some scorers evaluate the answer as Python. The sandbox keeps such an answer from the machine, and
+the hook below keeps it from reading the right answer or printing a score of its own.
+"""
+
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+import reasoning_gym
+import sympy
+
+_SECONDS = 2
+_MATHEMATICS = {
+    *sympy.functions.__all__,
+    "Symbol",
+    "Function",
+    "Integer",
+    "Float",
+    "Rational",
+    "pi",
+    "oo",
+}
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from names_in(inner)
+
+
+def refuse_code(event: str, arguments: tuple[Any, ...]) -> None:
+    """Let a scorer evaluate only literals, arithmetic and SymPy's functions."""
+    if event != "exec":
+        return
+    caller = str(sys._getframe(1).f_globals.get("__name__"))
+    if caller.startswith(("reasoning_gym", "sympy.parsing")):
+        for name in names_in(arguments[0]):
+            if len(name) > 1 and name not in _MATHEMATICS:
+                raise PermissionError(f"an answer may not use {name}")
+
+
+if __name__ == "__main__":
+    job = json.load(sys.stdin)
+    generator = reasoning_gym.create_dataset(job["generator"], **job["settings"])
+    print("ready", flush=True)
+    sys.addaudithook(refuse_code)
+    signal.setitimer(signal.ITIMER_PROF, _SECONDS)
+    print(f"\n{float(generator.score_answer(job['answer'], job['entry']))}")

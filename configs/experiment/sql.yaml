@@ -1,0 +1,29 @@
+# @package _global_
+# Self-play on SQLite queries, within twenty minutes on two CPU cores. The model writes tables and a
+# query. It learns to predict the rows, and to write a query from examples.
+defaults:
+  - quick
+  - _self_
+selfplay:
+  kinds: [sql_rows, sql_query]
+  seeds: []  # the kinds generate their own
+  max_seeds: 96
+  proposer:
+    kinds: [sql_rows]
+    prompts: 12
+    choice: uniform
+    max_tokens: 112
+    trained_prompts: 2
+  solver:
+    tasks: 6
+    max_tokens: 48
+  labels:
+    tasks: 32
+    variants: 1
+  buffer:
+    max_per_shape: 6  # SQL has far fewer shapes than Python
+eval:
+  limit: 100
+run:
+  steps: 8
+  checkpoint_every: 4

@@ -1,0 +1,98 @@
+import importlib.util
+
+import pytest
+
+import azr
+from azr.data import gym
+from azr.graders.questions import question_problems
+
+pytestmark = pytest.mark.slow
+reasoning_gym = pytest.importorskip("reasoning_gym")
+
+# Their scorers pass the answer to `eval`, or to SymPy's parser, which does.
+EVALUATING = ("spiral_matrix", "string_insertion", "binary_matrix", "n_queens", "countdown")
+
+
+def first(name, monkeypatch):
+    monkeypatch.setattr(gym, "_TEST_ROWS", 1)
+    (record,) = gym.records(f"gym_{name}", "test", {}, "gym")
+    return record.fields, question_problems([record], "math", "")[0]
+
+
+@pytest.mark.parametrize("name", [*EVALUATING, "chain_sum", "simple_integration", "word_sorting"])
+def test_scores_are_the_librarys_own(name, graders, monkeypatch):
+    entry, problem = first(name, monkeypatch)
+    theirs = reasoning_gym.get_score_answer_fn(name)
+    for answer in (entry["answer"], f"{entry['answer']} or so", "[1, 2]", "7"):
+        assert problem.score(f"<answer>{answer}</answer>", graders) == theirs(answer, entry)
+    assert problem.score(entry["answer"], graders) == 1
+
+
+@pytest.mark.parametrize("name", EVALUATING)
+def test_a_reply_cannot_write_a_file_through_a_scorer(name, graders, tmp_path, monkeypatch):
+    entry, problem = first(name, monkeypatch)
+    reply = f"__import__('pathlib').Path('{tmp_path}/made').touch()"
+    assert problem.score(reply, graders) < 0.1 and not (tmp_path / "made").exists()
+    # The sandbox alone holds too, and the scorer on its own does not.
+    scorer = azr.graders.gym._SCORER.replace("sys.addaudithook(refuse_code)", "")
+    monkeypatch.setattr(azr.graders.gym, "_SCORER", scorer)
+    assert problem.score(reply, graders) < 0.1 and not (tmp_path / "made").exists()
+    reasoning_gym.get_score_answer_fn(name)(reply, entry)
+    assert (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "entry['answer'].split()",
+        "print(1.0) or exit()",
+        "[9**9**9**9]",
+        "(lambda: exit(print(1)))()",
+    ],
+)
+def test_a_reply_cannot_read_the_answer_or_print_its_own_score(reply, graders, monkeypatch):
+    assert first("spiral_matrix", monkeypatch)[1].score(reply, graders) == 0
+
+
+def test_no_test_question_is_trained_on():
+    settings = {"chain_sum": {"max_terms": 2, "max_digits": 1}}
+    test, train = (
+        {record.fields["question"] for record in gym.records("gym_chain_sum", split, settings, "")}
+        for split in ("test", "train")
+    )
+    assert test and train and not test & train
+
+
+def test_it_trains_mixed_with_self_play(tmp_path):
+    settings = {"experiment": "smoke", "run.dir": tmp_path, "run.steps": 1, "eval.limit": 3}
+    settings |= {"mix.environments": ["selfplay", "dataset"], "dataset.path": ["gym_chain_sum"]}
+    settings |= {
+        "dataset.gym.chain_sum.max_terms": 2,
+        "dataset.prompts": 2,
+        "dataset.max_tokens": 6,
+    }
+    result = azr.train(settings | {"eval.benchmarks": ["gym_chain_sum"], "eval.max_tokens": 4})
+    assert {"dataset/reward", "solve/labels"} <= result.history[-1].keys()
+    assert result.after["gym_chain_sum"]["n"] == 3
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("dataset.path=[gym_chain_sun]", "gym_chain_sum"),
+        ("dataset.gym.chain_sum.max_term=3", "refuses these settings"),
+        ("dataset.gym.maze.size=3", "gym_maze is not in use"),
+    ],
+)
+def test_a_mistake_is_named(override, message, tmp_path):
+    with pytest.raises(azr.UserError, match=message):
+        azr.train(["experiment=reasoning_gym", override, f"run.dir={tmp_path}"])
+
+
+def test_a_missing_extra_gets_a_hint(monkeypatch, tmp_path):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda n, *a: None if n == "reasoning_gym" else find(n, *a)
+    )
+    with pytest.raises(azr.UserError, match=r"pip install 'azr\[reasoning-gym\]'"):
+        azr.train(["experiment=reasoning_gym", f"run.dir={tmp_path}"])
