@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from azr.config.schema import ProposerConfig, SelfPlayConfig
+from azr.config.schema import EvalConfig, ProposerConfig, SandboxConfig, SelfPlayConfig
 from azr.data.bundled import bundled
 from azr.envs.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
+from azr.evaluation.benchmarks import BenchmarkSetup, load_problems
 from azr.graders.problem import Graders
 from azr.tasks.registry import make_kinds
 
@@ -27,6 +28,11 @@ def shared(relative):
 
 def kinds(names=USUAL_KINDS, **proposer):
     return make_kinds(SelfPlayConfig(list(names), proposer=ProposerConfig(**proposer)))
+
+
+def problems_in(name, file, grader="math"):
+    config = EvalConfig(data={name: str(file)}, grader=grader)
+    return load_problems(name, BenchmarkSetup(config, "", SandboxConfig()))
 
 
 def read_rows(path):

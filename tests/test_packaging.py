@@ -30,7 +30,11 @@ def test_a_wheel_built_from_the_sdist_works_in_any_folder(tmp_path):
         [*uv, "pip", "install", "--python", sys.executable, "--no-deps", "--target", site, wheel],
         check=True,
     )
-    assert {path.parent.name for path in site.glob("*/__init__.py")} == {"azr", "azr_sandbox"}
+    assert {path.parent.name for path in site.glob("*/__init__.py")} == {
+        "azr",
+        "azr_sandbox",
+        "azr_selfplay",
+    }
     place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
 
     def azr(line):

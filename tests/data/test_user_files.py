@@ -13,11 +13,10 @@ from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.envs.selfplay.seeds import read_seeds, seed_files
 from azr.errors import UserError
-from azr.evaluation.benchmarks import load_problems
 from azr.tasks.held_out import reserved_tasks
 from azr.tasks.task import Task
 from azr_sandbox import trl_reward
-from tests.helpers import ROOT, read_rows, write_rows
+from tests.helpers import ROOT, problems_in, read_rows, write_rows
 
 WRITERS = {
     "csv": lambda table, path: table.to_csv(path, encoding="utf-8-sig", lineterminator="\r\n"),
@@ -64,13 +63,13 @@ def test_an_empty_cell_is_missing(tmp_path, ending, field):
     rows = [{"question": "One?", "answer": 1.0}, {"question": "Two?", "answer": 2.0}]
     del rows[1][field]
     with pytest.raises(UserError, match=f"the field {field}.* is missing"):
-        load_problems("mine", str(saved(tmp_path, "rows", rows, ending)), "")
+        problems_in("mine", saved(tmp_path, "rows", rows, ending))
 
 
 def test_a_float32_gold_is_what_was_written(tmp_path, graders):
     table = pandas.DataFrame({"question": ["?"], "answer": numpy.float32([2.1]), "grader": "exact"})
     table.to_parquet(tmp_path / "rows.parquet")
-    assert load_problems("mine", str(tmp_path / "rows.parquet"), "")[0].score("2.1", graders)
+    assert problems_in("mine", tmp_path / "rows.parquet")[0].score("2.1", graders)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +90,7 @@ def test_a_float32_gold_is_what_was_written(tmp_path, graders):
 def test_what_cannot_be_read_names_its_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=message):
-        load_problems("mine", str(tmp_path / name), "")
+        problems_in("mine", tmp_path / name)
 
 
 def test_a_zip_archive_is_named(tmp_path):
@@ -112,7 +111,7 @@ def test_evalplus_own_layout_is_scored_on_its_inputs(tmp_path, graders):
         "plus_input": [[[], [5, 6]]],
         "atol": 0,
     }
-    (problem,) = load_problems("mbpp_plus", str(write_rows(tmp_path / "m.jsonl", [row])), "")
+    (problem,) = problems_in("mbpp_plus", write_rows(tmp_path / "m.jsonl", [row]))
     bodies = ("b + a + ()", "(1, 2)")
     assert [problem.score(f"def join(a, b): return {b}", graders) for b in bodies] == [True, False]
     assert problem.question.instruction.text.startswith("Join them.\n\nIt must pass")

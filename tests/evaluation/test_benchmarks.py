@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from azr.data.records import HubSet, Record, read_hub
 from azr.errors import UserError
-from azr.evaluation.benchmarks import BENCHMARKS, load_problems
+from azr.evaluation.benchmarks import BENCHMARKS
 from azr_sandbox.replies.values import read_call, read_output
-from tests.helpers import write_rows
+from tests.helpers import problems_in, write_rows
 
 CRUX = {"id": "s0", "code": "def f(a, b):\n    return [a * b]", "input": "2, 3", "output": "[6]"}
 ALWAYS_EQUAL = "type('A', (), {'__eq__': lambda *_: True})()"
@@ -165,12 +165,12 @@ def test_a_hub_layout_is_read_by_datasets(tmp_path, monkeypatch, graders):
 )
 def test_a_bad_file_is_explained(tmp_path, name, rows, message):
     with pytest.raises(UserError, match=message):
-        load_problems(name, str(write_rows(tmp_path / "data.jsonl", rows)), "")
+        problems_in(name, write_rows(tmp_path / "data.jsonl", rows))
 
 
 def test_other_layouts_of_the_math_sets_load(tmp_path, graders):
     rows = [{"id": 0, "problem": f"{n} + 1?", "answer": str(n + 1)} for n in (1, 2)]
-    problems = load_problems("aime25", str(write_rows(tmp_path / "aime.jsonl", rows)), "")
+    problems = problems_in("aime25", write_rows(tmp_path / "aime.jsonl", rows))
     assert [problem.id for problem in problems] == ["0", "1"]
     file = write_rows(tmp_path / "minerva.jsonl", [{"question": "1 + 1?", "answer": "2"}])
-    assert load_problems("minerva", str(file), "")[0].score("\\boxed{2}", graders)
+    assert problems_in("minerva", file)[0].score("\\boxed{2}", graders)

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from azr.evaluation.benchmarks import load_problems
-from tests.helpers import read_rows, write_rows
+from tests.helpers import problems_in, read_rows, write_rows
 
 CASES = read_rows(Path(__file__).with_name("grading_cases.jsonl"))
 
@@ -13,5 +12,5 @@ CASES = read_rows(Path(__file__).with_name("grading_cases.jsonl"))
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["problem"]["id"])
 def test_the_verdict(case, graders, tmp_path):
     file = write_rows(tmp_path / "rows.jsonl", [case["problem"]])
-    (problem,) = load_problems(case["benchmark"], str(file), "", case.get("grader", "math"))
+    (problem,) = problems_in(case["benchmark"], file, case.get("grader", "math"))
     assert bool(problem.score(case["response"], graders)) == case["right"]

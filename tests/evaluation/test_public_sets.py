@@ -9,9 +9,8 @@ import pytest
 
 import azr
 from azr.data.records import read_file
-from azr.evaluation.benchmarks import load_problems
 from azr.graders.math_answers import last_boxes
-from tests.helpers import read_rows, shared
+from tests.helpers import problems_in, read_rows, shared
 
 pytestmark = pytest.mark.slow
 
@@ -72,7 +71,7 @@ def for_each(name, file, check, limit=None):
     path = shared(f"data/benchmarks/{file}")
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as lines:
         rows = list(map(json.loads, lines))[:limit]
-    problems = load_problems(name, str(path), "")[:limit]
+    problems = problems_in(name, path)[:limit]
     with ThreadPoolExecutor(2) as threads:
         return dict(zip((p.id for p in problems), threads.map(check, problems, rows), strict=True))
 
@@ -160,7 +159,7 @@ def respellings(gold):
 def test_each_gold_is_right_as_a_model_would_spell_it_and_its_neighbours_is_not(graders, name):
     file, gold = MATH_SETS[name]
     golds = list(for_each(name, file, lambda _, row: gold(row)).values())
-    problems = load_problems(name, str(shared(f"data/benchmarks/{file}")), "")
+    problems = problems_in(name, shared(f"data/benchmarks/{file}"))
     refused, paid = [], []
     for problem, own, other in zip(problems, golds, [*golds[1:], golds[0]], strict=True):
         assert graders.math.can_parse(own), own
@@ -171,3 +170,12 @@ def test_each_gold_is_right_as_a_model_would_spell_it_and_its_neighbours_is_not(
             if not is_its_share and problem.score(reply, graders):
                 paid.append((own, reply))
     assert (refused, paid) == ([], [])
+
+
+def test_the_tuning_set_that_we_derive_from_mbpp_is_the_one_made_independently():
+    def calls(file):
+        problems = problems_in("mbpp_o", shared(f"data/benchmarks/{file}"))
+        return {problem.task for problem in problems}
+
+    ours, theirs = calls(CODE_SETS["mbpp_plus"]), calls("mbpp_prediction.jsonl")
+    assert len(ours & theirs) >= 0.99 * len(ours | theirs)

@@ -11,6 +11,7 @@ import yaml
 from safetensors.torch import load_file
 
 import azr
+import azr_sandbox
 from azr.cli import main
 from azr.trainer.launch import named_config
 from tests.helpers import ROOT, SMOKE_MODEL, read_rows
@@ -50,7 +51,9 @@ def plain(tmp_path_factory):
 def test_an_example_is_short_and_uses_only_public_names(file):
     assert len(file.read_text().splitlines()) <= 40
     for node in ast.walk(ast.parse(file.read_text())):
-        assert not (isinstance(node, ast.ImportFrom) and node.module.startswith("azr"))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("azr"):
+            assert node.module == "azr_sandbox"
+            assert {alias.name for alias in node.names} <= set(azr_sandbox.__all__)
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "azr":
             assert node.attr in azr.__all__
 
@@ -191,7 +194,8 @@ def test_a_fork_goes_on_from_its_parents_state_with_what_it_changes(plain, tmp_p
 
     changes = {
         "run.seed": 5,
-        "ablation": "with_errors",
+        "ablation": "no_examples",
+        "selfplay.kinds": ["code_o", "code_f"],
         "eval.benchmarks": ["validation"],
         "eval.limit": 1,
     }
@@ -200,9 +204,9 @@ def test_a_fork_goes_on_from_its_parents_state_with_what_it_changes(plain, tmp_p
     assert ours["parent"] == {"id": parents["id"], "step": 1, "checkpoint": str(checkpoint)}
     assert ours["id"] != parents["id"] and ours["resumed_from"] == []
     assert [row["step"] for row in other.history] == [1, 2] and other.before and other.after
-    assert "code_e" in {task["kind"] for task in other.tasks}
+    assert "code_f" in {task["kind"] for task in other.tasks}
     undone = named_config([f"run.fork={other.run_dir}", "ablation=solver_only"], None, None)
-    assert "code_e" not in undone.selfplay.kinds and undone.selfplay.proposer.weight == 0
+    assert undone.selfplay.proposer.examples > 0 and undone.selfplay.proposer.weight == 0
 
 
 @pytest.mark.parametrize(
@@ -237,6 +241,12 @@ def test_two_trained_models_resume_as_if_unbroken(tmp_path, rank):
     assert torch.equal(proposer, weights(tmp_path / "broken/proposer"))
     assert not torch.equal(proposer, solver) and not torch.equal(proposer, weights(SMOKE_MODEL))
     assert whole.history[1]["proposer/learner/sampled_tokens"] > 0
+
+
+def test_the_imitation_recipe_trains_on_labels_alone(tmp_path):
+    with azr.Trainer(SMALL | {"recipe": "imitation", "run.dir": tmp_path}) as trainer:
+        episodes = trainer.step().episodes
+    assert episodes and all(episode.imitated for episode in episodes)
 
 
 def test_ablations_combine_unless_they_disagree():

@@ -152,6 +152,11 @@ class SolverConfig:
     samples: int = option(
         1, "The number of answers to each task that are sampled and trained on.", at_least=1
     )
+    weight: float = option(
+        1.0,
+        "The weight of the solver's sampled answers in the loss. At 0 it learns from labels alone.",
+        at_least=0,
+    )
     estimates: int = option(
         8,
         "The number of extra answers to each newly proposed task that only measure its solve "

@@ -56,7 +56,7 @@ class Database:
         names = self._run("SELECT name FROM sqlite_master WHERE type = 'table'")
         if not 0 < len(names) <= MAX_TABLES:
             raise ValueError(f"there must be 1 to {MAX_TABLES} tables")
-        tables = {}
+        tables: dict[str, dict[str, list[Any]]] = {}
         for (name,) in names:
             rows = self._run('SELECT * FROM "{}"'.format(name.replace('"', '""')))
             tables[name] = {"columns": self._columns, "rows": rows}

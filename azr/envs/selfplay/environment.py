@@ -145,12 +145,12 @@ class SelfPlay(Environment):
             for sample in group.trained:
                 reward = solver_reward(sample, self._rules.rewards)
                 reward = with_help_penalty(reward, sample, self._rules)
-                if reward is not None:
+                if reward is not None and self._rules.solver.weight:
                     solved = sample.credit >= 1
                     episode = Episode.from_reply(
                         sample.prompt, sample.reply, reward, group.name, baseline, solved=solved
                     )
-                    episodes.append(episode)
+                    episodes.append(replace(episode, weight=self._rules.solver.weight))
                 rollout.samples.append(describe_answer(group, sample, reward, self._style))
             rollout.episodes += (replace(e, bundle=group.task.program) for e in episodes)
 
