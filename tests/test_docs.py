@@ -9,6 +9,7 @@ import pytest
 
 from azr.cli import COMMANDS, main
 from azr.config.compose import compose
+from azr.config.overrides import grid
 from azr.config.schema import EvalCommandConfig
 from azr.trainer.launch import named_config
 from tests.helpers import ROOT
@@ -66,7 +67,9 @@ def test_every_command_is_understood(arguments, tmp_path, monkeypatch):
         if arguments[0] == "eval":
             compose(EvalCommandConfig, options.overrides)
         elif arguments[0] in ("train", "doctor"):
-            named_config(options.overrides, None, options.from_file and str(launch))
+            is_sweep = getattr(options, "multirun", False)
+            for run, _ in grid(options.overrides) if is_sweep else [(options.overrides, [])]:
+                named_config(run, None, options.from_file and str(launch))
 
     (launch := tmp_path / "verl.yaml").write_text("data: {train_files: a.parquet}")
     monkeypatch.setattr(COMMANDS[arguments[0]], "run", check)

@@ -14,6 +14,7 @@ examples:
 from argparse import ArgumentParser, Namespace
 
 from azr.cli.arguments import add_overrides, refuse_unread
+from azr.errors import UserError
 
 _READ = (
     "experiment",
@@ -36,6 +37,9 @@ _READ_BY_SOURCE = {
         "prompt.",
         "sampler",
         "selfplay.patience",
+        "selfplay.fresh_inputs",
+        "selfplay.buffer.trivial",
+        "selfplay.buffer.by_behaviour",
         *(
             f"selfplay.proposer.{key}"
             for key in (
@@ -63,8 +67,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.config.compose import compose
+    from azr.config.compose import compose, key_of
     from azr.config.schema import SeedConfig
+    from azr.tasks.kind import PYTHON
+    from azr.tasks.registry import make_kinds
     from azr.trainer.seeding import run_seeding
 
     config = compose(SeedConfig, options.overrides, options.config_dir)
@@ -73,4 +79,7 @@ def run(options: Namespace) -> None:
         _READ + _READ_BY_SOURCE[config.source],
         f"azr seed source={config.source}",
     )
+    kinds = make_kinds(config.selfplay, config.options)
+    if "difficulty" in map(key_of, options.overrides) and all(k.domain != PYTHON for k in kinds):
+        raise UserError("difficulty has no effect without a Python kind in selfplay.kinds.")
     print(*run_seeding(config), sep="\n")

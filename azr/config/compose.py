@@ -117,6 +117,8 @@ def _for_hydra(
         return f"++{key}={value}"  # such as a generator's setting, which keeps its type
     if key in groups:
         choices = presets.choices(key)
+        if "," in value and not value.startswith("["):
+            raise UserError(f"{override} is a sweep, which needs `azr train -m`.")
         names = re.findall(r"[^][,+'\" ]+", value) if key == "ablation" else [value]
         for name in names:
             if name not in choices:

@@ -54,6 +54,8 @@ def check(config: Config | EvalCommandConfig) -> None:
                 raise UserError(
                     f"{key}.{name} would be written to the run folder. Use an environment variable."
                 )
+        if field.type == dict[str, Any]:
+            continue  # each generator checks its own settings
         items = list(value.values()) if isinstance(value, dict) else value
         for item in items if isinstance(items, list) else [items]:
             _check_value(key, field, item)
@@ -81,6 +83,10 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
         ("selfplay.labels.warmup_steps", "selfplay.labels.fade_at"): (
             "selfplay.labels.weight, and prompt.style=think or direct",
             rules.labels.weight and config.prompt.style != "plain",
+        ),
+        ("selfplay.labels.tasks", "selfplay.labels.input_variants"): (
+            "selfplay.labels.weight",
+            rules.labels.weight or not (rules.labels.tasks or rules.labels.input_variants),
         ),
         ("selfplay.cold_start.",): ("prompt.style=think", config.prompt.style == "think"),
         tuple(f"selfplay.cold_start.{key}" for key in ("proposer", "solver", "penalty")): (

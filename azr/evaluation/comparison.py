@@ -39,10 +39,13 @@ def compare(before: EvalFolder, after: EvalFolder) -> Results:
 def differences(before: EvalFolder, after: EvalFolder) -> list[str]:
     """Describe the differing settings that would move the scores even with the same weights."""
     old, new = _settings(before), _settings(after)
+    if "temperature" not in old.keys() & new.keys():  # how saved responses were made is unknown
+        return []
     return [
-        f"{key} is {old[key]!r:.60} in one and {new[key]!r:.60} in the other"
-        for key in sorted(old.keys() & new.keys())
-        if old[key] != new[key] and key.startswith(_SCORE_SETTINGS)
+        f"{key} is {old.get(key, 'unset')!r:.60} in one and {new.get(key, 'unset')!r:.60} "
+        "in the other"
+        for key in sorted(old | new)
+        if old.get(key) != new.get(key) and key.startswith(_SCORE_SETTINGS)
     ]
 
 

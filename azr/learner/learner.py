@@ -56,7 +56,8 @@ class Learner:
             refuse_sequence_parallel()
         # `model.precision=auto` is decided by timing, so all ranks take the first one's choice.
         policy.precision = self._parallel.gather(policy.precision)[0]
-        readout = logprob_and_entropy(config.algorithm.entropy_bonus > 0)
+        algorithm = config.algorithm
+        readout = logprob_and_entropy(algorithm.entropy_bonus > 0 or algorithm.loss != "ppo")
         add_adapter(policy.model, config.learner.lora, config.run.seed)
         if config.learner.freeze_embeddings:
             policy.freeze_embeddings()

@@ -40,10 +40,10 @@ _RULES = (
         "A trivial rule solves {now:.0%} of valid proposals. Lower selfplay.rewards.trivial.",
     ),
     _Rule(
-        "learner/entropy",
+        "*learner/entropy",
         lambda first, now: now < first / 3,
-        "Entropy has collapsed from {first:.2f} to {now:.2f}. Lower learner.lr, or raise "
-        "algorithm.entropy_bonus.",
+        "Entropy has collapsed from {first:.2f} to {now:.2f} ({metric}). Lower learner.lr, or "
+        "raise algorithm.entropy_bonus.",
     ),
     _Rule(
         "*/cut_off",
@@ -61,7 +61,7 @@ _RULES = (
         "{metric}: {now:.1f} replies a step are left out through no fault of the model's.",
     ),
     _Rule(
-        "learner/skipped_updates",
+        "*learner/skipped_updates",
         lambda first, now: now > 0,
         "Updates were skipped because they were not finite. Lower learner.lr.",
     ),

@@ -20,6 +20,7 @@ _INCIDENTAL = (
     *("run.dir", "run.seed", "run.check", "run.re", "run.keep_", "track.", "upload."),
     *("eval.", "endpoint.", "sandbox.workers"),
 )
+_MOVE_SCORES = ("eval.temperature", "eval.top_p", "eval.max_tokens", "eval.grader")
 
 
 @dataclass
@@ -142,8 +143,14 @@ def _settings(run: StoredRun) -> dict[str, str]:
             .replace(f"{root}/models/", "models/")
         )
 
-    values = options(from_stored(run.settings()))
-    return {key: written(value) for key, _, value in values if not key.startswith(_INCIDENTAL)}
+    settings = {
+        key: written(value)
+        for key, _, value in options(from_stored(run.settings()))
+        if key in _MOVE_SCORES or not key.startswith(_INCIDENTAL)
+    }
+    # One path may have held two methods.
+    hashes = (str(plugin["sha256"])[:8] for plugin in run.record().get("plugins", ()))
+    return settings | {"plugins": "+".join(hashes)}
 
 
 def _variety(settings: Sequence[dict[str, str]], keys: Sequence[str]) -> int:

@@ -127,8 +127,6 @@ def _task_of(row: Mapping[str, Any]) -> Task:
     # A row that went through pandas has arrays for lists, and NaN for None.
     fields = {name: list(row[name]) for name in ("inputs", "outputs") if row.get(name) is not None}
     texts = {name: value for name, value in row.items() if isinstance(value, str | Mapping)}
-    if isinstance(texts.get("data"), str):
-        texts["data"] = json.loads(str(texts["data"]))
     return Task.from_row(texts | fields)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -107,7 +108,10 @@ class Task:
         may_be_foreign = isinstance(kind, str) and kind and not kind.startswith("code_")
         if not may_be_foreign:  # `data` is then a field like any other that we do not read
             data = {}
-        elif not isinstance(data, Mapping):
+        elif isinstance(data, str):  # as a table holds it
+            with suppress(ValueError, RecursionError):
+                data = json.loads(data)
+        if not isinstance(data, Mapping):
             raise ValueError("the field 'data' must be an object")
         inputs: tuple[str, ...]
         outputs: tuple[str, ...]

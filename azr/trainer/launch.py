@@ -29,6 +29,7 @@ def resolve(
     elif "run.fork" in launch.own and not {"experiment", "recipe"} & {*launch.own}:
         fork = compose(Config, [o for o in overrides if key_of(o) == "run.fork"]).run.fork
         base = fork_base(fork) if fork else None
+    parents_seeds = _seed_settings(base) if base and "run.fork" in launch.own else None
     if base and "ablation" in launch.own:
         base = without_ablation(base, config_dir)
     if not (base or launch.is_from_verl) and "experiment" not in launch.own:
@@ -44,7 +45,15 @@ def resolve(
     if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
         launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
         config = compose(Config, [*launch.overrides, *kept], config_dir, base)
+    if parents_seeds not in (None, _seed_settings(config)):
+        launch.notes.append(
+            "Warning: a fork keeps its parent's tasks, so other seeds reach only new kinds."
+        )
     return config, launch
+
+
+def _seed_settings(config: Config) -> tuple[object, ...]:
+    return config.selfplay.seeds, config.selfplay.max_seeds, config.selfplay.model_seeds
 
 
 def named_config(overrides: Sequence[str], config_dir: str | None, from_file: str | None) -> Config:

@@ -27,9 +27,13 @@ _SIZES = (
     *("prompt.style=direct", "selfplay.share_programs=false", "selfplay.patience=1000000"),
     *("selfplay.proposer.prompts=1", "selfplay.proposer.samples=1", "selfplay.proposer.examples=3"),
     *("selfplay.solver.tasks=1", "selfplay.solver.samples=4", "selfplay.solver.choice=new_first"),
+    "selfplay.proposer.trained_prompts=null",
 )
-# These would write or imitate tokens, which only a trainer that holds the model can do.
-_FIXED = ("selfplay.labels.weight=0", "selfplay.cold_start.enabled=false", "selfplay.hindsight=0")
+_FIXED = (
+    # These would write or imitate tokens, which only a trainer that holds the model can do.
+    *("selfplay.labels.weight=0", "selfplay.cold_start.enabled=false", "selfplay.hindsight=0"),
+    "selfplay.solver.max_tokens=4000",  # the longest answer of a task, here in characters
+)
 _READ = (
     "recipe",
     "selfplay.",
@@ -43,6 +47,7 @@ _UNREAD = (
     *("selfplay.labels.", "selfplay.cold_start.", "selfplay.hindsight", "selfplay.proposer.model"),
     *("selfplay.proposer.max_tokens", "selfplay.solver.max_tokens", "selfplay.proposer.weight"),
     *("selfplay.proposer.train=", "selfplay.proposer.style", "selfplay.model_seeds"),
+    "selfplay.solver.weight",
 )
 # Nothing but a chat request runs there, so it needs no container and no account.
 _LOCAL = vf.AgentConfig(runtime=SubprocessConfig())
@@ -162,6 +167,9 @@ def _settings(overrides: list[str]) -> Config:
     given = set(map(key_of, overrides))
     sizes = [size for size in _SIZES if key_of(size) not in given]
     config = compose(Config, [*sizes, *overrides, *_FIXED])
+    rewards = config.selfplay.rewards
+    if rewards.learnability == "inverse" and "selfplay.rewards.learnability" not in given:
+        rewards.learnability = "one_minus"  # without labels, an unsolved task teaches nothing
     if config.prompt.style not in ("direct", "think"):
         raise UserError("A verifiers agent holds a chat, so prompt.style must be direct or think.")
     return config

@@ -41,6 +41,13 @@ def test_every_other_shipped_file_loads_and_changes_something(group):
     assert len({repr((config.selfplay, config.sampler)) for config in configs}) == len(configs)
 
 
+@pytest.mark.parametrize("experiment", names("experiment"))
+def test_no_experiment_changes_a_published_recipes_reward(experiment):
+    for recipe, shape in (("paper", "one_minus"), ("r_zero", "peak")):
+        config = compose(Config, [f"experiment={experiment}", f"recipe={recipe}"])
+        assert config.selfplay.rewards.learnability == shape
+
+
 def test_every_option_is_read_somewhere():
     """An option counts as read where its name is an attribute, in a file that knows its section."""
     files = [f for f in (ROOT / "azr").rglob("*.py") if f.name != "validate.py"]
@@ -90,6 +97,7 @@ def test_a_key_that_the_run_would_not_use_is_refused(override):
         ("selfplay.kinds=[code_i", "cannot be read"),
         ("selfplay.kinds=[]", "at least one"),
         ("selfplay.solver.samples=1", "always or never solved"),
+        ("ablation=none,seeds_only", "needs `azr train -m`"),
         ("run.dir=${nowhere}", "nowhere"),
     ],
 )

@@ -176,6 +176,14 @@ def test_check_lists_what_training_would_refuse(tmp_path, capsys):
     assert "cannot be written" in capsys.readouterr().err
 
 
+def test_check_judges_an_induction_task_by_its_own_pairs(tmp_path, capsys):
+    row = {"kind": "code_f", "program": "def f(x):\n    return abs(x)", "message": ""}
+    tables = (["3", "-4", "-5", "7"], ["3", "-4", "-5", "5"])
+    file = write_rows(tmp_path / "s.jsonl", [row | {"inputs": inputs} for inputs in tables])
+    assert main(["check", str(file), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["trivial_lines"] == [2]
+
+
 def with_experiment(tmp_path, text, *overrides, name="mine.yaml"):
     (tmp_path / "experiment").mkdir(exist_ok=True)
     (tmp_path / "experiment/unused.yaml").write_text("a: [")

@@ -11,6 +11,7 @@ import azr_sandbox
 from azr.cli import main
 from azr.config.schema import SelfPlayConfig
 from azr.domains.sql import database
+from azr.runs.outward import columns_of
 from azr.tasks.held_out import domain_tasks, is_reserved_for
 from azr.tasks.registry import make_kinds
 from tests.helpers import ROOT, read_rows
@@ -120,11 +121,22 @@ def test_a_query_must_also_be_right_on_the_hidden_tables(sandbox):
 def test_names_constants_and_comments_make_no_task_new(sandbox):
     one = task("SELECT name AS n FROM pets WHERE age > 3;", sandbox)
     tables = "CREATE TABLE t (a, b); INSERT INTO t VALUES (1, 9);"
-    same = task("select a as z /* new */ from t where b>2.5", sandbox, tables=tables)
+    same = task("select a as z /* new */ from t where ((b)>2.5)", sandbox, tables=tables)
     other = task("SELECT name AS n FROM pets WHERE age < 3;", sandbox)
     assert ROWS.shape_of(one) == ROWS.shape_of(same) != ROWS.shape_of(other)
-    trivial = [task(query, sandbox) for query in ("SELECT * FROM pets", "SELECT 'pets', 1 + 1")]
+    easy = ("* FROM pets", "'pets', 1 + 1", "7 * 6 AS pets", "1 FROM pets", "7 FROM pets LIMIT 1")
+    trivial = [task(f"SELECT {query}", sandbox) for query in easy]
     assert all(map(ROWS.is_trivial, trivial)) and not ROWS.is_trivial(one)
+
+
+def test_rows_too_long_to_be_read_back_are_no_task(sandbox):
+    with pytest.raises(azr.RejectedError, match="rows are longer"):
+        task("SELECT printf('%190s', a.name), printf('%190s', b.name) FROM pets a, pets b", sandbox)
+
+
+def test_a_row_of_an_exported_table_is_a_seed(sandbox):
+    one = task("SELECT name FROM pets WHERE age > 3;", sandbox)
+    assert azr.Task.from_row(columns_of("sql_rows", one)) == one
 
 
 @given(st.text(max_size=40) | st.from_regex(r"\[[(),'a1. \[\]{}-]{0,20}", fullmatch=True))

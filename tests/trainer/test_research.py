@@ -249,6 +249,12 @@ def test_the_imitation_recipe_trains_on_labels_alone(tmp_path):
     assert episodes and all(episode.imitated for episode in episodes)
 
 
+def test_hints_reach_sampled_answers_although_every_task_is_labelled(tmp_path):
+    settings = {"selfplay.kinds": ["code_o"], "selfplay.labels.tasks": 4, "run.dir": tmp_path}
+    with azr.Trainer(SMALL | settings | {"hints.schedule": "uniform"}) as trainer:
+        assert any(name.startswith("hints/") for name in trainer.step().metrics)
+
+
 def test_ablations_combine_unless_they_disagree():
     config = named_config(["experiment=smoke", "ablation=[zero_seed,frozen_proposer]"], None, None)
     assert config.ablation == "frozen_proposer+zero_seed" and config.run.dir.endswith(

@@ -108,6 +108,16 @@ def test_compare_tests_arm_against_arm_and_counts_no_copy_as_a_seed(sweep, tmp_p
 
 
 @pytest.mark.slow
+def test_runs_of_an_edited_plugin_are_another_arm(sweep, tmp_path, capsys):
+    runs = [shutil.copytree(run, tmp_path / run.name) for run in sweep[0].glob("ablation=none*")]
+    record = json.loads((runs[0] / "run.json").read_text())
+    record["plugins"][0]["sha256"] = "0" * 64
+    (runs[0] / "run.json").write_text(json.dumps(record))
+    assert main(["compare", str(tmp_path), "--json"]) == 0
+    assert "plugins=00000000" in capsys.readouterr().out
+
+
+@pytest.mark.slow
 def test_the_report_draws_a_line_and_a_band_for_each_arm(sweep):
     if not (chromium := find_chromium()):
         pytest.skip("no Chromium is installed")

@@ -15,8 +15,8 @@ class EvalConfig:
 
     benchmarks: list[str] = option(
         ["heldout"],
-        "The benchmarks, or suites of benchmarks, to score. Tune settings on `validation`, and "
-        "keep `heldout` for the final score.",
+        "The benchmarks, or suites of benchmarks, to score. Tune settings on `mbpp_o` and "
+        "`mbpp_i`, and keep `heldout` and CRUXEval for the final score.",
     )
     data: dict[str, str] = option(
         {},

@@ -208,7 +208,7 @@ class LabelsConfig:
         0,
         "In the plain style, give labels to every new task without sampling an answer first, and "
         "to enough older ones to make this many for each kind but `code_f`. `code_o` then needs no "
-        "RL. 0 labels only the tasks that the solver was seen to fail.",
+        "RL, unless it gets hints. 0 labels only the tasks that the solver was seen to fail.",
         at_least=0,
     )
     variants: int = option(

@@ -49,6 +49,8 @@ def settled_rows(query: str, script: str, verifier: Verifier) -> Rows:
     (rows,) = ask(query, [script], verifier)
     if not rows:
         raise RejectedError.invalid("no_rows", "the query returns no row")
+    if len(repr(rows)) > _MAX_CHARACTERS:
+        raise RejectedError.invalid("sql", f"the rows are longer than {_MAX_CHARACTERS} characters")
     rivals = [
         (_with_ties_broken(query, len(rows[0]), way), way == "DESC") for way in ("ASC", "DESC")
     ]
@@ -56,6 +58,16 @@ def settled_rows(query: str, script: str, verifier: Verifier) -> Rows:
     if not all(same_rows(query, rows, _rows(other)) for other in _checked(report)["results"]):
         raise RejectedError.invalid("ambiguous", "the rows depend on an order that SQL leaves open")
     return rows
+
+
+def uses_values(query: str, tables: Tables, rows: Rows, verifier: Verifier) -> bool:
+    """Whether the query would give other rows than these if every value were NULL."""
+    blank = {
+        name: table | {"rows": [[None] * len(row) for row in table["rows"]]}
+        for name, table in tables.items()
+    }
+    (report,) = _run([script_of(blank)], [(query, False)], verifier)
+    return "error" in report or _rows(report["results"][0]) != rows
 
 
 def same_rows(query: str, right: Rows, given: Rows) -> bool:

@@ -87,24 +87,26 @@ class SqlKind(DomainKind):
         tables = database.load(draft.inputs[0], verifier)
         script = database.script_of(tables)
         rows = database.settled_rows(draft.program, script, verifier)
-        return replace(draft, inputs=(script,), outputs=(repr(rows),), data={"tables": tables})
+        uses_values = database.uses_values(draft.program, tables, rows, verifier)
+        data = {"tables": tables, "uses_values": uses_values}
+        return replace(draft, inputs=(script,), outputs=(repr(rows),), data=data)
 
     def shape_of(self, task: Task) -> str:
-        """Return the query without its names, constants and comments."""
+        """Return the query without its names, constants, parentheses and comments."""
         names = {word for word in _words("".join(task.inputs[:1])) if word.isidentifier()}
         words = _words(task.program)
         names |= {after for before, after in pairwise(words) if before == "as"}
         names -= _SCRIPT_WORDS
-        kept = (word for word in words if word != ";" and not word.startswith(("--", "/*")))
+        kept = (word for word in words if not word.startswith((";", "(", ")", "--", "/*")))
         return " ".join(
             "?" if word in names or word[0] in "'\"`[0123456789" else word for word in kept
         )
 
     def is_trivial(self, task: Task) -> bool:
-        """Whether the query reads no table, or gives one back as it is."""
+        """Whether the query ignores the values in its tables, or gives a table back as it is."""
         tables, rows = task.data["tables"], database.read_rows(task.outputs[0])
         is_copy = any(list(map(tuple, table["rows"])) == rows for table in tables.values())
-        return is_copy or not {name.lower() for name in tables} & set(_words(task.program))
+        return is_copy or not task.data["uses_values"]
 
     def generate(self, random: Random) -> Task:
         tables, query = draw_task(random)

@@ -106,7 +106,8 @@ class Solver:
             random = Random(derive_seed(run_seed, "labels", step))  # kinds tend to draw alike
             labelled = dict.fromkeys(choose_for_labels(buffer, fresh, step, rules, random))
         # Where one answer is right and a label shows it, a sample could teach nothing more.
-        needs_no_samples = labelled and (kind.has_one_answer or not rules.solver.weight)
+        label_is_enough = kind.has_one_answer and self._config.hints.schedule == "none"
+        needs_no_samples = labelled and (label_is_enough or not rules.solver.weight)
         if rules.solver.tasks and not needs_no_samples:
             random = Random(derive_seed(run_seed, prefix))
             chosen = dict.fromkeys(choose_for_solver(buffer, fresh, step, rules, random))

@@ -135,7 +135,7 @@ def is_trivial(kind: TaskKind, task: Task, trials: Trials | None) -> bool:
     """
     if isinstance(kind, DomainKind):
         return kind.is_trivial(task)
-    if trials and kind.config.buffer.trivial == "program":
+    if trials and kind.config.buffer.trivial == "program" and len(task.inputs) == 1:
         own, others = _outputs(kind, trials)
         if len(others) >= _LEAST_EVIDENCE:
             ran = [*task.inputs, *(g for g, o in trials.others.items() if kind.output_of(o))]
