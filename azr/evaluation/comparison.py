@@ -39,7 +39,7 @@ def compare(before: EvalFolder, after: EvalFolder) -> Results:
 def differences(before: EvalFolder, after: EvalFolder) -> list[str]:
     """Describe the differing settings that would move the scores even with the same weights."""
     old, new = _settings(before), _settings(after)
-    if "temperature" not in old.keys() & new.keys():  # how saved responses were made is unknown
+    if not (old and new) or "responses" in old | new:  # how those were made is unknown
         return []
     return [
         f"{key} is {old.get(key, 'unset')!r:.60} in one and {new.get(key, 'unset')!r:.60} "

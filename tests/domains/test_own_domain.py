@@ -74,15 +74,15 @@ def test_it_is_rewarded_stored_and_labelled_by_its_own_rules(sandbox):
 
 def test_an_sql_proposal_serves_both_kinds_and_a_wrong_query_becomes_a_task(sandbox):
     tables = " t (a, b);\nINSERT INTO t VALUES (1, 7), (2, 9), (4, 3);\n"
-    sampler = Scripted([f"{tables}SELECT a * b - 1 FROM t;\n\n"], " -COUNT(*), 7 * 2 FROM t;")
+    sampler = Scripted([f"{tables}SELECT a * b - 1 FROM t;\n\n"], " -SUM(b), 7 * 2 FROM t;")
     kinds = ("selfplay.kinds=[code_o,sql_rows,sql_query]", "selfplay.proposer.kinds=[sql_rows]")
     environment, proposals, labels = play(
         sandbox, sampler, *kinds, "selfplay.solver.choice=new_first"
     )
     stored = environment.state_dict()["buffers"]
     new = {kind: [row["snippet"] for row in rows if row["step"]] for kind, rows in stored.items()}
-    assert new["sql_query"] == new["sql_rows"][:1] == ["SELECT a * b - 1 FROM t;"]
-    assert new["sql_rows"][1:] == ["SELECT -COUNT(*), 7 * 2 FROM t;"] and not new["code_o"]
+    queries = ["SELECT a * b - 1 FROM t;", "SELECT -SUM(b), 7 * 2 FROM t;"]
+    assert new == {"code_o": [], "sql_rows": queries, "sql_query": queries}
     assert {row["kind"] for row in proposals} == {"code_o", "sql_rows"}
     assert sum("a * b - 1 FROM t;\n-- Result: [(" in label for label in labels) == 5
     assert any("\n-- Uses " in prompt for prompt in sampler.prompts)

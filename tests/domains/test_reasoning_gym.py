@@ -25,7 +25,13 @@ def test_scores_are_the_librarys_own(name, graders, monkeypatch):
     theirs = reasoning_gym.get_score_answer_fn(name)
     for answer in (entry["answer"], f"{entry['answer']} or so", "[1, 2]", "7"):
         assert problem.score(f"<answer>{answer}</answer>", graders) == theirs(answer, entry)
-    assert problem.score(entry["answer"], graders) == 1
+
+
+def test_every_generators_own_answer_is_right(graders, monkeypatch):
+    names = reasoning_gym.factory.DATASETS.keys() - {"composite"}  # it only mixes others
+    rows = {name: first(name, monkeypatch) for name in names}
+    golds = {n: p.score(str(e["answer"]), graders) for n, (e, p) in rows.items() if e["answer"]}
+    assert len(golds) > 90 and {name: score for name, score in golds.items() if score != 1} == {}
 
 
 @pytest.mark.parametrize("name", EVALUATING)

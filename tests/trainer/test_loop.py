@@ -68,9 +68,8 @@ def test_smoke_has_valid_proposals_rewards_and_a_real_update(smoke):
         tasks = [
             Task.from_row(row) for row in read_rows(smoke.run_dir / "buffers" / f"{kind}.jsonl")
         ]
-        assert sum(task.step > 0 for task in tasks) == sum(
-            row[f"propose/{kind}/new"] for row in steps
-        )
+        proposed = [t for t in tasks if t.step and not str(t.source).startswith("hindsight")]
+        assert len(proposed) == sum(row[f"propose/{kind}/new"] for row in steps)
         assert not {task.shape for task in tasks} & reserved_shapes()
     assert all(row["learner/grad_norm"] > 0 and row["learner/logprob_gap"] < 1e-4 for row in steps)
     samples = [row for file in smoke.run_dir.glob("samples/*") for row in read_rows(file)]
@@ -373,4 +372,4 @@ def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_mo
 def test_weights_that_do_not_arrive_stop_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr("azr.sampler.torch_engine.TorchEngine.receive", lambda *_: None)
     with pytest.raises(azr.RunError, match="not running the learner's weights"):
-        azr.train([*SMALL, "cluster.transfer=files", "learner.lr=3e-3", f"run.dir={tmp_path}"])
+        azr.train([*SMALL, "cluster.transfer=files", "learner.lr=2e-2", f"run.dir={tmp_path}"])

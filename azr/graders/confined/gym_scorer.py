@@ -36,7 +36,7 @@ def names_in(code: CodeType) -> Iterator[str]:
 
 def refuse_code(event: str, arguments: tuple[Any, ...]) -> None:
     """Let a scorer evaluate only literals, arithmetic and SymPy's functions."""
-    if event != "exec":
+    if event != "exec" or arguments[0].co_names == ("sympy",):  # its parser's own import
         return
     caller = str(sys._getframe(1).f_globals.get("__name__"))
     if caller.startswith(("reasoning_gym", "sympy.parsing")):
@@ -48,6 +48,9 @@ def refuse_code(event: str, arguments: tuple[Any, ...]) -> None:
 if __name__ == "__main__":
     job = json.load(sys.stdin)
     generator = reasoning_gym.create_dataset(job["generator"], **job["settings"])
+    if job["generator"] in ("arc_agi", "rearc"):  # they compare tuples, which JSON made lists
+        metadata = job["entry"]["metadata"]
+        metadata["output"] = tuple(map(tuple, metadata["output"]))
     print("ready", flush=True)
     sys.addaudithook(refuse_code)
     signal.setitimer(signal.ITIMER_PROF, _SECONDS)
