@@ -13,7 +13,8 @@ selfplay:
     prompts: 12
     choice: uniform
     max_tokens: 112
-    trained_prompts: 2
+    trained_prompts: 6
+    weight: 1.0  # or the labels make it forget how to write tables
   solver:
     tasks: 6
     max_tokens: 48
@@ -22,6 +23,8 @@ selfplay:
     variants: 1
   buffer:
     max_per_shape: 6  # SQL has far fewer shapes than Python
+learner:
+  lr: 6.0e-5
 eval:
   limit: 100
 run:

@@ -84,7 +84,7 @@ def test_an_sql_proposal_serves_both_kinds_and_a_wrong_query_becomes_a_task(sand
     queries = ["SELECT a * b - 1 FROM t;", "SELECT -SUM(b), 7 * 2 FROM t;"]
     assert new == {"code_o": [], "sql_rows": queries, "sql_query": queries}
     assert {row["kind"] for row in proposals} == {"code_o", "sql_rows"}
-    assert sum("a * b - 1 FROM t;\n-- Result: [(" in label for label in labels) == 5
+    assert sum("a * b - 1 FROM t;\n-- Result: (" in label for label in labels) == 5
     assert any("\n-- Uses " in prompt for prompt in sampler.prompts)
 
 

@@ -134,9 +134,9 @@ class RowPrediction(SqlKind):
             Completion(
                 f"{task.inputs[0]}\n{task.program}\n{_RESULT}",
                 ("\n",),
-                str.strip,
+                _as_list,
                 _RESULT,
-                f" {rows}\n",
+                f" {_as_values(rows)}\n",
             ),
             fields=fields,
         )
@@ -190,7 +190,7 @@ class QueryInduction(SqlKind):
 
     def ask_solver(self, task: Task) -> Question[str]:
         examples = "\n\n".join(
-            f"{script}\n{_RESULT} {rows}" for script, rows in task.pairs[:_SHOWN]
+            f"{script}\n{_RESULT} {_as_values(rows)}" for script, rows in task.pairs[:_SHOWN]
         )
         script, lead = f"{examples}\n\n-- The query that gives both results:\n", "SELECT"
         is_one_line = task.program.startswith(lead) and "\n" not in task.program
@@ -244,6 +244,17 @@ def _draft(sql: str) -> Task:
         flags=re.DOTALL,
     )
     return Task(f"{query.strip()};", (sql[: match.start(1)],))
+
+
+def _as_values(output: str) -> str:
+    """Write rows as INSERT does. A small model that learns brackets puts them in its SQL too."""
+    rows = database.read_rows(output) or ()
+    return ", ".join(f"({', '.join(map(repr, row))})" for row in rows) + ";"
+
+
+def _as_list(values: str) -> str:
+    values = values.strip().removesuffix(";")
+    return values if values.startswith("[") else f"[{values}]"
 
 
 def _on_one_line(part: re.Match[str]) -> str:
