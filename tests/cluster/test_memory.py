@@ -7,7 +7,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from azr.cluster.devices import DevicePlan
-from azr.cluster.memory import ModelShape, estimate
+from azr.cluster.memory import ModelShape, estimate, on_one_cpu
 from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.errors import UserError
@@ -34,6 +34,14 @@ def architecture(path):
 def estimated(gib, *overrides):
     config = compose(Config, overrides)
     return estimate(config, ModelShape.of(architecture(config.model.path)), gib)
+
+
+def test_a_second_model_counts_and_more_so_if_it_is_trained():
+    shape = ModelShape.of(architecture("model-3B"))
+    frozen, trained = (compose(Config, [o]) for o in ("ablation=frozen_proposer", "recipe=r_zero"))
+    alone, weights = on_one_cpu(frozen, shape), 4 * shape.parameters / 2**30
+    assert on_one_cpu(frozen, shape, shape) - alone == pytest.approx(weights, rel=0.2)
+    assert on_one_cpu(trained, shape, shape) - alone > 2.5 * weights
 
 
 def test_parameters_are_counted_as_transformers_builds_them():

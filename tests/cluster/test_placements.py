@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -15,7 +16,7 @@ from azr import UserError, train
 from azr.config.schema import RunConfig
 from azr.errors import LostWorkerError
 from tests.cluster.settings import VLLM_ON_CPU
-from tests.helpers import azr, read_rows, script
+from tests.helpers import SMOKE_MODEL, azr, read_rows, script
 
 pytestmark = [
     pytest.mark.cluster,
@@ -93,6 +94,26 @@ def test_one_device_needs_no_ray(tmp_path, more):
         assert all(
             reply["written_for_it"] for reply in read_rows(tmp_path / "samples/step-000001.jsonl")
         )
+
+
+@pytest.mark.parametrize(
+    "placement",
+    [
+        pytest.param(VLLM_ON_CPU, id="vllm", marks=needs_vllm),
+        pytest.param(["cluster.devices_per_node=2", "cluster.sampler_devices=1"], id="ray"),
+    ],
+)
+def test_each_of_two_trained_models_samples_with_its_own_weights(tmp_path, placement):
+    other = shutil.copytree(SMOKE_MODEL, tmp_path / "other")
+    settings = [*SMALL, *placement, "model.device=cpu", "recipe=r_zero", "run.steps=2"]
+    settings += [f"selfplay.proposer.model={other}", "algorithm.entropy_bonus=0.001"]
+    command = [sys.executable, "-m", "azr", "train", *settings, f"run.dir={tmp_path / 'run'}"]
+    on_cpu = os.environ | {"VLLM_TARGET_DEVICE": "cpu"}
+    done = subprocess.run(command, capture_output=True, text=True, env=on_cpu, timeout=900)
+    assert done.returncode == 0, done.stderr[-6000:]
+    for row in read_rows(tmp_path / "run/metrics.jsonl")[1:]:
+        for learner in ("learner", "proposer/learner"):
+            assert row[f"{learner}/grad_norm"] > 0 and row[f"{learner}/logprob_gap"] < 1e-4
 
 
 def test_a_ray_of_our_own_with_separate_devices_a_critic_and_lora(tmp_path):
