@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import ExitStack, closing
 from copy import deepcopy
+from typing import Any
 
 from azr.cluster.start import run_to_end
 from azr.config.schema import Config
@@ -48,7 +49,8 @@ async def _collect(setup: Setup) -> dict[str, str]:
             prompts |= environment.first_prompts()
             continue
         rollout = asyncio.create_task(environment.rollout(sampler, 1))
-        await asyncio.wait([rollout, sampler.prompt], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [rollout, sampler.prompt]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if sampler.prompt.done():
             rollout.cancel()
             prompts[name] = setup.prompts.style.encoder.decode(sampler.prompt.result())
