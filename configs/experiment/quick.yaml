@@ -36,7 +36,7 @@ algorithm:
 learner:
   lr: 1.0e-4
   freeze_embeddings: true
-  micro_batch_tokens: 1280
+  micro_batch_tokens: 640  # which keeps the run within 4 GiB
   schedule:
     shape: linear
     warmup_steps: 2
