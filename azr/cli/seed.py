@@ -79,7 +79,8 @@ def run(options: Namespace) -> None:
         _READ + _READ_BY_SOURCE[config.source],
         f"azr seed source={config.source}",
     )
-    kinds = make_kinds(config.selfplay, config.options)
-    if "difficulty" in map(key_of, options.overrides) and all(k.domain != PYTHON for k in kinds):
-        raise UserError("difficulty has no effect without a Python kind in selfplay.kinds.")
+    if "difficulty" in map(key_of, options.overrides):
+        kinds = make_kinds(config.selfplay, config.options)
+        if all(kind.domain != PYTHON for kind in kinds):
+            raise UserError("difficulty has no effect without a Python kind in selfplay.kinds.")
     print(*run_seeding(config), sep="\n")
