@@ -58,6 +58,7 @@ class VllmEngine:
             torch.set_num_threads(threads)
         self._engine.collective_rpc("divide_logits", args=(config.temperature,))
         self._samples: dict[str, SampleInFlight] = {}
+        self._paused: list[SampleInFlight] = []  # until the update ends. vLLM knows none of them
         self._version = 0
         self._adapter: Any = None
         self._adapters = 0
@@ -65,12 +66,15 @@ class VllmEngine:
 
     @property
     def busy(self) -> bool:
-        return bool(self._samples) and not self._is_updating
+        return bool(self._samples)
 
     def add(self, wave: Sequence[tuple[int, Request]]) -> None:
         for id, request in wave:
             for sample in SampleInFlight.all_of(id, request):
-                self._start_sample(sample)
+                if self._is_updating:
+                    self._paused.append(sample)
+                else:
+                    self._start_sample(sample)
 
     def step(self) -> Finished:
         finished: Finished = []
@@ -96,6 +100,8 @@ class VllmEngine:
     def begin_update(self) -> None:
         self._is_updating = True
         self._engine.abort_request(list(self._samples))
+        self._paused += self._samples.values()
+        self._samples = {}
         self._drain()
         if self._asleep:
             self._engine.wake_up(["weights"])
@@ -115,7 +121,7 @@ class VllmEngine:
         self._engine.add_lora(self._adapter)
 
     def end_update(self, version: int) -> None:
-        """Finish the update, and restart each interrupted sample from its tokens so far."""
+        """Finish the update, and start each paused sample from its tokens so far."""
         if not self._options.lora_rank:
             self._engine.collective_rpc("finish_weight_update")
         if self._asleep:
@@ -124,9 +130,9 @@ class VllmEngine:
         if not self._engine.reset_prefix_cache():
             raise RuntimeError("vLLM kept a prefix cache of the old weights")
         self._version, self._is_updating = version, False
-        interrupted, self._samples = self._samples, {}
-        for sample in interrupted.values():
+        for sample in self._paused:
             self._start_sample(sample)
+        self._paused = []
 
     def close(self) -> None:
         if self._asleep:  # CUDA would free its memory a second time, and crash

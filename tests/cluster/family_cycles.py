@@ -18,12 +18,15 @@ import torch
 
 from azr.cli.doctor.cycle import Cycle
 from azr.cluster.local import start_local
+from azr.cluster.workers import sync_weights
 from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.sampler import vllm_engine
+from azr.types import Request
 from tests.cluster.settings import VLLM_ON_CPU
 from tests.tiny import tiny_folder
 
+LATE_PROMPT = (61, 62, 63)
 MODELS = {
     "mistral": "MistralForCausalLM",
     "gemma2": "Gemma2ForCausalLM",
@@ -46,10 +49,25 @@ def cycle(folder, family, rank):
         async def run():
             finding = await Cycle({}).run(workers, config, tuple(range(40, 60)))
             route = (await workers.learner.hardware())["weights_route"]
+            await sample_during_an_update(workers)
             await workers.sampler.sleep()  # a run ends asleep
             return {"level": finding.level, "text": finding.text, "route": route}
 
         return asyncio.run(run())
+
+
+async def sample_during_an_update(workers):
+    """With staleness, a rollout can submit a request while the weights are on their way."""
+    end_update, replies = workers.sampler.end_update, []
+
+    async def submit_and_end(version):
+        replies.append(workers.sampler.submit(Request(LATE_PROMPT, 1, 2, 0, 1.0)))
+        await asyncio.sleep(0.01)  # for the pool to pass it on
+        await end_update(version)
+
+    workers.sampler.end_update = submit_and_end
+    await sync_weights(workers.learner, workers.sampler, version=9)
+    await replies[0]
 
 
 def watch_the_engines(facts):
@@ -70,6 +88,11 @@ def watch_the_engines(facts):
             facts["closed_asleep"] = engine.is_sleeping()
             shutdown()
 
+        def watched_add(name, prompt, *settings, **more):
+            facts["late_starts"] += tuple(prompt["prompt_token_ids"]) == LATE_PROMPT
+            return add(name, prompt, *settings, **more)
+
+        add, engine.add_request, facts["late_starts"] = engine.add_request, watched_add, 0
         engine.step, engine.engine_core.shutdown = watched_step, watched_shutdown
         facts["prefill_tokens"] = engine.vllm_config.scheduler_config.max_num_batched_tokens
         facts["flashinfer_sampler"] = envs.VLLM_USE_FLASHINFER_SAMPLER

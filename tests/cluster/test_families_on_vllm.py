@@ -42,3 +42,7 @@ def test_the_engine_starts_and_ends_as_a_gpu_needs(found):
     assert engine["steps_where_built"] and not engine["closed_asleep"]
     assert not engine["flashinfer_sampler"]
     assert (engine["prefill_tokens"], engine["torch_threads"]) == (16384, 2)
+
+
+def test_a_request_that_comes_during_an_update_starts_once(found):
+    assert {engine["late_starts"] for engine in found.values()} == {1}
