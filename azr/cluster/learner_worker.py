@@ -13,7 +13,7 @@ from azr.config.schema import Config
 from azr.errors import LEARNER_REMEDY, UserError, explained_shortages
 from azr.learner.learner import Learner
 from azr.learner.parallel import ParallelContext
-from azr.model.hardware import GpuPeak, release_cores
+from azr.model.hardware import GpuPeak, release_cores, return_freed_memory
 from azr.model.policy import Policy
 from azr.rl.batch import TrainSample
 from azr.types import Metrics
@@ -43,7 +43,9 @@ class LearnerWorker:
 
     def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
         self.gpu_peak.reset()
+        return_freed_memory()  # what sampling left
         metrics = self.learner.update(batch, step)
+        return_freed_memory()
         if self.learner.policy.device.type == "cuda":
             metrics["perf/peak_gpu_gib"] = self.gpu_peak.gib
             torch.cuda.empty_cache()  # an engine on this GPU is about to wake

@@ -44,7 +44,8 @@ def compose(
     """
     types = {key: field.type for key, field, _ in options(schema())}
     root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
-    presets = Presets(config_dir)
+    recipes = [override.partition("=")[2] for override in overrides if key_of(override) == "recipe"]
+    presets = Presets(config_dir, recipes[-1] if recipes else None)
     arguments = [_for_hydra(override, types, groups, presets) for override in overrides]
     with tempfile.TemporaryDirectory(prefix="azr-") as theirs, _explained(types), _own_hydra():
         for argument in arguments:

@@ -21,7 +21,8 @@ _PACKAGE = re.compile(r"^\s*#\s*@package[ :]+(\S+)", re.MULTILINE)
 class Presets:
     """The config files in `--config-dir`. A broken file is reported only if it is used."""
 
-    def __init__(self, config_dir: str | None) -> None:
+    def __init__(self, config_dir: str | None, recipe: str | None = None) -> None:
+        self._recipe = recipe  # if the command line names one
         folder = Path(config_dir or "").expanduser()
         if not folder.is_dir():
             raise UserError(f"--config-dir: there is no folder {config_dir}.")
@@ -51,6 +52,7 @@ class Presets:
         defaults = _defaults(settings, file)
         if group == "experiment":
             defaults += self._choices_made_by_key(settings, defaults, file)
+            defaults = list(self._with_pairings(defaults))
         for entry in defaults:
             self.copy(_included(entry, group), into, (*includers, name))
         header = _PACKAGE.search(text)
@@ -79,6 +81,17 @@ class Presets:
         file = self._files.get(name) or bundled(f"configs/{name}.yaml")
         settings = _parsed(read_text(file), file)
         return {key: value for key, value in flattened(settings) if key != "defaults"}
+
+    def _with_pairings(self, defaults: list[Any]) -> Iterator[Any]:
+        """Follow each of our experiments with its pairing, which the user's keys then override."""
+        choices = (entry.get("override /recipe") for entry in defaults if isinstance(entry, dict))
+        self._recipe = self._recipe or next(filter(None, choices), None)
+        for entry in defaults:
+            yield entry
+            group, _, name = _included(entry, "experiment").partition("/")
+            pairing = f"pairing/{name}-{self._recipe}"
+            if group == "experiment" and bundled(f"configs/{pairing}.yaml").exists():
+                yield f"/{pairing}@_global_"
 
     def _choices_made_by_key(
         self, settings: dict[str, Any], defaults: list[Any], file: Path

@@ -73,6 +73,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
     """Raise UserError if a key in `given` has no effect with the rest of the config."""
     algorithm, rules, used = config.algorithm, config.selfplay, config.mix.in_use
     hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
+    is_plain = config.prompt.style in ("plain", "auto")
     # By key prefix: what those keys need to have an effect, and whether the config has it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
         **{
@@ -111,10 +112,12 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             rules.proposer.is_trained,
         ),
         ("model.name",): ("`azr eval` and a URL as model.path", False),
-        ("selfplay.labels.tasks", "prompt.worked_examples"): (
-            "prompt.style=plain",
-            config.prompt.style in ("plain", "auto"),
+        ("selfplay.proposer.imitation",): (
+            "prompt.style=plain, and a proposer that is trained with a weight above 0",
+            not rules.proposer.imitation
+            or (is_plain and rules.proposer.is_trained and rules.proposer.weight),
         ),
+        ("selfplay.labels.tasks", "prompt.worked_examples"): ("prompt.style=plain", is_plain),
         ("tools.use",): ("an environment other than selfplay", used != ["selfplay"]),
         ("tools.t", "tools.r", "tools.c", "tools.shaping."): ("tools.use", config.tools.use),
         ("tools.search.",): ("search in tools.use", "search" in config.tools.use),

@@ -1,6 +1,7 @@
 """Packs episodes into rows with no padding. A row holds a prompt once for all its replies."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from azr.model.segments import Tree, split_at_stems
@@ -43,24 +44,25 @@ def pack(episodes: Sequence[Episode], max_tokens: int, dp_size: int = 1) -> list
 
     For several ranks, the rows are made as even as they can be without more passes.
     """
-    prompts = split_at_stems(episode.prompt for episode in episodes)
-    groups: dict[Tokens, list[tuple[int, Episode]]] = {prompt: [] for prompt in prompts}
-    for index, episode in enumerate(episodes):
-        groups[episode.prompt].append((index, episode))
+    inputs = _split_inputs(episodes)
+    prompts = split_at_stems(prompt for prompt, _ in inputs)
+    groups: dict[Tokens, list[tuple[int, Tokens]]] = {prompt: [] for prompt in prompts}
+    for index, (prompt, reply) in enumerate(inputs):
+        groups[prompt].append((index, reply))
 
     def fill(size: int) -> Iterator[PackedRow]:
         row = PackedRow()
         for prompt, group in groups.items():
             # A group that spills into the next row pays for its prompt twice, so start it there.
-            replies = {episode.tokens[:-1] for _, episode in group}
+            replies = {reply for _, reply in group}
             whole = row.cost(prompts[prompt]) + sum(map(len, replies))
-            for index, episode in group:
-                pieces = (*prompts[prompt], episode.tokens[:-1])  # the last token predicts nothing
+            for index, reply in group:
+                pieces = (*prompts[prompt], reply)
                 needed = whole if index == group[0][0] else row.cost(pieces)
                 if row.episodes and row.size + needed > size:
                     yield row
                     row = PackedRow()
-                row.add_episode(index, episode, pieces)
+                row.add_episode(index, episodes[index], pieces)
         if row.episodes:
             yield row
 
@@ -76,3 +78,19 @@ def pack(episodes: Sequence[Episode], max_tokens: int, dp_size: int = 1) -> list
         else:
             low = middle
     return rows
+
+
+def _split_inputs(episodes: Sequence[Episode]) -> list[tuple[Tokens, Tokens]]:
+    """Split each episode's input into a prompt, which can be shared, and the rest.
+
+    An episode whose whole text starts another's prompt is all prompt, and so costs no tokens.
+    """
+    prompts = sorted({episode.prompt for episode in episodes})
+    inputs = []
+    for episode in episodes:
+        reply = episode.tokens[:-1]  # the last token predicts nothing
+        text = episode.prompt + reply
+        place = bisect_left(prompts, text)
+        starts_a_prompt = place < len(prompts) and prompts[place][: len(text)] == text
+        inputs.append((text, ()) if starts_a_prompt else (episode.prompt, reply))
+    return inputs

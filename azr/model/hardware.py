@@ -118,6 +118,16 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def return_freed_memory() -> None:
+    """Hand the memory that glibc has kept back to the kernel.
+
+    Sampling and learning free blocks of different sizes, which the other cannot always use. If all
+    were kept, the process would grow with every step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def release_cores() -> None:
     """End the calling thread's OpenMP workers, before another thread starts to compute.
 

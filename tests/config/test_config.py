@@ -136,3 +136,17 @@ def test_a_calling_hydra_application_keeps_its_state(tmp_path):
 
 def test_the_documented_keys_are_the_schemas():
     assert write_config_docs.PAGE.read_text().endswith(write_config_docs.tables())
+
+
+@pytest.mark.parametrize("recipe", names("recipe"))
+@pytest.mark.parametrize("ours", ["quick", "laptop", "sql"])
+def test_a_users_experiment_gets_the_pairing_of_the_one_it_builds_on(tmp_path, ours, recipe):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/longer.yaml").write_text(f"defaults: [{ours}]\nrun: {{steps: 50}}")
+    (tmp_path / "experiment/outer.yaml").write_text(f"defaults: [longer]\nrecipe: {recipe}")
+    wanted = compose(Config, [f"experiment={ours}", f"recipe={recipe}"])
+    assert (wanted.selfplay.solver.weight == 0) == (recipe == "imitation")
+    for overrides in (["experiment=longer", f"recipe={recipe}"], ["experiment=outer"]):
+        config = compose(Config, overrides, str(tmp_path))
+        assert (config.selfplay, config.learner) == (wanted.selfplay, wanted.learner)
+        assert config.run.steps == 50

@@ -41,6 +41,7 @@ def uneven_batch():
         episode(p, tokens(n)) for p, group in zip(prompts, lengths, strict=True) for n in group
     ]
     episodes += [episodes[0], episode(prompts[1], tokens(4), (True, False, False, True))]
+    episodes.append(episode(prompts[2][:5], prompts[2][5:19]))  # its text starts another's prompt
     scales = [random.gauss(0, 1) * (index % 4 != 3) for index in range(len(episodes))]
     return episodes, [
         torch.tensor(e.loss_mask) * scale for e, scale in zip(episodes, scales, strict=True)

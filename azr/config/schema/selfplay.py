@@ -43,9 +43,9 @@ class ProposerConfig:
     )
     trained_prompts: int | None = option(
         None,
-        "Measure solve rates, and train the proposer, for only this many of each kind's prompts in "
-        "a step. The others only supply tasks, which costs far less. null trains on all, and so "
-        "does a reward of your own.",
+        "Measure solve rates, and train the proposer by RL, for only this many of each kind's "
+        "prompts in a step. The others cost far less. null trains on all, and so does a reward of "
+        "your own.",
         at_least=0,
     )
     topics: str | None = option(
@@ -83,6 +83,13 @@ class ProposerConfig:
         1.0,
         "The factor by which the proposer's advantages are multiplied. At 0, tasks are still "
         "proposed, but the model is not trained on its proposals.",
+        at_least=0,
+    )
+    imitation: float = option(
+        0.0,
+        "In the plain style, the weight of a supervised loss on the new Python programs that the "
+        "proposer wrote. It is multiplied by `selfplay.proposer.weight`, and by each program's "
+        "reward. A reward below 0 counts as 0.",
         at_least=0,
     )
     choice: str = option(
@@ -147,6 +154,12 @@ class SolverConfig:
         "The number of tasks that the solver trains on in each step, for each task kind. With "
         "`selfplay.solver.choice=new_first`, it takes more if the step proposed more. At 0, "
         "it learns from `selfplay.labels.tasks` alone.",
+        at_least=0,
+    )
+    code_f_tasks: int | None = option(
+        None,
+        "The most `code_f` tasks that the solver trains on in a step. Their answers are long, and "
+        "a small model seldom gets one right. null sets no limit.",
         at_least=0,
     )
     samples: int = option(

@@ -14,7 +14,9 @@ def shuffled(episodes: Sequence[Episode], random: Random) -> list[Episode]:
     for members in indices_by([(*e.group.split("/")[:2], e.imitated) for e in episodes]):
         for place, other in zip(members, random.sample(members, len(members)), strict=True):
             own, donor = episodes[place], episodes[other]
-            if own.imitated:
+            if own.imitated and own.group.startswith("propose/"):  # its weight is its reward
+                mixed[place] = replace(own, weight=donor.weight)
+            elif own.imitated:
                 mixed[place] = replace(donor, prompt=own.prompt, group=own.group, bundle=own.bundle)
             else:
                 mixed[place] = replace(own, reward=donor.reward)

@@ -13,6 +13,7 @@ from azr.envs.selfplay.judging import ProposalJudge
 from azr.envs.selfplay.metrics import describe_answer, describe_proposal, step_metrics
 from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.proposer import Proposer, explain_barren
+from azr.envs.selfplay.proposer_episodes import proposer_episodes
 from azr.envs.selfplay.rewards import solver_reward, with_help_penalty
 from azr.envs.selfplay.sampling import RoleSampler
 from azr.envs.selfplay.seeding import bootstrap
@@ -127,15 +128,9 @@ class SelfPlay(Environment):
         config, style = self._rules.proposer, self._roles.proposer_prompts.style
         rates = {(g.buffer, g.task): g.solve_rate for g in groups if g.solve_rate is not None}
         for proposal in proposals:
-            sample, baseline = proposal.sample, f"propose/{proposal.buffer.kind.name}"
-            if proposal.reward is not None and config.weight and config.is_trained:
-                episode = Episode.from_reply(
-                    sample.prompt, sample.reply, proposal.reward, proposal.group, baseline
-                )
-                rollout.episodes.append(
-                    replace(episode, weight=config.weight, is_proposers=config.train)
-                )
             proposal.remove_unless_kept(rates, self._rules.buffer.keep)
+            episodes = proposer_episodes(proposal, config, style)
+            rollout.episodes += (replace(e, is_proposers=config.train) for e in episodes)
             rollout.samples.append(describe_proposal(proposal, style))
 
     def _reward_solver(self, rollout: Rollout, groups: list[SolverGroup]) -> None:

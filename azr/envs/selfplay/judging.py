@@ -6,7 +6,12 @@ from azr.config.schema import Config
 from azr.envs.selfplay import own_reward
 from azr.envs.selfplay.intrinsic import IntrinsicRewards
 from azr.envs.selfplay.proposal import Proposal
-from azr.envs.selfplay.rewards import proposer_reward, repetition_shares, with_help_penalty
+from azr.envs.selfplay.rewards import (
+    proposer_reward,
+    repetition_shares,
+    solve_rate,
+    with_help_penalty,
+)
 from azr.envs.selfplay.solver import SolverGroup
 from azr.plugins import Plugin
 
@@ -28,11 +33,14 @@ class ProposalJudge:
             if group := answered.get((proposal.buffer, task)):
                 proposal.solve_rate = group.solve_rate
                 proposal.answers = group.estimates or group.trained
+            elif not proposal.is_trained:  # its program may have been answered as another kind
+                shared = (answered[pair] for pair in proposal.shared.items() if pair in answered)
+                proposal.solve_rate = solve_rate([a for group in shared for a in group.trained])
             proposal.intrinsic = self.intrinsic.measure(kind, task, examples)
         for proposal, task in valid:  # only now, so that the order of proposals changes no reward
             self.intrinsic.note(proposal.buffer.kind, task)
 
-        for proposal in (proposal for proposal in proposals if proposal.is_trained):
+        for proposal in (p for p in proposals if p.is_trained or self._rules.proposer.imitation):
             reward = proposer_reward(proposal, self._rules.rewards, self.intrinsic)
             proposal.reward = with_help_penalty(reward, proposal.sample, self._rules)
         if penalty := self._rules.rewards.repetition:

@@ -23,7 +23,7 @@ class Proposal:
     sample: GradedSample
     task: Task | None  # if valid
     brief: Brief  # what its prompt showed
-    is_trained: bool = True  # whether it gets a solve rate and a reward
+    is_trained: bool = True  # whether it gets a solve rate of its own, and RL
     refusal: str | None = None  # why a valid one was not stored
     is_trivial: bool = False
     behaviour: Behaviour | None = None

@@ -1,0 +1,41 @@
+"""What the proposer learns from a proposal: by RL on its reply, and by imitating its program."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from azr.config.schema import ProposerConfig
+from azr.envs.selfplay.proposal import Proposal
+from azr.prompts.styles import Style
+from azr.tasks.kind import PYTHON
+from azr.types import Episode
+
+
+def proposer_episodes(
+    proposal: Proposal, config: ProposerConfig, style: Style
+) -> Iterator[Episode]:
+    if not (config.is_trained and config.weight):
+        return
+    reward, sample, kind = proposal.reward, proposal.sample, proposal.buffer.kind
+    if proposal.is_trained and reward is not None:
+        baseline = f"propose/{kind.name}"
+        yield Episode.from_reply(
+            sample.prompt, sample.reply, reward, proposal.group, baseline, weight=config.weight
+        )
+    can_imitate = kind.writes_programs and kind.domain == PYTHON and not style.reasons
+    if can_imitate and proposal.task and proposal.is_new:
+        worth = 1.0 if reward is None else reward  # a task that was not answered counts as unsolved
+        if (weight := config.weight * config.imitation * worth) > 0:
+            yield _imitation(proposal.task.program, proposal.group, weight, style)
+
+
+def _imitation(program: str, group: str, weight: float, style: Style) -> Episode:
+    """Imitate a program after its first line.
+
+    The proposer's prompt is left out. The solver's prompts start with the same tokens, so the
+    learner has to compute them anyway.
+    """
+    first_line = style.encoder.text(program.partition("\n")[0])
+    # Followed by a statement, its last tokens are the same as in those prompts.
+    whole = style.encoder.text(f"{program}\n\nx")[:-1]
+    cut = min(len(first_line), len(whole) - 1)
+    return replace(Episode.demonstration(whole[:cut], whole[cut:], group, weight), bundle=program)
