@@ -1,6 +1,8 @@
+import platform
 import re
 from contextlib import ExitStack
 
+import psutil
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
@@ -56,3 +58,12 @@ def test_a_hub_revision_is_asked_for(real_model):
     assert Vocabulary.load(ModelConfig(real_model, revision="main")).end_tokens
     with pytest.raises(UserError, match="no such"):
         Vocabulary.load(ModelConfig(real_model, revision="no-such-branch"))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
+def test_freed_memory_is_kept_until_it_is_returned():
+    hardware.keep_freed_memory()
+    torch.ones(50_000_000)
+    kept = psutil.Process().memory_info().rss
+    hardware.return_freed_memory()
+    assert kept - psutil.Process().memory_info().rss > 150_000_000

@@ -129,9 +129,9 @@ class SelfPlay(Environment):
         rates = {(g.buffer, g.task): g.solve_rate for g in groups if g.solve_rate is not None}
         for proposal in proposals:
             proposal.remove_unless_kept(rates, self._rules.buffer.keep)
-            episodes = proposer_episodes(proposal, config, style)
-            rollout.episodes += (replace(e, is_proposers=config.train) for e in episodes)
             rollout.samples.append(describe_proposal(proposal, style))
+        episodes = proposer_episodes(proposals, config, style)
+        rollout.episodes += (replace(e, is_proposers=config.train) for e in episodes)
 
     def _reward_solver(self, rollout: Rollout, groups: list[SolverGroup]) -> None:
         for group in groups:

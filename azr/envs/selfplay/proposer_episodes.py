@@ -1,6 +1,6 @@
-"""What the proposer learns from a proposal: by RL on its reply, and by imitating its program."""
+"""What the proposer learns from: RL on its replies, and imitation of its rewarded programs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from azr.config.schema import ProposerConfig
@@ -11,21 +11,24 @@ from azr.types import Episode
 
 
 def proposer_episodes(
-    proposal: Proposal, config: ProposerConfig, style: Style
+    proposals: Sequence[Proposal], config: ProposerConfig, style: Style
 ) -> Iterator[Episode]:
     if not (config.is_trained and config.weight):
         return
-    reward, sample, kind = proposal.reward, proposal.sample, proposal.buffer.kind
-    if proposal.is_trained and reward is not None:
-        baseline = f"propose/{kind.name}"
-        yield Episode.from_reply(
-            sample.prompt, sample.reply, reward, proposal.group, baseline, weight=config.weight
-        )
-    can_imitate = kind.writes_programs and kind.domain == PYTHON and not style.reasons
-    if can_imitate and proposal.task and proposal.is_new:
-        worth = 1.0 if reward is None else reward  # a task that was not answered counts as unsolved
-        if (weight := config.weight * config.imitation * worth) > 0:
-            yield _imitation(proposal.task.program, proposal.group, weight, style)
+    # A user's rewards may be of any size, and must not drown out the labels.
+    highest = max([1.0, *(proposal.reward or 0 for proposal in proposals)])
+    for proposal in proposals:
+        reward, sample, kind = proposal.reward, proposal.sample, proposal.buffer.kind
+        if proposal.is_trained and reward is not None:
+            baseline = f"propose/{kind.name}"
+            yield Episode.from_reply(
+                sample.prompt, sample.reply, reward, proposal.group, baseline, weight=config.weight
+            )
+        can_imitate = kind.writes_programs and kind.domain == PYTHON and not style.reasons
+        if can_imitate and proposal.task and proposal.is_new:
+            worth = 1.0 if reward is None else reward / highest  # unanswered counts as unsolved
+            if (weight := config.weight * config.imitation * worth) > 0:
+                yield _imitation(proposal.task.program, proposal.group, weight, style)
 
 
 def _imitation(program: str, group: str, weight: float, style: Style) -> Episode:

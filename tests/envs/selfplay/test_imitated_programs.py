@@ -49,6 +49,13 @@ def test_a_program_that_nobody_answered_counts_as_unsolved(sandbox):
     assert imitated(play(sandbox, "selfplay.kinds=[code_o]")) == {HARD: 3}
 
 
+def test_large_rewards_of_a_users_keep_their_proportions_but_not_their_size(sandbox, tmp_path):
+    (tmp_path / "mine.py").write_text("def reward(proposals):\n    return [40, 10]")
+    own = f"selfplay.rewards.proposer={tmp_path}/mine.py:reward"
+    episodes = play(sandbox, own, programs=[HARD, EASY]).episodes
+    assert [e.weight for e in episodes if e.imitated and "propose" in e.group] == [3, 0.75]
+
+
 @pytest.mark.parametrize("off", ["selfplay.proposer.weight=0", "selfplay.proposer.imitation=0"])
 def test_either_weight_turns_it_off(sandbox, off):
     assert not imitated(play(sandbox, off))
