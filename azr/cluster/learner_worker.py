@@ -58,4 +58,5 @@ class LearnerWorker:
             raise UserError(f"{folder} does not fit the model: {error}.") from None
 
     def export(self, folder: Path) -> None:
+        return_freed_memory()
         self.learner.policy.export(folder if self._is_first else None)

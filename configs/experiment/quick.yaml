@@ -20,7 +20,7 @@ selfplay:
     show_solve_rates: false  # so small a model makes nothing of them
     inputs: 4
     max_tokens: 64
-    remove: [comments]
+    remove: [comments, extra_results]  # or it makes old programs new by adding a result
   solver:
     choice: new_first
     tasks: 48

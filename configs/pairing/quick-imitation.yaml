@@ -3,6 +3,7 @@
 selfplay:
   proposer:
     prompts: 32
+    remove: [comments]
   solver:
     weight: 0.0
   labels:
