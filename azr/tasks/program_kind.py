@@ -29,7 +29,6 @@ from azr.tasks.source import (
     holds_its_own_test,
     with_entry_named_f,
     without_comments,
-    without_extra_results,
     without_prints,
     without_top_level_statements,
 )
@@ -67,7 +66,6 @@ _REMOVALS = {
     "comments": without_comments,
     "top_level": without_top_level_statements,
     "prints": without_prints,
-    "extra_results": without_extra_results,
 }
 
 

@@ -10,7 +10,6 @@ selfplay:
   proposer:
     samples: 6
   solver:
-    choice: half_new
     tasks: 10
     samples: 3
   labels:

@@ -3,8 +3,6 @@
 defaults:
   - quick
   - _self_
-learner:
-  lr: 5.0e-5
 eval:
   limit: null
 run:

@@ -12,33 +12,29 @@ sampler:
 selfplay:
   proposer:
     kinds: [code_o]
-    prompts: 28
+    prompts: 32
     samples: 8
-    trained_prompts: 0
-    imitation: 12  # or the labels make it forget how to write programs
+    trained_prompts: 4
     examples: 2
     show_solve_rates: false  # so small a model makes nothing of them
     inputs: 4
     max_tokens: 64
-    remove: [comments, extra_results]  # or it makes old programs new by adding a result
+    remove: [comments]
   solver:
-    choice: new_first
-    tasks: 48
-    code_f_tasks: 8
-    weight: 0.4  # with more, the noise of RL harms output prediction
+    tasks: 10
     samples: 4
     max_tokens: 36
   labels:
-    tasks: 52
-    variants: 5
-    input_variants: 0  # RL and hindsight teach code_i better
+    tasks: 72
+    variants: 4
+    input_variants: 2
   rewards:
     learnability: inverse  # labels teach even a task that is never solved
 algorithm:
   mini_batches: 16
   old_logprobs: sampler
 learner:
-  lr: 7.0e-5
+  lr: 1.0e-4
   freeze_embeddings: true
   micro_batch_tokens: 640  # which keeps the run within 4 GiB
   schedule:

@@ -111,9 +111,8 @@ class ProposerConfig:
         [],
         "The parts that are removed from a proposed program before it runs. `comments` includes "
         "docstrings, `top_level` is every top-level statement other than an import, function or "
-        "class, and `prints` is the `print` statements. `extra_results` is every returned value "
-        "after the first, such as the 0 in `return text, 0`.",
-        choices=("comments", "top_level", "prints", "extra_results"),
+        "class, and `prints` is the `print` statements.",
+        choices=("comments", "top_level", "prints"),
     )
     own_tests: str = option(
         "allow",

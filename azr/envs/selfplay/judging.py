@@ -33,7 +33,8 @@ class ProposalJudge:
             if group := answered.get((proposal.buffer, task)):
                 proposal.solve_rate = group.solve_rate
                 proposal.answers = group.estimates or group.trained
-            elif not proposal.is_trained:  # its program may have been answered as another kind
+            elif self._rules.proposer.imitation and not proposal.is_trained:
+                # Its program may have been answered as a task of another kind.
                 shared = (answered[pair] for pair in proposal.shared.items() if pair in answered)
                 proposal.solve_rate = solve_rate([a for group in shared for a in group.trained])
             proposal.intrinsic = self.intrinsic.measure(kind, task, examples)
