@@ -65,6 +65,7 @@ def checked_run(folder, *overrides, tolerance=1e-3):
 
 
 @needs_vllm
+@pytest.mark.nightly
 def test_two_nodes_take_turns(two_nodes, tmp_path):
     cluster = [f"cluster.address={two_nodes}", "cluster.nodes=2", "learner.sequence_parallel=2"]
     steps = checked_run(tmp_path, *VLLM_ON_CPU, *cluster)
@@ -100,7 +101,11 @@ def test_one_device_needs_no_ray(tmp_path, more):
     "placement",
     [
         pytest.param(VLLM_ON_CPU, id="vllm", marks=needs_vllm),
-        pytest.param(["cluster.devices_per_node=2", "cluster.sampler_devices=1"], id="ray"),
+        pytest.param(
+            ["cluster.devices_per_node=2", "cluster.sampler_devices=1"],
+            id="ray",
+            marks=pytest.mark.nightly,
+        ),
     ],
 )
 def test_each_of_two_trained_models_samples_with_its_own_weights(tmp_path, placement):

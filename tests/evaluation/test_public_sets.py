@@ -92,7 +92,8 @@ CHEATS = {
 
 
 @pytest.mark.parametrize("name", CODE_SETS)
-def test_canonical_solutions_pass_and_cheats_do_not(graders, name):
+@pytest.mark.parametrize("limit", [20, pytest.param(None, marks=pytest.mark.nightly)])
+def test_canonical_solutions_pass_and_cheats_do_not(graders, name, limit):
     def scores(problem, row):
         defined = re.findall(r"^def (\w+)", row.get("code", ""), re.MULTILINE)
         function = row.get("entry_point") or next(
@@ -102,7 +103,7 @@ def test_canonical_solutions_pass_and_cheats_do_not(graders, name):
         responses += [cheat.format(function) for cheat in CHEATS.values()]
         return [bool(problem.score(response, graders)) for response in responses]
 
-    verdicts = for_each(name, CODE_SETS[name], scores)
+    verdicts = for_each(name, CODE_SETS[name], scores, limit)
     assert {id: v for id, v in verdicts.items() if v != [True] + [False] * len(CHEATS)} == {}
 
 

@@ -109,7 +109,7 @@ def test_self_play_hints_older_tasks_only(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.learning
+@pytest.mark.nightly
 def test_hints_find_a_reward_that_plain_rl_never_does(tmp_path):
     """The answer is one of 8! orders. The warm-up shows only what such a one looks like."""
     random = Random(0)

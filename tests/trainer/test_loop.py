@@ -144,7 +144,7 @@ def test_the_papers_recipe_runs(tmp_path):
     [
         ("default", "solve", ["selfplay.proposer.prompts=1", "selfplay.solver.samples=16"], 0.08),
         pytest.param(
-            "paper", "propose", ["selfplay.proposer.prompts=32"], 0.18, marks=pytest.mark.learning
+            "paper", "propose", ["selfplay.proposer.prompts=32"], 0.18, marks=pytest.mark.nightly
         ),
     ],
 )
@@ -358,6 +358,7 @@ def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_mo
         "selfplay.kinds=[code_i]",
         "selfplay.proposer.kinds=[code_i]",
         "selfplay.proposer.prompts=3",
+        *("selfplay.solver.tasks=4", "selfplay.labels.tasks=4", "algorithm.mini_batches=2"),
     ]
     run = azr.train([*overrides, f"model.path={real_model}", f"run.dir={tmp_path}"])
     row = metrics(tmp_path)[-1]

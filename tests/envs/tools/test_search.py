@@ -100,7 +100,7 @@ def lookup_run(folder, *overrides):
 
 
 @pytest.mark.slow
-@pytest.mark.learning
+@pytest.mark.nightly
 def test_reward_rises_where_only_a_search_can_tell(tmp_path):
     sizes = ["supervised.prompts=12", "mix.warmup_steps=120", "dataset.max_tokens=32"]
     lookup_run(tmp_path, *sizes, "run.steps=120", "learner.lr=1.5e-3")

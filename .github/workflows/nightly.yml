@@ -1,4 +1,4 @@
-name: Learning
+name: Nightly
 on:
   schedule:
     - cron: "17 3 * * *"
@@ -14,4 +14,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: scripts/test.sh -m learning
+      - run: scripts/test.sh -m nightly
