@@ -63,6 +63,11 @@ class TaskKind(ABC):
         told = config if isinstance(config, KindConfig) else KindConfig()
         self.options, self._run_seed = told.options, told.seed
 
+    @property
+    def writes_python(self) -> bool:
+        """Whether its proposer writes a Python function, which can be run on other inputs."""
+        return self.writes_programs and self.domain == PYTHON
+
     def seeded_random(self, *keys: object) -> Random:
         """Return a random source that depends only on `run.seed`, the kind and these keys.
 

@@ -29,6 +29,7 @@ from azr.tasks.source import (
     holds_its_own_test,
     with_entry_named_f,
     without_comments,
+    without_extra_results,
     without_prints,
     without_top_level_statements,
 )
@@ -66,6 +67,7 @@ _REMOVALS = {
     "comments": without_comments,
     "top_level": without_top_level_statements,
     "prints": without_prints,
+    "extra_results": without_extra_results,
 }
 
 

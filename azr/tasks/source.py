@@ -92,6 +92,27 @@ def without_prints(program: str) -> str:
     return _without(program, prints)
 
 
+def without_extra_results(program: str) -> str:
+    """Return only the first of several values, so that `return x, 0` is not new beside `return x`.
+
+    A program with helper functions is left as it is, since their callers may need every value.
+    """
+
+    def edits() -> Iterator[tuple[ast.stmt, str]]:
+        for node in ast.walk(parse_program(program)):
+            if isinstance(node, ast.Return) and (first := _first_value(node.value)) != node.value:
+                yield node, ast.unparse(ast.Return(first))
+
+    return _replaced(program, edits()) if count_functions(program) == 1 else program
+
+
+def _first_value(value: ast.expr | None) -> ast.expr | None:
+    match value:
+        case ast.Tuple([first, *_]) if not isinstance(first, ast.Starred):
+            return _first_value(first)
+    return value
+
+
 def holds_its_own_test(program: str) -> bool:
     """Whether the program tests itself, or names a test's values, outside its functions."""
     if re.search(r"^#.*\b(test|example)", program, re.IGNORECASE | re.MULTILINE):

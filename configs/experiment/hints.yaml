@@ -10,6 +10,7 @@ selfplay:
   proposer:
     samples: 6
   solver:
+    choice: half_new
     tasks: 10
     samples: 3
   labels:

@@ -14,27 +14,31 @@ selfplay:
     kinds: [code_o]
     prompts: 32
     samples: 8
-    trained_prompts: 4
+    trained_prompts: 0
+    imitation: 8  # or the labels make it forget how to write programs
     examples: 2
     show_solve_rates: false  # so small a model makes nothing of them
     inputs: 4
     max_tokens: 64
-    remove: [comments]
+    remove: [comments, extra_results]
   solver:
-    tasks: 10
+    choice: new_first
+    tasks: 48
+    code_f_tasks: 8
+    weight: 0.4  # with more, the noise of RL harms output prediction
     samples: 4
     max_tokens: 36
   labels:
-    tasks: 72
-    variants: 4
-    input_variants: 2
+    tasks: 52
+    variants: 5
+    input_variants: 0  # RL and hindsight teach code_i better
   rewards:
-    learnability: inverse  # labels teach even a task that is never solved
+    learnability: constant  # labels teach even a task that is never solved
 algorithm:
   mini_batches: 16
   old_logprobs: sampler
 learner:
-  lr: 1.0e-4
+  lr: 5.0e-5
   freeze_embeddings: true
   micro_batch_tokens: 640  # which keeps the run within 4 GiB
   schedule:

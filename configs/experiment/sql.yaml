@@ -15,14 +15,20 @@ selfplay:
     max_tokens: 112
     trained_prompts: 6
     weight: 1.0  # or the labels make it forget how to write tables
+    imitation: 0.0  # it is for Python
   solver:
+    choice: half_new
     tasks: 6
+    weight: 1.0
     max_tokens: 48
   labels:
     tasks: 32
     variants: 1
+    input_variants: null
   buffer:
     max_per_shape: 6  # SQL has far fewer shapes than Python
+  rewards:
+    learnability: inverse
 learner:
   lr: 6.0e-5
 eval:

@@ -9,9 +9,13 @@ selfplay:
     prompts: 2
     samples: 1
     trained_prompts: null
+    imitation: 0.0
     remove: []
   solver:
+    choice: new_first
     tasks: 7
+    code_f_tasks: null
+    weight: 1.0
     samples: 1
   labels:
     tasks: 0

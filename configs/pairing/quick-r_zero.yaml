@@ -4,5 +4,12 @@ selfplay:
   proposer:
     prompts: 8
     trained_prompts: null
+    imitation: 0.0
+  solver:
+    choice: half_new
+    tasks: 10
+    weight: 1.0
+  labels:
+    input_variants: 2
   rewards:
     learnability: peak

@@ -130,6 +130,23 @@ def test_removals_leave_the_rest_as_written(remove, edits):
 
 
 @pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("return x + 1, 0", "return x + 1"),
+        (
+            "if x:\n        return ((x, 'é'),\n 2), 3\n    return x,",
+            "if x:\n        return x\n    return x",
+        ),
+        *[(same, same) for same in ("return ()", "return *x, 1", "return [x,  1]", "return")],
+        ("def g(): return 1, 2\n    return g()", "def g(): return 1, 2\n    return g()"),
+    ],
+)
+def test_only_the_first_of_several_results_is_kept(written, kept):
+    task = proposed(f"def f(x):\n    {written}", remove=["extra_results"])
+    assert task.program == f"def f(x):\n    {kept}"
+
+
+@pytest.mark.parametrize(
     ("entry", "names"),
     [("f_or_first", "a f b"), ("f_or_last", "a f b"), ("first", "f f_ b"), ("last", "a f_ f")],
 )

@@ -111,8 +111,9 @@ class ProposerConfig:
         [],
         "The parts that are removed from a proposed program before it runs. `comments` includes "
         "docstrings, `top_level` is every top-level statement other than an import, function or "
-        "class, and `prints` is the `print` statements.",
-        choices=("comments", "top_level", "prints"),
+        "class, and `prints` is the `print` statements. `extra_results` is every returned value "
+        "after the first, such as the 0 in `return text, 0`.",
+        choices=("comments", "top_level", "prints", "extra_results"),
     )
     own_tests: str = option(
         "allow",
@@ -436,8 +437,8 @@ class RewardConfig:
         "How a task's solve rate p becomes the proposer's reward. `one_minus` gives 1 - p, and "
         "`inverse` also gives 1 to a task that is never solved. `peak` gives 1 - |2p - 1|, which "
         "is highest at one half, and `band` gives 1 within `selfplay.rewards.band`. Where that is "
-        "0, the reward is `selfplay.rewards.unlearnable`.",
-        choices=("one_minus", "inverse", "peak", "band"),
+        "0, the reward is `selfplay.rewards.unlearnable`. `constant` gives 1 at every solve rate.",
+        choices=("one_minus", "inverse", "peak", "band", "constant"),
     )
     band: list[float] = option(
         [0.2, 0.8],

@@ -32,8 +32,7 @@ class Admission:
             return
         kind.shape_of(task)  # which explains it, if a Python kind's program is none
         try:
-            is_function = kind.writes_programs and kind.domain == PYTHON
-            trials = mutator.examine(task) if is_function else None
+            trials = mutator.examine(task) if kind.writes_python else None
             proposal.is_trivial = is_trivial(kind, task, trials)
             if trials:
                 proposal.behaviour, proposal.guess_rate = trials.behaviour, guess_rate(kind, trials)

@@ -14,7 +14,7 @@ from azr.config.schema import IntrinsicConfig
 from azr.config.validate import nearest
 from azr.errors import PluginError, UserError
 from azr.plugins import Plugin, is_import_path
-from azr.tasks.kind import PYTHON, TaskKind
+from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 from azr.types import derive_seed
 from azr_sandbox.literals import read_arguments
@@ -46,7 +46,7 @@ class IntrinsicRewards:
         raw = {
             term: self.counts.surprise(pool, task, hierarchical) for term, pool in kind.surprises
         }
-        if kind.writes_programs and kind.domain == PYTHON:
+        if kind.writes_python:
             program, shown = self._program(task), list(map(self._program, examples))
             raw["complexity"] = _or_zero(lambda: complexity(program))
             raw["halstead"] = _or_zero(lambda: halstead(program))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from azr.config.schema import ProposerConfig
 from azr.envs.selfplay.proposal import Proposal
 from azr.prompts.styles import Style
-from azr.tasks.kind import PYTHON
 from azr.types import Episode
 
 
@@ -24,7 +23,7 @@ def proposer_episodes(
             yield Episode.from_reply(
                 sample.prompt, sample.reply, reward, proposal.group, baseline, weight=config.weight
             )
-        can_imitate = kind.writes_programs and kind.domain == PYTHON and not style.reasons
+        can_imitate = kind.writes_python and not style.reasons
         if can_imitate and proposal.task and proposal.is_new:
             worth = 1.0 if reward is None else reward / highest  # unanswered counts as unsolved
             if (weight := config.weight * config.imitation * worth) > 0:

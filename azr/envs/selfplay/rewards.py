@@ -46,6 +46,7 @@ def learnability(rate: float, config: RewardConfig) -> float:
         "inverse": 1 - rate,
         "peak": 1 - abs(2 * rate - 1),  # R-Zero (Huang et al., 2025)
         "band": float(low <= rate <= high),
+        "constant": 1.0,
     }[config.learnability]
 
 

@@ -38,6 +38,15 @@ def choose_for_solver(
     buffer: Buffer, fresh: list[Task], step: int, config: SelfPlayConfig, random: Random
 ) -> list[Task]:
     """Choose the tasks that the solver trains on. `fresh` are this step's proposals."""
+    tasks, most = _new_and_older(buffer, fresh, step, config, random), config.solver.code_f_tasks
+    if most is None or buffer.kind.writes_programs:
+        return tasks
+    return draw(tasks, most, "uniform", random)
+
+
+def _new_and_older(
+    buffer: Buffer, fresh: list[Task], step: int, config: SelfPlayConfig, random: Random
+) -> list[Task]:
     solver, older = config.solver, settled(buffer, step, config)
     fresh = fresh if solver.same_step else []
     if solver.choice in ("uniform", "recent"):

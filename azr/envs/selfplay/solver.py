@@ -11,7 +11,7 @@ from azr.envs.selfplay.labels import Labels
 from azr.envs.selfplay.proposal import Proposal
 from azr.envs.selfplay.rewards import needs_solve_rate, solve_rate
 from azr.envs.selfplay.sampling import GradedSample, RoleSampler, check_for_outage
-from azr.envs.selfplay.selection import choose_for_labels, choose_for_solver, draw
+from azr.envs.selfplay.selection import choose_for_labels, choose_for_solver
 from azr.envs.selfplay.variants import InputMutator
 from azr.prompts.hints import Hint, HintCurriculum, revealed
 from azr.prompts.question import Question
@@ -110,10 +110,7 @@ class Solver:
         needs_no_samples = labelled and (label_is_enough or not rules.solver.weight)
         if rules.solver.tasks and not needs_no_samples:
             random = Random(derive_seed(run_seed, prefix))
-            tasks = choose_for_solver(buffer, fresh, step, rules, random)
-            if rules.solver.code_f_tasks is not None and not kind.writes_programs:
-                tasks = draw(tasks, rules.solver.code_f_tasks, "uniform", random)
-            chosen = dict.fromkeys(tasks)
+            chosen = dict.fromkeys(choose_for_solver(buffer, fresh, step, rules, random))
         return [
             SolverGroup(
                 buffer,

@@ -68,7 +68,7 @@ def _leads(result: type, given: type, first: str) -> list[str]:
     if result is type(None):
         return [""]
     if result is bool:
-        return ["if "]
+        return ["if ", "return "]
     if result is given:
         return [f"{first} = ", f"{first} = ", "return "]
     if hasattr(result, "__iter__") and result not in (str, bytes, list, tuple, dict, set):

@@ -43,6 +43,12 @@ def test_every_start_can_be_finished_and_names_as_many_parameters_as_it_has_mode
             assert start[-1] not in " (", "a prompt must end where a token ends"
 
 
+def test_a_yes_or_no_method_is_sometimes_returned_and_sometimes_branched_on():
+    (topic,) = [topic for topic in builtin_topics() if topic.name == "str.isdigit"]
+    last_lines = (draw_start(topic, Random(seed))[0].splitlines()[-1] for seed in range(30))
+    assert {line.split()[0] for line in last_lines} == {"def", "if", "return"}
+
+
 def test_a_topic_that_yields_nothing_comes_up_less(tmp_path):
     (tmp_path / "topics.txt").write_text("\ufeffprimes\r\n\r\ndates\r\n")
     topics = Topics(str(tmp_path / "topics.txt"))

@@ -18,6 +18,7 @@ RIGHT = " [4, 4, 4, 4]\n"
         ("inverse", [1, 0.875, 0.5, 0.25, 0]),
         ("peak", [0, 0.25, 1, 0.5, 0]),
         ("band", [0, 0, 1, 1, 0]),
+        ("constant", [1, 1, 1, 1, 1]),
     ],
 )
 def test_each_shape(shape, worths):

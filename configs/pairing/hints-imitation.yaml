@@ -1,0 +1,3 @@
+# @package _global_
+# The same as in `sql`.
+defaults: [sql-imitation]
