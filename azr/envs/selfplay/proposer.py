@@ -12,6 +12,7 @@ from azr.envs.selfplay.admission import Admission
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.grounding import Grounding
 from azr.envs.selfplay.proposal import Proposal
+from azr.envs.selfplay.proposer_episodes import can_imitate
 from azr.envs.selfplay.sampling import RoleSampler, check_for_outage
 from azr.envs.selfplay.selection import count_parts, draw, settled
 from azr.envs.selfplay.variants import InputMutator
@@ -74,13 +75,22 @@ class Proposer:
     ) -> Iterator[ProposerPrompt]:
         """Draw a step's prompts for one kind."""
         pool, ground = self._pool(buffer, step), self.grounding.for_step(buffer.kind, mutator)
-        trained = None if self._rules.rewards.proposer else self._rules.proposer.trained_prompts
+        trained = self._trained_prompts(buffer)
         for number in range(self._rules.proposer.prompts):
             group = f"propose/{buffer.kind.name}/{wave}/{number}"
             seed = derive_seed(self._config.run.seed, group)
             brief, question = self._question(buffer, pool, ground, step, seed)
-            is_trained = trained is None or number < trained
-            yield ProposerPrompt(buffer, group, seed, brief, question, is_trained)
+            yield ProposerPrompt(buffer, group, seed, brief, question, number < trained)
+
+    def _trained_prompts(self, buffer: Buffer) -> int:
+        """Return how many of a kind's prompts train the proposer by RL."""
+        config, style = self._rules.proposer, self._roles.proposer_prompts.style
+        if config.trained_prompts is None or self._rules.rewards.proposer:
+            return config.prompts
+        relies_on_imitation = config.imitation and not config.trained_prompts
+        if relies_on_imitation and not can_imitate(buffer.kind, style):
+            return config.prompts  # or it would learn nothing
+        return config.trained_prompts
 
     async def _ask(
         self, sampler: Sampler, prompt: ProposerPrompt, step: int, mutator: InputMutator

@@ -6,6 +6,7 @@ from dataclasses import replace
 from azr.config.schema import ProposerConfig
 from azr.envs.selfplay.proposal import Proposal
 from azr.prompts.styles import Style
+from azr.tasks.kind import TaskKind
 from azr.types import Episode
 
 
@@ -23,11 +24,15 @@ def proposer_episodes(
             yield Episode.from_reply(
                 sample.prompt, sample.reply, reward, proposal.group, baseline, weight=config.weight
             )
-        can_imitate = kind.writes_python and not style.reasons
-        if can_imitate and proposal.task and proposal.is_new:
+        if can_imitate(kind, style) and proposal.task and proposal.is_new:
             worth = 1.0 if reward is None else reward / highest  # unanswered counts as unsolved
             if (weight := config.weight * config.imitation * worth) > 0:
                 yield _imitation(proposal.task.program, proposal.group, weight, style)
+
+
+def can_imitate(kind: TaskKind, style: Style) -> bool:
+    """Whether a proposal is a bare Python program, like those that the solver's prompts show."""
+    return kind.writes_python and not style.reasons
 
 
 def _imitation(program: str, group: str, weight: float, style: Style) -> Episode:

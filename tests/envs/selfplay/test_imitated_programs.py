@@ -61,6 +61,14 @@ def test_either_weight_turns_it_off(sandbox, off):
     assert not imitated(play(sandbox, off))
 
 
+@pytest.mark.parametrize(("style", "imitates"), [("plain", True), ("direct", False)])
+def test_a_proposer_that_cannot_imitate_learns_by_rl_instead(sandbox, style, imitates):
+    settings = [key for key in WIDE if not key.startswith(("prompt.", "selfplay.labels."))]
+    game = Game(sandbox, *settings, f"prompt.style={style}", programs=[HARD], answer="")
+    own = [episode for episode in game.step().episodes if episode.group.startswith("propose")]
+    assert [episode.imitated for episode in own] == [imitates]
+
+
 def test_the_shuffled_control_keeps_the_programs_whole(sandbox):
     for seed in range(4):
         settings = ["ablation=shuffled", f"run.seed={seed}"]
