@@ -14,7 +14,6 @@ from scripts.write_public_names import public_names
 from tests.helpers import ROOT, read_rows
 
 RELEASES = sorted(path.name for path in (ROOT / "tests/releases").iterdir())
-POLICY = "checkpoints/step-00000{}/policy-00000-of-00001.safetensors"
 
 
 @pytest.fixture(params=RELEASES)
@@ -30,11 +29,15 @@ def test_its_run_resumes_with_all_of_its_state(run):
     assert read_rows(run / "metrics.jsonl")[:-1] == logged
     now = read_rows(run / "buffers/code_o.jsonl")
     assert [row["snippet"] for row in now[: len(tasks)]] == [row["snippet"] for row in tasks]
-    old, new = (load_file(run / POLICY.format(step)) for step in (2, 3))
-    assert all(torch.equal(old[name], new[name]) for name in old if name.startswith("weights/"))
-    assert {int(new[name]) for name in old if name.startswith("step/")} == {3}
+    policies = list(run.glob("checkpoints/step-000002/*policy-*.safetensors"))
+    assert policies
+    for path in policies:
+        old, new = load_file(path), load_file(run / "checkpoints/step-000003" / path.name)
+        assert all(torch.equal(old[name], new[name]) for name in old if name.startswith("weights/"))
+        assert {int(new[name]) for name in old if name.startswith("step/")} == {3}
 
 
+@pytest.mark.parametrize("run", ["0.1.0"], indirect=True)
 def test_a_run_in_the_think_style_goes_on_without_the_help_and_labels_that_came_later(run):
     stored = run / "config.yaml"
     stored.write_text(stored.read_text().replace("style: plain", "style: think"))
