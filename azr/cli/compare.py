@@ -4,7 +4,7 @@ With more runs, or a sweep's folder, it groups them into arms and compares those
 
 examples:
   azr compare runs/study --svg figure.svg
-  azr compare runs/quick-default/eval/step-000000 runs/quick-default/eval/step-000024
+  azr compare runs/quick-default/eval/step-000000 runs/quick-default/eval/step-000006
 """
 
 import json
