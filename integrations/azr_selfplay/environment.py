@@ -47,7 +47,7 @@ _UNREAD = (
     *("selfplay.labels.", "selfplay.cold_start.", "selfplay.hindsight", "selfplay.proposer.model"),
     *("selfplay.proposer.max_tokens", "selfplay.solver.max_tokens", "selfplay.proposer.weight"),
     *("selfplay.proposer.train=", "selfplay.proposer.style", "selfplay.model_seeds"),
-    "selfplay.solver.weight",
+    *("selfplay.solver.weight", "selfplay.proposer.imitation"),
 )
 # Nothing but a chat request runs there, so it needs no container and no account.
 _LOCAL = vf.AgentConfig(runtime=SubprocessConfig())
@@ -168,7 +168,7 @@ def _settings(overrides: list[str]) -> Config:
     sizes = [size for size in _SIZES if key_of(size) not in given]
     config = compose(Config, [*sizes, *overrides, *_FIXED])
     rewards = config.selfplay.rewards
-    if rewards.learnability == "inverse" and "selfplay.rewards.learnability" not in given:
+    if rewards.learnability == "constant" and "selfplay.rewards.learnability" not in given:
         rewards.learnability = "one_minus"  # without labels, an unsolved task teaches nothing
     if config.prompt.style not in ("direct", "think"):
         raise UserError("A verifiers agent holds a chat, so prompt.style must be direct or think.")

@@ -142,6 +142,13 @@ def play(url, model, *overrides):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("key", ["selfplay.labels.weight", "selfplay.proposer.imitation"])
+def test_verifiers_refuses_a_key_that_only_a_trainer_can_follow(key):
+    with pytest.raises(azr.UserError, match=f"{key} has no effect"):
+        play("http://127.0.0.1:1/v1", "m", f"{key}=2")
+
+
+@pytest.mark.slow
 def test_verifiers_gives_both_roles_our_rewards(sandbox):
     program = "def f(x):\n    return [x, x + 100, 3]"
     answers = iter(

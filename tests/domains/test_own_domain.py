@@ -43,7 +43,8 @@ class Scripted:
 def play(sandbox, sampler, *overrides):
     sizes = ["selfplay.proposer.prompts=1", "selfplay.proposer.samples=4", "selfplay.max_seeds=4"]
     sizes += ["selfplay.labels.tasks=2", "selfplay.solver.tasks=2", "selfplay.solver.max_tokens=99"]
-    config = compose(Config, ["experiment=quick", *sizes, *overrides])
+    rules = ["selfplay.labels.variants=4", "selfplay.rewards.learnability=inverse"]
+    config = compose(Config, ["experiment=quick", *sizes, *rules, *overrides])
     environment = selfplay(config, endpoint_prompts(config.prompt), sandbox)
 
     async def step():
