@@ -1,5 +1,5 @@
 # @package _global_
-# Self-play with a small pretrained model, sized for ten minutes on two CPU cores. Each step samples
+# Self-play with a small pretrained model, sized for 15 minutes on two CPU cores. Each step samples
 # in one wide batch, which a CPU needs to be kept busy, and then learns in many small updates.
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
