@@ -37,6 +37,30 @@ FAMILIES = {
     "olmo2": {},
     "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 2},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+    "smollm3": {"no_rope_layers": [1, 0]},
+    "olmo3": {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
+    "granite": {"logits_scaling": 2.0, "attention_multiplier": 0.2, "residual_multiplier": 0.5},
+    "gemma4_text": {
+        "num_hidden_layers": 4,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "num_kv_shared_layers": 2,
+        "sliding_window": 8,
+        "global_head_dim": 16,
+        "hidden_size_per_layer_input": 8,
+        "vocab_size_per_layer_input": 800,
+        "final_logit_softcapping": 3.0,
+    },
+}
+# Families with layers that keep a state, and so cannot be packed.
+HYBRIDS = {
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+    },
+    "lfm2": {"layer_types": ["conv", "full_attention"], "block_multiple_of": 16},
 }
 ARCHITECTURES = ["llama", "qwen2", "qwen3", *FAMILIES, "gpt2"]  # the last takes the plain path
 
@@ -52,7 +76,8 @@ def tiny_config(architecture, vocabulary=800, **settings):
         "eos_token_id": 0,
         "pad_token_id": None,
     }
-    text = sizes | tokens | {"initializer_range": 0.2} | FAMILIES.get(architecture, {}) | settings
+    own = (FAMILIES | HYBRIDS).get(architecture, {})
+    text = sizes | tokens | {"initializer_range": 0.2} | own | settings
     if architecture != "gemma3":
         return AutoConfig.for_model(architecture, **text)
     vision = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
