@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import yaml
@@ -12,7 +13,9 @@ from azr.config.schema import VLLM_PREFILL_TOKENS, ModelConfig, SamplerConfig
 from azr.errors import UserError
 from azr.model.hardware import choose_device, choose_precision
 from azr.model.vocabulary import Vocabulary
+from azr.sampler.allocator import allocator_for_ipc
 from azr.sampler.engine import Finished, SampleInFlight, WeightBucket
+from azr.sampler.vllm_turns import Turns
 from azr.types import Request, derive_seed
 
 _ENVIRONMENT = {
@@ -43,6 +46,17 @@ class EngineOptions:
     transfer: str = "azr"  # the backend through which weights arrive
     lora_rank: int = 0
     sleeps: bool = False
+    is_frozen: bool = False  # no update brings weights, and one only wakes it
+    engines: int = 1  # on its GPU, among which `sampler.memory_share` is divided
+
+    @property
+    def keeps_weights(self) -> bool:
+        """Whether the weights that it loads last for the whole run."""
+        return self.is_frozen or bool(self.lora_rank)
+
+
+class RequestWithoutAdapter(Request):
+    """A request to the model as it was loaded, from an engine that also runs its LoRA adapter."""
 
 
 class VllmEngine:
@@ -50,13 +64,16 @@ class VllmEngine:
 
     def __init__(self, model: ModelConfig, config: SamplerConfig, options: EngineOptions) -> None:
         os.environ.update(environment())
+        if config.tensor_parallel > 1:  # its workers add up their parts through CUDA IPC
+            os.environ.update(allocator_for_ipc(os.environ))
         self._vocabulary = Vocabulary.load(model)
         self._temperature, self._options = config.temperature, options
         threads = torch.get_num_threads()
         self._engine = _start(model, config, options, self._vocabulary)
         if torch.get_num_threads() != threads:  # vLLM sets 1, which would slow a learner here
             torch.set_num_threads(threads)
-        self._engine.collective_rpc("divide_logits", args=(config.temperature,))
+        self._turns = Turns()
+        self._on_workers("divide_logits", config.temperature)
         self._samples: dict[str, SampleInFlight] = {}
         self._paused: list[SampleInFlight] = []  # until the update ends. vLLM knows none of them
         self._version = 0
@@ -78,7 +95,7 @@ class VllmEngine:
 
     def step(self) -> Finished:
         finished: Finished = []
-        for output in self._engine.step():
+        for output in self._run_pass():
             sample = self._samples.get(output.request_id)
             if sample and self._append_tokens(sample, output.outputs[0]):
                 del self._samples[output.request_id]
@@ -88,13 +105,13 @@ class VllmEngine:
         return finished
 
     def connect(self, init_info: dict[str, Any]) -> None:
-        self._engine.collective_rpc("init_weight_transfer_engine", args=(init_info,))
+        self._on_workers("init_weight_transfer_engine", init_info)
 
     def sleep(self) -> None:
         if self._options.sleeps and not self._asleep:
             self._drain()
             # Level 2 drops the weights, which only a whole update brings back.
-            self._engine.sleep(1 if self._options.lora_rank else 2)
+            self._engine.sleep(1 if self._options.keeps_weights else 2)
             self._asleep = True
 
     def begin_update(self) -> None:
@@ -105,14 +122,14 @@ class VllmEngine:
         self._drain()
         if self._asleep:
             self._engine.wake_up(["weights"])
-        if not self._options.lora_rank:
-            self._engine.collective_rpc("start_weight_update")
+        if not self._options.keeps_weights:
+            self._on_workers("start_weight_update")
 
     def receive(self, bucket: WeightBucket) -> None:
         from vllm.lora.request import LoRARequest
 
         if "adapter" not in bucket:
-            self._engine.collective_rpc("update_weights", args=(bucket,))
+            self._on_workers("update_weights", bucket)
             return
         if self._adapter:
             self._engine.remove_lora(self._adapters)
@@ -122,8 +139,8 @@ class VllmEngine:
 
     def end_update(self, version: int) -> None:
         """Finish the update, and start each paused sample from its tokens so far."""
-        if not self._options.lora_rank:
-            self._engine.collective_rpc("finish_weight_update")
+        if not self._options.keeps_weights:
+            self._on_workers("finish_weight_update")
         if self._asleep:
             self._engine.wake_up(["kv_cache"])
             self._asleep = False
@@ -146,14 +163,23 @@ class VllmEngine:
     def _drain(self) -> None:
         """Finish the queued passes. On a GPU vLLM runs a pass ahead, which holds cache blocks."""
         while self._engine.engine_core.engine_core.batch_queue:
-            self._engine.step()
+            self._run_pass()
+
+    def _run_pass(self) -> Any:
+        with self._turns.take():
+            return self._engine.step()
+
+    def _on_workers(self, method: str, *arguments: Any) -> None:
+        with self._turns.take():
+            self._engine.collective_rpc(method, args=arguments)
 
     def _start_sample(self, sample: SampleInFlight) -> None:
-        from vllm import SamplingParams
         from vllm.sampling_params import RequestOutputKind
 
+        from azr.sampler.vllm_worker import AnyTemperature
+
         request, done = sample.request, len(sample.tokens)
-        settings = SamplingParams(
+        settings = AnyTemperature(
             temperature=request.temperature / self._temperature,
             top_p=request.top_p,
             seed=derive_seed(request.seed, sample.number, done),
@@ -166,7 +192,8 @@ class VllmEngine:
         )
         name = f"{sample.request_id}-{sample.number}-{self._version}"
         prompt = {"prompt_token_ids": [*request.prompt, *sample.tokens]}
-        self._engine.add_request(name, prompt, settings, lora_request=self._adapter)
+        adapter = None if isinstance(request, RequestWithoutAdapter) else self._adapter
+        self._engine.add_request(name, prompt, settings, lora_request=adapter)
         self._samples[name] = sample
 
     def _append_tokens(self, sample: SampleInFlight, new: Any) -> bool:
@@ -190,6 +217,7 @@ def _start(
     if device.type != "cuda" and "worker_cls" not in config.vllm:
         raise UserError("vLLM has no kernels for this device. Use a CUDA GPU, or sampler=torch.")
 
+    from transformers import CONFIG_MAPPING
     from vllm import EngineArgs, LLMEngine
 
     longest = min(vocabulary.context_tokens, config.context_tokens or 1 << 30)
@@ -208,7 +236,7 @@ def _start(
         "max_num_batched_tokens": max(VLLM_PREFILL_TOKENS, config.max_sequences),
         "tensor_parallel_size": config.tensor_parallel,
         "distributed_executor_backend": "mp" if config.tensor_parallel > 1 else "uni",
-        "gpu_memory_utilization": config.memory_share,
+        "gpu_memory_utilization": config.memory_share / options.engines,
         "enable_sleep_mode": options.sleeps and device.type == "cuda",
         "worker_extension_cls": "azr.sampler.vllm_worker.Extension",
         "weight_transfer_config": {"backend": options.transfer},
@@ -218,8 +246,12 @@ def _start(
     if options.lora_rank:
         sizes = (size for size in (8, 16, 32, 64, 128, 256, 512) if size >= options.lora_rank)
         arguments |= {"enable_lora": True, "max_lora_rank": next(sizes, options.lora_rank)}
+        if device.type != "cuda":  # a request with no adapter gets the last one, so leave it empty
+            arguments["max_loras"] = 2
     arguments |= {name: yaml.safe_load(value) for name, value in config.vllm.items()}
     try:
-        return LLMEngine.from_engine_args(EngineArgs(**arguments))
+        # vLLM puts in config classes of its own, with which a later learner could not load.
+        with patch.dict(CONFIG_MAPPING._extra_content):
+            return LLMEngine.from_engine_args(EngineArgs(**arguments))
     except (TypeError, ValueError) as error:
         raise UserError(f"vLLM does not start: {' '.join(str(error).split())[:600]}") from error

@@ -1,14 +1,37 @@
-"""The code that runs inside each vLLM worker: a worker extension and a weight-transfer backend."""
+"""The code that runs inside each vLLM worker, which imports it before it builds its model."""
 
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
+from transformers import PreTrainedModel
+from vllm import SamplingParams
+from vllm.compilation import decorators
+from vllm.config import get_current_vllm_config_or_none
 from vllm.distributed.weight_transfer import base
 from vllm.distributed.weight_transfer.factory import WeightTransferEngineFactory
 from vllm.model_executor.layers.logits_processor import LogitsProcessor
 from vllm.model_executor.model_loader import reload
+
+_GREEDY_BELOW = 1e-5  # as in vLLM
+_make_compilable = decorators._support_torch_compile
+
+
+class AnyTemperature(SamplingParams):  # type: ignore[misc]
+    """A request's settings, without vLLM's limits of 0.01 and 2 on the temperature.
+
+    The model has already divided by the run's temperature, so this one is a ratio of any size.
+    Each copy of the settings is checked again, so it would not do to set the field afterwards.
+    """
+
+    def __post_init__(self) -> None:
+        self.temperature: float
+        ratio = self.temperature if self.temperature >= _GREEDY_BELOW else 0.0
+        self.temperature = 1.0 if ratio else 0.0
+        super().__post_init__()
+        self.temperature = ratio
 
 
 class Extension:
@@ -66,4 +89,30 @@ class _PlainTransfer(base.WeightTransferEngine):  # type: ignore[misc]
         pass
 
 
+def _make_compilable_for_vllm_alone(cls: Any, *options: Any, **more: Any) -> Any:
+    """Let vLLM prepare a class for torch.compile, and keep it as it was for other instances.
+
+    vLLM runs some families on transformers' own classes, whose `__init__` and `__call__` it
+    replaces. A learner in this process is an instance of the same class.
+    """
+    plain_init, plain_call = cls.__init__, cls.__call__
+    _make_compilable(cls, *options, **more)
+    if not issubclass(cls, PreTrainedModel) or cls.__init__ is plain_init:
+        return cls
+    vllm_init, vllm_call = cls.__init__, cls.__call__
+
+    @wraps(plain_init)
+    def init(module: Any, *arguments: Any, **keywords: Any) -> None:
+        is_vllms = get_current_vllm_config_or_none() is not None
+        (vllm_init if is_vllms else plain_init)(module, *arguments, **keywords)
+
+    def call(module: Any, *arguments: Any, **keywords: Any) -> Any:
+        is_vllms = hasattr(module, "vllm_config")
+        return (vllm_call if is_vllms else plain_call)(module, *arguments, **keywords)
+
+    cls.__init__, cls.__call__ = init, call
+    return cls
+
+
+decorators._support_torch_compile = _make_compilable_for_vllm_alone
 WeightTransferEngineFactory.register_engine("azr", _PlainTransfer)
