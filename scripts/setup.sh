@@ -1,6 +1,6 @@
 # Sourced by the other scripts: makes .venv if it is missing or out of date, and puts it on PATH.
 # Set EXTRAS first, such as EXTRAS="dev", to install extras too. With WITHOUT_TORCH=1 it installs
-# only the small packages. AZR_TORCH=cpu, cu126 or cu130 chooses torch's build.
+# only the small packages. AZR_TORCH=cpu, cu126, cu129 or cu130 chooses torch's build.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -55,16 +55,16 @@ install_torch() {
     "$VENV/bin/python" -m pip install --quiet --no-deps "$torch" 2>/dev/null ||
       install --no-deps --torch-backend cpu "$torch" 2>/dev/null ||
       echo "The CPU build of torch cannot be had here; taking the larger default one." >&2
-  elif [[ $BUILD == cu126 ]]; then
-    install --torch-backend cu126 "$torch" ||
-      fail "this driver or GPU needs torch's CUDA 12.6 build, which could not be installed." \
+  elif [[ $BUILD == cu12? ]]; then
+    install --torch-backend "$BUILD" "$torch" ||
+      fail "this driver or GPU needs torch's $BUILD build, which could not be installed." \
         "Allow download.pytorch.org, or use NVIDIA driver 580 or newer on a Turing or later GPU."
   fi
 }
 
 # The packages that the project's own requirements must not bring.
 left_out() {
-  if [[ $BUILD == none || $BUILD == cu126 ]]; then
+  if [[ $BUILD == none || $BUILD == cu12? ]]; then
     printf 'torch\nvllm\n' # the lock has them for CUDA 13
   elif [[ $BUILD == cpu && $(uname) == Linux ]]; then
     cat "$ROOT/scripts/gpu-only.txt"

@@ -11,9 +11,11 @@ from typing import TypeVar
 
 import torch.distributed as dist
 
+from azr.cluster.engines import engine_count
+from azr.cluster.frozen import WithoutAdapter
 from azr.cluster.learner_worker import LearnerWorker
 from azr.cluster.ray_session import LOOPBACK_INTERFACE
-from azr.cluster.workers import LearnerGroup, Workers, choose_route, engine_options
+from azr.cluster.workers import LearnerGroup, Workers, choose_route, engine_options, with_precision
 from azr.config.schema import Config, ModelConfig, SamplerConfig
 from azr.model.hardware import choose_device, group_backend, release_cores
 from azr.model.policy import Policy
@@ -22,6 +24,7 @@ from azr.sampler.pool import EnginePool
 from azr.sampler.thread import EngineThread
 from azr.sampler.torch_engine import TorchEngine
 from azr.sampler.vllm_engine import EngineOptions, VllmEngine
+from azr.types import Sampler
 
 T = TypeVar("T")
 
@@ -31,19 +34,28 @@ class ThisProcess:
 
     def __init__(self, stack: ExitStack, stop: Event) -> None:
         self._stack = stack
-        self._stop: Event | None = stop
+        # Closing any engine frees the memory that sleeps, so the policy's must wake and go first.
+        self._proposers_stack = stack.enter_context(ExitStack())
+        self._stop = stop
+        self._policy: Workers | None = None
 
     def start_workers(self, config: Config) -> Workers:
-        # Only the first learner may give a step up, since by the second one's turn it has updated.
-        stop, self._stop = self._stop, None
-        return start_local(config, self._stack, stop)
+        if self._policy:  # only the first learner may give a step up, as by now it has updated
+            return start_local(config, self._proposers_stack, is_proposers=True)
+        self._policy = start_local(config, self._stack, self._stop)
+        return self._policy
 
-    def start_sampler(self, config: Config) -> EnginePool:
-        parts = (config.model, config.sampler, EngineOptions(), config.waves_overlap)
-        return pool_of(partial(make_engine, *parts), self._stack)
+    def start_sampler(self, config: Config) -> Sampler:
+        if self._policy and engine_count(config, self._policy.learner.route == "adapter") == 1:
+            return WithoutAdapter(self._policy.sampler)
+        options = engine_options(config, None, is_proposers=True)
+        parts = (config.model, config.sampler, options, config.waves_overlap)
+        return pool_of(partial(make_engine, *parts), self._proposers_stack)
 
 
-def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> Workers:
+def start_local(
+    config: Config, stack: ExitStack, stop: Event | None = None, is_proposers: bool = False
+) -> Workers:
     runs_ahead, sharded = config.algorithm.staleness > 0, config.learner.cpu_offload
     if sharded and not dist.is_initialized():  # offloading is FSDP's work, even with one rank
         os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK_INTERFACE)
@@ -51,13 +63,15 @@ def start_local(config: Config, stack: ExitStack, stop: Event | None = None) -> 
         store = dist.HashStore()  # type: ignore[attr-defined]
         dist.init_process_group(backend, store=store, rank=0, world_size=1)
         stack.callback(lambda: dist.is_initialized() and dist.destroy_process_group())
-    route = choose_route(config, on_gpus=choose_device(config.model.device).type == "cuda")
+    on_gpu = choose_device(config.model.device).type == "cuda"
+    # On a CPU the precision is found by timing, which must wait for the policy to set torch up.
+    route = choose_route(with_precision(config) if on_gpu else config, on_gpu)
     worker = LearnerWorker(config, route, sharded, None if sharded else stop)
     build: Callable[[], Engine]
     if route == "shared":
         build = partial(TorchEngine, worker.learner.policy, config.sampler, config.waves_overlap)
     else:
-        options = engine_options(config, route)
+        options = engine_options(config, route, is_proposers)
         build = partial(make_engine, config.model, config.sampler, options, config.waves_overlap)
     with worker.gpu_peak.leaving_out():
         sampler = pool_of(build, stack)

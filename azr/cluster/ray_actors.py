@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import re
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
@@ -13,8 +14,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
 
+from azr.cluster.gpus import gpu_precision
 from azr.config.schema import Config
 from azr.errors import LOADING_REMEDY, LostWorkerError, RunError, UserError, as_shortage
+from azr.sampler.allocator import ALLOCATOR_VARIABLES
 from azr.types import Reply, Request
 from azr_sandbox import Limits, Sandbox, SandboxError, Verdict
 from azr_sandbox.pool import LAYERS, available_cores
@@ -24,6 +27,7 @@ from azr_sandbox.scripts import Script, ScriptResult
 if TYPE_CHECKING:
     from azr.cluster.learner_worker import LearnerWorker
     from azr.sampler.engine import Engine
+    from azr.sampler.vllm_engine import EngineOptions
 
 T = TypeVar("T")
 
@@ -42,6 +46,8 @@ class Node:
             "address": ray.util.get_node_ip_address(),
             "gpus": [str(gpu) for gpu in ray.get_gpu_ids()],
             "cores": available_cores(),
+            "gpu_precision": gpu_precision("auto"),
+            "allocator": {n: os.environ[n] for n in ALLOCATOR_VARIABLES if n in os.environ},
             "unseen": [path for path in paths if not path.exists()],
         }
 
@@ -101,12 +107,10 @@ class LearnerActor:
 class EngineActor:
     """An actor that runs one sampling engine."""
 
-    async def start(self, config: Config, route: str) -> None:
+    async def start(self, config: Config, options: "EngineOptions") -> None:
         from azr.cluster.local import make_engine
-        from azr.cluster.workers import engine_options
         from azr.sampler.thread import EngineThread
 
-        options = engine_options(config, route)
         self._thread = EngineThread(
             partial(make_engine, config.model, config.sampler, options, config.waves_overlap)
         )

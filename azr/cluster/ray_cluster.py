@@ -14,6 +14,8 @@ import ray
 from ray.util import scheduling_strategies as strategies
 
 from azr.cluster.devices import DevicePlan
+from azr.cluster.engines import engine_count, sleeps
+from azr.cluster.frozen import LeadingPool, WithoutAdapter
 from azr.cluster.learner_worker import LearnerWorker
 from azr.cluster.ray_actors import (
     EngineActor,
@@ -25,17 +27,18 @@ from azr.cluster.ray_actors import (
     SandboxActor,
     plain_errors,
 )
-from azr.cluster.workers import LearnerGroup, Workers, choose_route
+from azr.cluster.ray_session import inherited_variables
+from azr.cluster.workers import LearnerGroup, Workers, choose_route, engine_options
 from azr.config.schema import ClusterConfig, Config
 from azr.errors import RunError, UserError
 from azr.plugins import with_absolute_file
+from azr.sampler.allocator import allocator_for_ipc
 from azr.sampler.pool import EnginePool
 from azr.sampler.vllm_engine import VllmEngine
+from azr.types import Sampler
 
 _PLACEMENT_SECONDS = 60
 _SANDBOX_CALLS = 256  # the most concurrent calls to one sandbox actor
-# Environment variables to pass on, since a cluster's workers were started from other shells.
-_FORWARDED = ("HF_", "VLLM_", "NCCL_", "GLOO_", "TORCH", "PYTORCH_", "PYTHONPATH", "DO_NOT_TRACK")
 
 
 class RayCluster:
@@ -54,6 +57,8 @@ class RayCluster:
         self._on_gpus = device == "cuda" or (device == "auto" and "GPU" in ray.cluster_resources())
         self._holders = self._reserve()
         self._nodes = self._inspect()
+        self._policy: LeadingPool | None = None
+        self._policy_route = ""
 
     def start_sandboxes(self, **options: Any) -> RaySandboxes:
         actors = [self._actor(SandboxActor, node, {}, _SANDBOX_CALLS) for node in self._nodes]
@@ -62,10 +67,13 @@ class RayCluster:
     def start_workers(self, config: Config) -> Workers:
         """Start the learner and then the engines, since vLLM measures free memory as it starts."""
         config, plan = _with_absolute_paths(config), self._plan
+        if self._on_gpus and config.model.precision == "auto":
+            is_any_old = any(node["gpu_precision"] == "float32" for node in self._nodes)
+            config = _in_precision(config, "float32") if is_any_old else config
         route = choose_route(config, self._on_gpus)
         rendezvous = self._rendezvous_address()
         ranks = [
-            self._actor(LearnerActor, *self._place([device], whole_node=True))
+            self._actor(LearnerActor, *self._place([device], whole_node=True), lends=route == "ipc")
             for device in plan.learners
         ]
         with plain_errors("A learner rank"):
@@ -77,23 +85,31 @@ class RayCluster:
             )
             # `model.precision=auto` is decided by timing, so the engines take the learner's choice.
             precision = ray.get(ranks[0].run.remote(_precision_of))
-        config = replace(config, model=replace(config.model, precision=precision))
+        config = _in_precision(config, precision)
         engines = self._start_engines(config, route)
         if route == "nccl":
             with plain_errors("A sampling engine"):
                 self._open_channel(ranks[0], engines)
-        pool = EnginePool([RayEngine(engine, self._timeout) for engine in engines])
+        pool = LeadingPool([RayEngine(engine, self._timeout) for engine in engines])
+        if self._policy is None:
+            self._policy, self._policy_route = pool, route
         return Workers(pool, LearnerGroup(config, RayRanks(ranks, self._timeout), route))
 
-    def start_sampler(self, config: Config) -> EnginePool:
-        awake = replace(config, sampler=replace(config.sampler, sleep=False))
-        engines = self._start_engines(_with_absolute_paths(awake), "files")
-        return EnginePool([RayEngine(engine, self._timeout) for engine in engines])
+    def start_sampler(self, config: Config) -> Sampler:
+        assert self._policy
+        if engine_count(config, self._policy_route == "adapter") == 1:
+            return WithoutAdapter(self._policy)
+        engines = self._start_engines(_with_absolute_paths(config), None)
+        pool = EnginePool([RayEngine(engine, self._timeout) for engine in engines])
+        if config.sampler.name == "vllm" and sleeps(config, is_proposers=True):
+            self._policy.followers.append(pool)
+        return pool
 
-    def _start_engines(self, config: Config, route: str) -> list[Any]:
+    def _start_engines(self, config: Config, route: str | None) -> list[Any]:
+        options = engine_options(config, route, is_proposers=self._policy is not None)
         engines = [self._actor(EngineActor, *self._place(d)) for d in self._plan.replicas]
         with plain_errors("A sampling engine"):
-            _wait_for([engine.start.remote(config, route) for engine in engines])
+            _wait_for([engine.start.remote(config, options) for engine in engines])
         return engines
 
     def _open_channel(self, first_rank: Any, engines: Sequence[Any]) -> None:
@@ -181,9 +197,17 @@ class RayCluster:
         return node, {"CUDA_VISIBLE_DEVICES": ",".join(gpus), "OMP_NUM_THREADS": str(threads)}
 
     def _actor(
-        self, kind: type, node: Any, variables: dict[str, str], calls: int | None = None
+        self,
+        kind: type,
+        node: Any,
+        variables: dict[str, str],
+        calls: int | None = None,
+        lends: bool = False,
     ) -> Any:
-        variables |= {name: v for name, v in os.environ.items() if name.startswith(_FORWARDED)}
+        """Start an actor. One that `lends` lets other processes read its GPU memory."""
+        variables |= inherited_variables([each["address"] for each in self._nodes])
+        if lends:
+            variables |= allocator_for_ipc(node["allocator"] | variables)
         variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
         actor = (
             ray.remote(kind)
@@ -215,6 +239,10 @@ def _wait_for_nodes(cluster: ClusterConfig) -> None:
                 "The same command resumes the run, with a lower cluster.nodes too."
             )
         time.sleep(1)
+
+
+def _in_precision(config: Config, precision: str) -> Config:
+    return replace(config, model=replace(config.model, precision=precision))
 
 
 def _precision_of(worker: LearnerWorker) -> str:

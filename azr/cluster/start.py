@@ -57,11 +57,11 @@ class Placement(Protocol):
     """Where a run's models are started: in this process, or on Ray."""
 
     def start_workers(self, config: Config) -> "Workers":
-        """Start a model that is trained: its sampler and its learner."""
+        """Start a model that is trained: its sampler and its learner. The policy comes first."""
         ...
 
     def start_sampler(self, config: Config) -> Sampler:
-        """Start a model whose weights never change."""
+        """Start a proposer whose weights never change, after the policy."""
         ...
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from azr.cluster.gpus import local_gpus, shortfall, torch_build
+from azr.cluster import gpus
 from azr.config.schema import Config
 from azr.errors import UserError
 
@@ -20,16 +20,21 @@ def check_torch(config: Config) -> str | None:
     """
     if not _uses_local_gpus(config):
         return None
-    installed, wanted = _installed_build(), torch_build()
-    if wanted is None:
-        problem = f"torch {shortfall('cu126')}. Upgrade the driver, or set model.device=cpu."
-    elif installed == "cpu" and wanted != "cpu":
-        problem = f"This machine has a GPU, but torch is the CPU build. {_remedy(wanted)}"
-    elif installed.startswith("cu13") and wanted == "cu126":
+    installed, best = _installed_build(), gpus.best_build()
+    is_chosen = installed == os.environ.get("AZR_TORCH")
+    if not installed or (is_chosen and (installed == "cpu" or gpus.has_kernels(installed))):
+        return None  # with forward compatibility, the driver may be older than the build's
+    if best is None:
+        problem = f"{gpus.why_no_build()}, or set model.device=cpu."
+    elif installed == "cpu":
+        problem = f"This machine has a GPU, but torch is the CPU build. {_remedy(best)}"
+    elif not gpus.has_kernels(installed):
+        problem = f"The installed torch {gpus.shortfall(installed)}. {_remedy(best)}"
+    elif not gpus.has_driver(installed):
         problem = (
-            f"torch is built for CUDA 13, which {shortfall('cu130')}. {_remedy(wanted)} "
+            f"torch is built for CUDA 13, which {gpus.shortfall(installed)}. {_remedy(best)} "
             "That build works with sampler=torch. With NVIDIA's forward-compatibility package, "
-            "set AZR_TORCH=cu130 instead."
+            f"set AZR_TORCH={installed} instead."
         )
     else:
         return None
@@ -43,10 +48,11 @@ def check_driver_for_vllm(config: Config) -> None:
 
     Only that script needs this. Whoever installs vLLM themselves may have another build of it.
     """
-    if config.sampler.name == "vllm" and _uses_local_gpus(config) and torch_build() == "cu126":
+    has_cuda_12 = (gpus.torch_build() or "").startswith("cu12")
+    if config.sampler.name == "vllm" and _uses_local_gpus(config) and has_cuda_12:
         raise UserError(
-            f"vLLM is built for CUDA 13, which {shortfall('cu130')}. Add sampler=torch, which "
-            "runs on CUDA 12, or upgrade the driver."
+            f"vLLM is built for CUDA 13, which {gpus.shortfall(gpus.VLLM_BUILD)}. Add "
+            "sampler=torch, which runs on CUDA 12, or upgrade the driver."
         )
 
 
@@ -69,14 +75,17 @@ def check_compiler(config: Config) -> None:
 
 def _uses_local_gpus(config: Config) -> bool:
     is_local = config.model.device in ("auto", "cuda") and not config.cluster.address
-    return is_local and bool(local_gpus())
+    return is_local and bool(gpus.local_gpus())
 
 
-def _installed_build() -> str:
+def _installed_build() -> str | None:
+    """The one of `gpus.BUILDS` that runs where the installed torch does, or None if unknown."""
     try:
-        return Version(version("torch")).local or "cu130"  # PyPI's has no suffix
+        suffix = Version(version("torch")).local or "cu130"  # PyPI's has none
     except PackageNotFoundError:
-        return ""
+        return None
+    build = {"cu128": "cu129", "cu132": "cu130"}.get(suffix, suffix)
+    return build if build in gpus.BUILDS else None
 
 
 def _remedy(build: str) -> str:

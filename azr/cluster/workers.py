@@ -2,17 +2,20 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
 from azr.cluster.devices import DevicePlan
+from azr.cluster.engines import engine_count, sends_adapter, sleeps
 from azr.cluster.learner_worker import LearnerWorker
 from azr.cluster.weight_sync import merge_buckets
 from azr.config.schema import Config
 from azr.data.hub import read_architecture
 from azr.model.families import takes_adapter
+from azr.model.hardware import choose_device, choose_precision
 from azr.rl.batch import TrainSample
 from azr.rl.losses import needs_logprobs
 from azr.sampler.pool import EnginePool
@@ -92,11 +95,14 @@ async def _broadcast(learner: LearnerGroup) -> None:
 
 
 def choose_route(config: Config, on_gpus: bool) -> str:
-    """Choose how weights reach the engines: a route of `weight_sync.py`, or `shared` (no copy)."""
+    """Choose how weights reach the engines: a route of `weight_sync.py`, or `shared` (no copy).
+
+    On GPUs, the config's precision must be resolved.
+    """
     has_vllm = config.sampler.name == "vllm"
     if has_vllm and config.learner.lora.rank:
         architecture = read_architecture(config.model.path, config.model.revision)
-        if takes_adapter(architecture):
+        if sends_adapter(config, takes_adapter(architecture), on_gpus):
             return "adapter"
     if config.cluster.transfer == "files":
         return "files"
@@ -108,10 +114,18 @@ def choose_route(config: Config, on_gpus: bool) -> str:
     return "ipc" if DevicePlan.of(config).is_shared else "nccl"  # NCCL refuses two ranks on one GPU
 
 
-def engine_options(config: Config, route: str) -> EngineOptions:
-    takes_turns = DevicePlan.of(config).is_shared and not config.algorithm.staleness
+def engine_options(config: Config, route: str | None, is_proposers: bool = False) -> EngineOptions:
+    """Return the options of an engine whose weights come by this route, or never change."""
     return EngineOptions(
         transfer=route if route in ("ipc", "nccl") else "azr",
         lora_rank=config.learner.lora.rank if route == "adapter" else 0,
-        sleeps=takes_turns and config.sampler.sleep,
+        sleeps=sleeps(config, is_proposers),
+        is_frozen=route is None,
+        engines=engine_count(config, route == "adapter"),
     )
+
+
+def with_precision(config: Config) -> Config:
+    """Resolve `model.precision` for this process's device."""
+    dtype = choose_precision(config.model.precision, choose_device(config.model.device))
+    return replace(config, model=replace(config.model, precision=str(dtype).removeprefix("torch.")))

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 
 from azr.cluster.devices import DevicePlan
-from azr.cluster.gpus import local_gpus
-from azr.cluster.memory import ModelShape, estimate
+from azr.cluster.gpus import gpu_precision, local_gpus, shares_host_memory
+from azr.cluster.memory import estimate
+from azr.cluster.shape import ModelShape
 from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.schema import Config, EvalCommandConfig, is_url
 from azr.config.validate import nearest, refuse_unused
@@ -179,10 +180,17 @@ def check_model(config: Config) -> str | None:
     needs_gpus = device == "cuda" or (device == "auto" and (gpus or config.sampler.name == "vllm"))
     if not (shape and needs_gpus and config.cluster.check_memory):
         return None
-    memory = estimate(config, shape, min(gpus, default=config.cluster.device_gib), proposer)
+    gib = min(filter(None, gpus), default=config.cluster.device_gib)
+    memory = estimate(_as_it_runs_here(config), shape, gib, proposer)
     if memory.problem:
         raise UserError(f"{memory} {memory.problem} To try anyway, set cluster.check_memory=false.")
     return str(memory)
+
+
+def _as_it_runs_here(config: Config) -> Config:
+    model = replace(config.model, precision=gpu_precision(config.model.precision))
+    frees_memory = config.learner.cpu_offload and not shares_host_memory()
+    return replace(config, model=model, learner=replace(config.learner, cpu_offload=frees_memory))
 
 
 def describe_disk(config: Config) -> str | None:
@@ -193,7 +201,7 @@ def describe_disk(config: Config) -> str | None:
     proposer = proposer_shape(config) if config.selfplay.proposer.train else None
     shapes = [shape, proposer] if proposer else [shape]
     trained = sum(shape.trained_under(config.learner) for shape in shapes)
-    return require_disk(config, sum(shape.parameters for shape in shapes), trained)
+    return require_disk(config, sum(shape.stored for shape in shapes), trained)
 
 
 def check_disk(config: Config) -> None:

@@ -5,5 +5,6 @@ model:
   path: Qwen/Qwen2.5-14B
 sampler:
   tensor_parallel: 2
+  memory_share: 0.55  # half of it holds the model, for a proposer with an engine of its own
 cluster:
   devices_per_node: 8

@@ -3,5 +3,7 @@
 defaults: [coder3b]
 model:
   path: Qwen/Qwen2.5-7B
+sampler:
+  memory_share: 0.55  # half of it holds the model, for a proposer with an engine of its own
 cluster:
   devices_per_node: 4

@@ -3,6 +3,8 @@
 defaults: [coder3b]
 model:
   path: meta-llama/Llama-3.1-8B
+sampler:
+  memory_share: 0.55  # half of it holds the model, for a proposer with an engine of its own
 selfplay:
   model_seeds: 64
   proposer:

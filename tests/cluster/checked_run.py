@@ -31,6 +31,9 @@ def main(overrides):
     async def sync_and_probe(learner, sampler, version):
         config = learner.config
         await sync_weights(learner, sampler, version)
+        if config.sampler.name == "vllm" and "enforce_eager" not in config.sampler.vllm:
+            for engine in sampler.engines:
+                await engine.run(require_graphs)
         request = Request(PROMPT, 2, 12, version, config.sampler.temperature, top_p=0.8)
         waves = [sampler.submit(request) for _ in sampler.engines]
         replies = [reply for wave in waves for reply in await wave]
@@ -50,6 +53,13 @@ def main(overrides):
     loop.sync_weights = checkpointer.sync_weights = sync_and_probe
     azr.train(overrides)
     print(json.dumps(gaps))
+
+
+def require_graphs(engine):
+    """CUDA graphs point at the weights, so an update that moved them would be missed only there."""
+    from vllm.compilation.counter import compilation_counter
+
+    assert compilation_counter.num_cudagraph_captured
 
 
 def saved_model(config, folder):

@@ -1,26 +1,30 @@
 """Machines that this one is not: stand-ins for the driver, the installer, the disk and the GPU."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import zlib
+from contextlib import nullcontext
 from random import Random
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 
 from azr.cli import extras, main
 from azr.cluster import toolchain
-from azr.cluster.gpus import torch_build
+from azr.cluster.gpus import local_gpus, torch_build
 from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.errors import UserError
 from azr.model.hardware import GpuPeak
 from azr.runs import checkpoints
 from azr.trainer.launch import resolve
-from azr.trainer.preflight import describe_disk
+from azr.trainer.preflight import check_gpus, check_model, describe_disk
+from tests.cluster.settings import architecture
 from tests.helpers import ROOT, SMOKE_MODEL
 
 ON_A_GPU = ["experiment=gpu24", f"model.path={SMOKE_MODEL}"]
@@ -39,9 +43,9 @@ def driver(tmp_path, monkeypatch):
     for name in ("CUDA_VISIBLE_DEVICES", "AZR_TORCH"):
         monkeypatch.delenv(name, raising=False)
 
-    def install(version, capability=8.0):
-        answers = {"driver_version": version, "compute_cap": capability, "memory": 24564}
-        cases = "".join(f"*{field}*) echo {value};; " for field, value in answers.items())
+    def install(version, capability=8.0, memory=24564):
+        answers = {"driver_version": version, "compute_cap": capability, "memory": memory}
+        cases = "".join(f"*{field}*) echo '{value}';; " for field, value in answers.items())
         body = f'case "$1" in {cases} *) echo Stand-in;; esac' if version else "exit 9"
         program(tmp_path / "bin/nvidia-smi", body)
 
@@ -58,6 +62,10 @@ def driver(tmp_path, monkeypatch):
         ("580.65.06", 7.0, "cu126"),
         ("535.104.05", "[N/A]", "cu126"),
         ("470.82", 7.0, None),
+        ("570.86", 12.0, "cu129"),
+        ("575.57", 10.0, "cu129"),
+        ("580.95", 12.1, "cu130"),
+        ("580.95", "7.0\n10.0", None),
     ],
 )
 def test_the_build_of_torch_follows_the_driver(driver, version, capability, build):
@@ -101,10 +109,11 @@ def test_a_gpu_node_replaces_the_login_nodes_torch_and_the_login_node_then_keeps
     assert "+cpu" not in set_up(EXTRAS="wandb").calls
 
 
-def test_an_older_driver_gets_cuda_12_and_no_vllm(set_up, driver):
-    driver("535.104.05")
+@pytest.mark.parametrize(("capability", "build"), [(9.0, "cu126"), (12.0, "cu129")])
+def test_an_older_driver_gets_cuda_12_and_no_vllm(set_up, driver, capability, build):
+    driver("570.86", capability)
     done = set_up(EXTRAS="vllm")
-    assert "--torch-backend cu126" in done.calls and done.left_out.split() == ["torch", "vllm"]
+    assert f"--torch-backend {build}" in done.calls and done.left_out.split() == ["torch", "vllm"]
 
 
 def test_the_first_stage_installs_no_torch(set_up, driver):
@@ -118,7 +127,7 @@ def test_the_first_stage_installs_no_torch(set_up, driver):
     [
         ("470.82", {}, "driver 525 or newer"),
         ("580.65", {"free_gib": 5}, "need about 12 GiB"),
-        ("580.65", {"AZR_TORCH": "cuda"}, "not one of cpu, cu126, cu130"),
+        ("580.65", {"AZR_TORCH": "cuda"}, "not one of cpu, cu126, cu129, cu130"),
     ],
 )
 def test_set_up_refuses_before_it_downloads(set_up, driver, version, settings, message):
@@ -171,6 +180,68 @@ def test_the_doctor_names_a_torch_that_cannot_use_the_gpu(
     findings, report = capsys.readouterr().out.split("Paste this into a bug report")
     assert message in findings and "--torch-backend" in findings
     assert f"Stand-in (24 GiB), on driver {version}" in report
+
+
+@pytest.mark.parametrize(
+    ("installed", "version", "capability", "message"),
+    [
+        ("2.13.0+cu126", "570.86", 12.0, "capability 5.0 to 9.0.*--torch-backend cu129"),
+        ("2.13.0+cu126", "580.95", 10.0, "capability 5.0 to 9.0.*--torch-backend cu130"),
+        ("2.13.0+cu129", "570.86", 7.0, "capability 7.5 to 12.1.*--torch-backend cu126"),
+        ("2.13.0+cu132", "570.86", 12.0, "driver 580 or newer.*--torch-backend cu129"),
+        ("2.13.0", "580.95", "7.0\n10.0", "No build of torch .* 7.0 and 10.0"),
+        ("2.11.0+cu128", "570.86", 12.0, None),
+        ("2.13.0+cu126", "580.95", 9.0, None),
+    ],
+)
+def test_the_installed_torch_must_have_kernels_for_the_gpu(
+    driver, monkeypatch, installed, version, capability, message
+):
+    driver(version, capability)
+    monkeypatch.setattr(toolchain, "version", lambda _: installed)
+    with pytest.raises(UserError, match=message) if message else nullcontext():
+        assert toolchain.check_torch(compose(Config, ON_A_GPU)) is None
+
+
+def test_vllm_is_refused_with_either_build_for_cuda_12(driver):
+    for capability in (9.0, 12.0):
+        driver("570.86", capability)
+        with pytest.raises(UserError, match="Add sampler=torch"):
+            toolchain.check_driver_for_vllm(compose(Config, ON_A_GPU))
+
+
+@pytest.fixture
+def on_3b(tmp_path):
+    """Composes a config whose model has the sizes of Qwen2.5-Coder-3B."""
+    (tmp_path / "config.json").write_text(json.dumps(architecture("3B")))
+    return lambda *overrides: compose(Config, [*overrides, f"model.path={tmp_path}"])
+
+
+def test_a_gpu_without_bfloat16_is_estimated_in_float32(driver, on_3b):
+    driver("580.95", 8.6)
+    assert check_model(on_3b("experiment=gpu24")).startswith("Estimated")
+    for capability, precision in ((7.5, "auto"), (8.6, "float32")):
+        driver("580.95", capability)
+        with pytest.raises(UserError, match=r"vLLM needs 15 GiB.*float32"):
+            check_model(on_3b("experiment=gpu24", f"model.precision={precision}"))
+
+
+def test_a_gpu_with_no_memory_of_its_own_has_the_machines(driver, monkeypatch, on_3b):
+    driver("580.95", 12.1, memory="[N/A]")
+    assert local_gpus() == [pytest.approx(psutil.virtual_memory().total / 2**30)]
+    pages = {"SC_PHYS_PAGES": 100 << 18, "SC_PAGE_SIZE": 4096}
+    monkeypatch.setattr("azr.cluster.gpus.os", SimpleNamespace(environ={}, sysconf=pages.get))
+    assert resolve([])[0].experiment == "gpu80"
+    assert check_model(on_3b("experiment=gpu80")).startswith("Estimated GiB on each GPU, of 100:")
+    with pytest.raises(UserError, match="does not fit"):  # offloading frees nothing there
+        check_model(on_3b("experiment=gpu80", "recipe=r_zero"))
+
+
+def test_a_gpu_whose_memory_is_secret_still_counts(driver, on_3b):
+    driver("580.95", 9.0, memory="[Insufficient Permissions]")
+    config = on_3b("experiment=gpu24")
+    assert check_gpus(config) is None
+    assert check_model(config).startswith("Estimated GiB on each GPU, of 22:")
 
 
 def test_the_preset_for_an_older_driver_uses_the_torch_sampler(driver):

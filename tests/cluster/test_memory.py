@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -7,33 +9,27 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from azr.cluster.devices import DevicePlan
-from azr.cluster.memory import ModelShape, estimate, on_one_cpu
+from azr.cluster.memory import estimate, on_one_cpu
+from azr.cluster.shape import ModelShape
 from azr.config.compose import compose
-from azr.config.schema import Config
+from azr.config.schema import Config, LearnerConfig, LoraConfig
 from azr.errors import UserError
+from azr.model.lora import add_adapter
 from azr.trainer.launch import resolve
 from azr.trainer.preflight import check_model
+from tests.cluster.settings import architecture
+from tests.helpers import ROOT
+from tests.tiny import ARCHITECTURES, HYBRIDS, tiny_config
 
-FIELDS = (
-    "num_hidden_layers hidden_size intermediate_size num_attention_heads num_key_value_heads "
-    "vocab_size tie_word_embeddings max_position_embeddings"
+GPU_PRESETS = sorted(
+    file.stem for file in (ROOT / "configs/experiment").iterdir() if "GPU" in file.read_text()
 )
-SIZES = {
-    "3B": (36, 2048, 11008, 16, 2, 151936, True, 32768),
-    "7B": (28, 3584, 18944, 28, 4, 152064, False, 32768),
-    "14B": (48, 5120, 13824, 40, 8, 152064, False, 32768),
-    "8B": (32, 4096, 14336, 32, 8, 128256, False, 131072),
-}
-
-
-def architecture(path):
-    sizes = zip(FIELDS.split(), SIZES[path.rpartition("-")[2]], strict=True)
-    return {"model_type": "qwen2", **dict(sizes)}
 
 
 def estimated(gib, *overrides):
     config = compose(Config, overrides)
-    return estimate(config, ModelShape.of(architecture(config.model.path)), gib)
+    shape = ModelShape.of(architecture(config.model.path))
+    return estimate(config, shape, gib or config.cluster.device_gib, config.for_proposer and shape)
 
 
 def test_a_second_model_counts_and_more_so_if_it_is_trained():
@@ -44,27 +40,87 @@ def test_a_second_model_counts_and_more_so_if_it_is_trained():
     assert on_one_cpu(trained, shape, shape) - alone > 2.5 * weights
 
 
-def test_parameters_are_counted_as_transformers_builds_them():
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**architecture("3B")))
-    assert ModelShape.of(architecture("3B")).parameters == pytest.approx(
-        model.num_parameters(), rel=1e-3
-    )
+def shape_of(config):
+    return ModelShape.of(json.loads(config.to_json_string()))
 
 
 @pytest.mark.parametrize(
-    ("preset", "gib"),
+    ("family", "settings"),
     [
-        *(
-            (name, 79)
-            for name in ("coder3b", "coder7b", "base7b", "coder14b", "base14b", "llama8b", "gpu80")
-        ),
-        ("gpu24", 22.4),
+        *((family, {}) for family in (*ARCHITECTURES, *HYBRIDS)),
+        ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
+        ("gpt_oss", {"num_local_experts": 4, "num_experts_per_tok": 2}),
     ],
 )
-def test_each_preset_fits_its_gpus(preset, gib):
-    memory = estimated(gib, f"experiment={preset}")
-    assert memory.problem is None and max(memory.needs.values()) > 0.6 * gib
+def test_parameters_are_counted_as_transformers_builds_them(family, settings):
+    config = tiny_config(family, **settings)
+    with torch.device("meta"):
+        whole, text = map(AutoModelForCausalLM.from_config, (config, config.get_text_config()))
+    shape = shape_of(config)
+    assert (shape.parameters, shape.stored) == (text.num_parameters(), whole.num_parameters())
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral", "phi3"])
+def test_a_layers_matrices_and_an_adapter_are_counted(family):
+    config, learner = tiny_config(family), LearnerConfig(lora=LoraConfig(rank=4))
+    shape, model = shape_of(config), AutoModelForCausalLM.from_config(config)
+    assert shape.per_layer == 32 * (32 + 16 + 16 + 32 + 3 * 64)
+    add_adapter(model, learner.lora, 0)
+    assert shape.trained_under(learner) == model.num_parameters(only_trainable=True)
+
+
+@pytest.mark.parametrize(
+    ("family", "keys"),
+    [("llama", 32), ("phi3", 32), ("lfm2", 16), ("qwen3_5_text", 16), ("gemma4_text", 16 + 32)],
+)
+def test_only_layers_with_keys_of_their_own_count_for_the_cache(family, keys):
+    assert shape_of(tiny_config(family)).weights.cached == 2 * keys
+
+
+def test_gemma_4s_embeddings_for_each_layer_count():
+    # The text sizes of E2B. Its 35 layers have 256 numbers each for every token.
+    settings = {"hidden_size": 1536, "intermediate_size": 6144, "num_hidden_layers": 35}
+    settings |= {"num_key_value_heads": 1, "num_kv_shared_layers": 20, "use_double_wide_mlp": True}
+    shape = shape_of(AutoConfig.for_model("gemma4_text", **settings))
+    assert shape.parameters == pytest.approx(4.63e9, rel=0.01)
+    assert shape.parameters - shape.layers * shape.per_layer > 262_144 * (35 * 256 + 1536)
+
+
+def test_the_presets_models_are_counted_without_torch():
+    code = "import sys; from azr.cluster.shape import ModelShape; "
+    code += f"print(ModelShape.of({architecture('3B')}).parameters, 'torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.split() == ["3085938688", "False"]
+
+
+@pytest.mark.parametrize("preset", GPU_PRESETS)
+def test_each_preset_fits_its_gpus_with_every_recipe(preset):
+    for recipe in (ROOT / "configs/recipe").iterdir():
+        memory = estimated(None, f"experiment={preset}", f"recipe={recipe.stem}")
+        assert memory.problem is None, f"{recipe.stem}: {memory}"
+        assert max(memory.needs.values()) > 0.3 * memory.device
+
+
+def test_the_proposers_engine_has_half_of_the_share_and_sleeps_only_under_ray():
+    def more_than_alone(*preset):
+        alone, both = (estimated(80, *preset, f"recipe={r}").needs for r in ("paper", "imitation"))
+        return [round(both[when] - alone[when], 2) for when in alone]
+
+    assert more_than_alone("experiment=gpu80") == [0.35 * 80 / 2, 0]
+    assert more_than_alone("experiment=coder3b") == [1.5, 0]
+    assert more_than_alone("experiment=gpu24") == [0, 0]  # it is the policy without its adapter
+    offloaded = estimated(80, "experiment=gpu80", "learner.cpu_offload=true").needs
+    trained = estimated(80, "experiment=gpu80", "recipe=r_zero").needs
+    assert trained["while learning"] - offloaded["while learning"] == pytest.approx(14)
+
+
+def test_float32_doubles_the_frozen_weights():
+    narrow, wide = (
+        estimated(80, "experiment=gpu24", f"model.precision={precision}").needs
+        for precision in ("bfloat16", "float32")
+    )
+    when = "as the engine wakes"
+    assert wide[when] - narrow[when] == pytest.approx(2 * 3.086e9 / 2**30, abs=0.01)
 
 
 def test_the_optimiser_and_the_engines_waking_count():

@@ -66,6 +66,13 @@ def checked_run(folder, *overrides, tolerance=1e-3):
 
 @needs_vllm
 @pytest.mark.nightly
+def test_a_frozen_proposer_under_ray_has_its_weights_after_each_sleep(tmp_path):
+    steps = checked_run(tmp_path, *VLLM_ON_CPU, "recipe=imitation", "cluster.devices_per_node=2")
+    assert steps[-1]["propose/code_o/valid"] > 0  # without them, it would write nonsense
+
+
+@needs_vllm
+@pytest.mark.nightly
 def test_two_nodes_take_turns(two_nodes, tmp_path):
     cluster = [f"cluster.address={two_nodes}", "cluster.nodes=2", "learner.sequence_parallel=2"]
     steps = checked_run(tmp_path, *VLLM_ON_CPU, *cluster)
@@ -188,6 +195,9 @@ def test_a_run_recovers_from_the_death_of_a_rank():
     [
         pytest.param(1, [], id="memory and sleep"),
         pytest.param(1, ["learner.lora.rank=8"], id="adapter"),
+        pytest.param(1, ["learner.lora.rank=8", "model.precision=float32"], id="merged"),
+        pytest.param(1, ["recipe=imitation"], id="two engines"),
+        pytest.param(2, ["recipe=imitation"], id="a frozen engine's sleep"),
         pytest.param(2, ["learner.sequence_parallel=2"], id="ipc"),
         pytest.param(2, ["cluster.sampler_devices=1", "algorithm.staleness=1"], id="nccl"),
     ],
@@ -195,7 +205,7 @@ def test_a_run_recovers_from_the_death_of_a_rank():
 def test_on_gpus(tmp_path, gpus, more):
     if torch.cuda.device_count() < gpus:
         pytest.skip(f"fewer than {gpus} CUDA devices")
-    vllm = ["sampler=vllm", "sampler.vllm.enforce_eager=true", "model.precision=bfloat16"]
+    vllm = ["sampler=vllm", "model.precision=bfloat16"]
     sizes = [
         f"cluster.devices_per_node={gpus}",
         "run.steps=2",

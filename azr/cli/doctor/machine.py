@@ -10,7 +10,8 @@ from packaging.requirements import Requirement
 
 from azr.cli.doctor.finding import Finding
 from azr.cluster.gpus import ask_driver, local_gpus
-from azr.cluster.memory import ModelShape, on_one_cpu
+from azr.cluster.memory import on_one_cpu
+from azr.cluster.shape import ModelShape
 from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.schema import Config
 from azr.data.hub import read_architecture
@@ -32,7 +33,7 @@ _SHOWN = ("torch", "transformers", "vllm", "ray", "wandb", "tensorboard", "swanl
 
 def examine_machine(config: Config) -> Iterator[Finding]:
     named = zip(ask_driver("name"), local_gpus(), strict=False)
-    gpus = ", ".join(f"{name} ({gib:.0f} GiB)" for name, gib in named) or "none"
+    gpus = ", ".join(f"{name} ({gib:.0f} GiB)" if gib else name for name, gib in named) or "none"
     if drivers := ask_driver("driver_version"):
         gpus += f", on driver {drivers[0]}"
     yield Finding.of(
