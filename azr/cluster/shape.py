@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 
 from azr.config.schema import LearnerConfig
-from azr.model.families import Architecture, can_pack, language_part, takes_adapter
+from azr.model.families import Architecture, can_pack, takes_adapter
 
 # Families that are counted by hand, since building a model means seconds of imports.
 _PLAIN = ("llama", "qwen2", "qwen3")
@@ -84,15 +84,20 @@ class ModelShape:
 @cache
 def _measure(config_json: str) -> tuple[Mapping[str, Any], Weights]:
     """Return the language model's settings, and the model's weights."""
-    architecture = json.loads(config_json)
+    architecture = json.loads(config_json, object_hook=_with_infinities)
     if architecture.get("model_type") not in _PLAIN:
         from transformers import CONFIG_MAPPING
 
         if architecture.get("model_type") in CONFIG_MAPPING:
             return _build_and_count(architecture)
     # A model that brings its own code, which must not run here, is taken to be like Llama.
-    config = language_part(architecture)
+    config = architecture.get("text_config", architecture)
     return config, _count_as_llama(config)
+
+
+def _with_infinities(part: dict[str, Any]) -> Any:
+    """JSON has no infinity, so transformers writes it as an object. Mamba's layers have one."""
+    return float(part["__float__"]) if "__float__" in part else part
 
 
 def _build_and_count(architecture: dict[str, Any]) -> tuple[Mapping[str, Any], Weights]:

@@ -49,6 +49,7 @@ def shape_of(config):
     [
         *((family, {}) for family in (*ARCHITECTURES, *HYBRIDS)),
         ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
+        ("granitemoehybrid", {"layer_types": ["mamba", "attention"], "mamba_n_heads": 4}),
         ("gpt_oss", {"num_local_experts": 4, "num_experts_per_tok": 2}),
     ],
 )
