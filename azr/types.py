@@ -37,11 +37,6 @@ class Request:
     top_p: float = 1.0
     stop: tuple[str, ...] = ()
 
-    @cached_property
-    def stop_bytes(self) -> int:
-        """The length of the longest stop string, in bytes."""
-        return max((len(stop.encode()) for stop in self.stop), default=0)
-
 
 @dataclass(frozen=True)
 class Turn:

@@ -28,6 +28,5 @@ class Speaker:
 
     def _write(self, sample):
         for token in TOKENIZER.encode(self.say(TOKENIZER.decode(sample.request.prompt))):
-            sample.append(token, -1.0, 0)
-            if len(sample.tokens) == sample.request.max_tokens or sample.has_ended(VOCABULARY):
+            if sample.extend([token], [-1.0], 0, VOCABULARY):
                 break

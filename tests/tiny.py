@@ -13,17 +13,18 @@ from tests.helpers import SMOKE_MODEL
 
 TOKENIZER = AutoTokenizer.from_pretrained(SMOKE_MODEL)
 
-DEVICES = [
-    "cpu",
-    *(
-        pytest.param(
-            name, marks=[pytest.mark.gpu, pytest.mark.skipif(not found, reason=f"no {name} device")]
-        )
-        for name, found in (
-            ("cuda", torch.cuda.is_available()),
-            ("mps", torch.backends.mps.is_available()),
-        )
-    ),
+NEEDS = {
+    name: [pytest.mark.gpu, pytest.mark.skipif(not found, reason=f"no {name} device")]
+    for name, found in (
+        ("cuda", torch.cuda.is_available()),
+        ("mps", torch.backends.mps.is_available()),
+    )
+}
+# Each device with a choice of kernels. tests/test_fast_path.py has CUDA's own.
+PATHS = [
+    pytest.param("cpu", "plain", id="cpu"),
+    pytest.param("cpu", "reference", id="reference"),
+    *(pytest.param(name, "reference", id=name, marks=marks) for name, marks in NEEDS.items()),
 ]
 
 
@@ -62,7 +63,21 @@ HYBRIDS = {
     },
     "lfm2": {"layer_types": ["conv", "full_attention"], "block_multiple_of": 16},
 }
-ARCHITECTURES = ["llama", "qwen2", "qwen3", *FAMILIES, "gpt2"]  # the last takes the plain path
+_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+_LOCAL_EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+_SHARED_EXPERT = {"shared_expert_intermediate_size": 32}
+PADDED = HYBRIDS | {
+    "qwen3_5_moe_text": HYBRIDS["qwen3_5_text"] | _EXPERTS | _SHARED_EXPERT,
+    "qwen3_next": HYBRIDS["qwen3_5_text"] | _EXPERTS | _SHARED_EXPERT,
+    "lfm2_moe": {"layer_types": ["conv", "full_attention"], "num_dense_layers": 1} | _EXPERTS,
+    "granitemoehybrid": _LOCAL_EXPERTS
+    | {"layer_types": ["mamba", "attention"], "logits_scaling": 2.0}
+    | {"mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 8}
+    | {"shared_intermediate_size": 32},
+    "gpt_oss": {"sliding_window": 8} | _LOCAL_EXPERTS,
+}
+PACKED = ["llama", "qwen2", "qwen3", *FAMILIES]
+ARCHITECTURES = [*PACKED, *PADDED, "gpt2"]  # the last runs one sequence at a time
 
 
 def tiny_config(architecture, vocabulary=800, **settings):
@@ -76,7 +91,7 @@ def tiny_config(architecture, vocabulary=800, **settings):
         "eos_token_id": 0,
         "pad_token_id": None,
     }
-    own = (FAMILIES | HYBRIDS).get(architecture, {})
+    own = (FAMILIES | PADDED).get(architecture, {})
     text = sizes | tokens | {"initializer_range": 0.2} | own | settings
     if architecture != "gemma3":
         return AutoConfig.for_model(architecture, **text)
@@ -91,7 +106,7 @@ def tiny_config(architecture, vocabulary=800, **settings):
     )
 
 
-def tiny_policy(architecture="llama", device="cpu", **settings):
+def tiny_policy(architecture="llama", device="cpu", kernels="plain", **settings):
     """A policy, and a copy of its model that runs on transformers' plainest attention."""
     torch.manual_seed(0)
     config = tiny_config(architecture, **settings)
@@ -100,7 +115,8 @@ def tiny_policy(architecture="llama", device="cpu", **settings):
     plain = copy.deepcopy(model).eval()
     plain.set_attn_implementation("eager")
     choose_attention(model)
-    return Policy(model, Vocabulary.of(TOKENIZER, config), torch.device(device)), plain
+    vocabulary = Vocabulary.of(TOKENIZER, config)
+    return Policy(model, vocabulary, torch.device(device), kernels=kernels), plain
 
 
 def tiny_folder(path, architecture="llama", **settings):

@@ -28,7 +28,7 @@ class LearnerWorker:
         self, config: Config, route: str, is_distributed: bool, stop: Event | None = None
     ) -> None:
         parallel = ParallelContext(is_distributed, config.learner.sequence_parallel)
-        self._is_first = parallel.rank == 0
+        self._is_first, self._has_vllm = parallel.rank == 0, config.sampler.name == "vllm"
         policy = Policy.load(config.model, with_weights=self._is_first)
         self.learner = Learner(config, policy, parallel, stop)
         self.sender = WeightSender(policy, route, config, self._is_first)
@@ -48,7 +48,8 @@ class LearnerWorker:
         return_freed_memory()
         if self.learner.policy.device.type == "cuda":
             metrics["perf/peak_gpu_gib"] = self.gpu_peak.gib
-            torch.cuda.empty_cache()  # an engine on this GPU is about to wake
+            if self._has_vllm:  # which is about to wake, and has an allocator of its own
+                torch.cuda.empty_cache()
         return metrics
 
     def load(self, folder: Path, prefix: str = "") -> None:

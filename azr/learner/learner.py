@@ -1,7 +1,6 @@
 """The learner: the policy, and the critic and the reference model where the algorithm has them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,17 +11,23 @@ from torch import Tensor
 
 from azr.config.schema import Config, ScheduleConfig
 from azr.errors import StoppedError
+from azr.learner.head import PolicyHead, ValueHead
+from azr.learner.metrics import MetricAccumulator
 from azr.learner.network import Network
-from azr.learner.packing import PackedRow, filler, pack
+from azr.learner.packing import Pass, batch_by_length, filler, pack
 from azr.learner.parallel import ParallelContext
-from azr.learner.scoring import Scores, logprob_and_entropy, value
+from azr.learner.scoring import Inputs
 from azr.model.families import refuse_sequence_parallel
+from azr.model.fast_parts import statuses
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
+from azr.model.transfer import send
 from azr.rl.batch import MicroBatch, TrainSample
 from azr.rl.groups import indices_by
 from azr.rl.losses import (
+    UNUSABLE,
     Terms,
+    check_own_loss,
     critic_loss,
     has_gradient,
     loss_weights,
@@ -57,22 +62,29 @@ class Learner:
         # `model.precision=auto` is decided by timing, so all ranks take the first one's choice.
         policy.precision = self._parallel.gather(policy.precision)[0]
         algorithm = config.algorithm
-        readout = logprob_and_entropy(algorithm.entropy_bonus > 0 or algorithm.loss != "ppo")
         add_adapter(policy.model, config.learner.lora, config.run.seed)
         if config.learner.freeze_embeddings:
             policy.freeze_embeddings()
         self.policy = policy
-        self._actor = Network(policy, readout, config.learner, self._parallel)
+        head = PolicyHead(policy, algorithm.entropy_bonus > 0 or algorithm.loss != "ppo")
+        self._actor = Network(policy, head, config.learner, self._parallel)
         self._critic = self._reference = None
         kl = config.algorithm.kl
         if config.algorithm.estimator == "gae":
             critic = self._load_peer(config.critic.path, config.critic.revision, "critic.path")
             add_adapter(critic.model, config.learner.lora, config.run.seed)
-            self._critic = Network(critic.with_value_head(), value, config.learner, self._parallel)
+            values = ValueHead(critic.with_value_head())
+            self._critic = Network(critic, values, config.learner, self._parallel)
         if kl.loss_coef or kl.reward_coef:
             reference = self._load_peer(kl.reference, kl.revision, "algorithm.kl.reference")
             reference.model.requires_grad_(False)
-            self._reference = Network(reference, readout, config.learner, self._parallel)
+            head = PolicyHead(reference, entropy_gradient=False)
+            self._reference = Network(reference, head, config.learner, self._parallel)
+
+    def fast_parts(self) -> dict[str, str]:
+        """Return the kernel that does each job on this rank, or why it fell back."""
+        networks = filter(None, (self._actor, self._critic, self._reference))
+        return statuses(part for network in networks for part in network.scorer.fast_parts)
 
     def compute_logprobs(self, episodes: Sequence[Episode]) -> list[TrainSample]:
         """Build the batch, with the old log-probs, reference log-probs and values that it needs.
@@ -177,7 +189,10 @@ class Learner:
             if not kept:
                 continue
             computed_tokens += self._accumulate_gradient(network, kept, loss_of, means)
-            grad_norm = network.step(lr)
+            grad_norm = self._parallel.norm(means.read_back_with(network.gradient_norm()))
+            if self._config.algorithm.loss != "ppo":
+                check_own_loss(means.over_all_ranks(self._parallel), self._config.algorithm)
+            network.step(lr, grad_norm)
             if not math.isfinite(grad_norm):
                 skipped_updates += 1
             trained |= {id(sample.episode): sample.episode for sample, _ in kept}
@@ -190,33 +205,34 @@ class Learner:
             "trained_tokens": sum(e.trained_tokens for e in trained.values()),
             "sampled_tokens": sum(e.trained_tokens for e in trained.values() if not e.imitated),
         }
-        return {f"{name}/{key}": figure for key, figure in metrics.items()}
+        return {f"{name}/{key}": figure for key, figure in metrics.items() if key != UNUSABLE}
 
     def _accumulate_gradient(
         self,
         network: Network,
         weighted: Sequence[tuple[TrainSample, float]],
         loss_of: Loss,
-        means: "MetricAccumulator",
+        means: MetricAccumulator,
     ) -> int:
-        """Run a forward and a backward pass for each packed row. Return the tokens computed."""
-        tokens = 0
-        for row, scores in self._forward_passes(
-            network, [sample.episode for sample, _ in weighted]
-        ):
-            members = [weighted[index] for index in row.episodes]
-            micro_batch = MicroBatch.of([s for s, _ in members], [w for _, w in members])
-            loss, terms = loss_of(
-                scores.values, micro_batch.part(scores.own, network.policy.device)
-            )
+        """Run the forward and backward passes, and return the tokens computed.
+
+        Nothing here waits for the device, so each pass is built while the last one computes.
+        """
+        episodes, computed = [sample.episode for sample, _ in weighted], 0
+        for work, inputs, own in self._passes(network, episodes):
+            members = [weighted[index] for index in work.episodes]
+            samples, weights = [s for s, _ in members], [w for _, w in members]
+            tokens = MicroBatch.of(samples, weights, own, len(inputs.targets))
+            sent = send([*inputs, *tokens], network.policy.device)
+            inputs, tokens = Inputs(*sent[: len(inputs)]), MicroBatch(*sent[len(inputs) :])
+            loss, terms = loss_of(network.score(work, inputs), tokens)
             network.backward(loss)
             if self._updates > self._updates_before and self._takes_sampler_logprobs:
                 terms.pop("logprob_gap", None)  # it would measure this step's own updates
-            means.add_each(terms)
-            means.add("loss", loss.item(), 0)
+            means.add_pass(loss, terms)
             if self._parallel.sp_rank == 0:  # ranks that share a row count it once
-                tokens += row.size
-        return tokens
+                computed += work.size
+        return computed
 
     def _mini_batches(self, batch: Sequence[TrainSample]) -> Iterator[list[TrainSample]]:
         """Split the batch for each epoch. Bundles stay whole, so a prompt is computed once."""
@@ -226,21 +242,21 @@ class Learner:
             for first in range(algorithm.mini_batches):
                 yield [batch[i] for group in groups[first :: algorithm.mini_batches] for i in group]
 
-    def _forward_passes(
+    def _passes(
         self, network: Network, episodes: Sequence[Episode]
-    ) -> Iterator[tuple[PackedRow, Scores]]:
-        """Pack the episodes, and yield each of this rank's rows with its scores."""
-        budget = self._config.learner.micro_batch_tokens * self._parallel.sp_size
-        rows = pack(episodes, budget if network.policy.packs else -1, self._parallel.dp_size)
-        for row in self._parallel.split_rows(rows, [row.size for row in rows], filler()):
+    ) -> Iterator[tuple[Pass, Inputs, Tensor]]:
+        """Yield each of this rank's passes, its inputs, and which trained tokens it scores."""
+        policy, parallel = network.policy, self._parallel
+        budget = self._config.learner.micro_batch_tokens * parallel.sp_size
+        passes: Sequence[Pass]
+        if policy.packs:
+            passes = pack(episodes, budget, parallel.dp_size)
+        else:
+            passes = batch_by_length(episodes, budget if policy.batches else 0)
+        for work in parallel.split_rows(passes, [p.size for p in passes], filler(policy.packs)):
             if self._stop and self._stop.is_set() and self._updates == self._updates_before:
                 raise StoppedError
-            temperatures = [
-                episode.scoring_temperature(self._config.sampler.temperature)
-                for episode in (episodes[index] for index in row.episodes)
-                for _ in range(episode.trained_tokens)
-            ]
-            yield row, network.score(row, torch.tensor(temperatures))
+            yield work, *network.scorer.inputs_of(work, episodes, self._config.sampler.temperature)
 
     @torch.no_grad()
     def _score_tokens(self, network: Network, episodes: Sequence[Episode]) -> list[Tensor]:
@@ -250,10 +266,13 @@ class Learner:
         sizes = [episode.trained_tokens for episode in episodes]
         whole = torch.zeros(sum(sizes))
         places = torch.arange(len(whole)).split(sizes)
-        for row, scores in self._forward_passes(network, episodes):
-            if row.episodes:
-                in_row = torch.cat([places[index] for index in row.episodes])
-                whole[in_row[scores.own]] = scores.values[:, 0].cpu()
+        scored = []
+        for work, inputs, own in self._passes(network, episodes):
+            scores = network.score(work, Inputs(*send(inputs, network.policy.device)))
+            if work.episodes:
+                scored.append((torch.cat([places[n] for n in work.episodes])[own], scores[:, 0]))
+        for where, scores in scored:  # only now, so that no pass waited for the one before
+            whole[where] = scores.cpu()[: len(where)]
         network.release()
         return [
             part.clone() for part in torch.stack(self._parallel.gather(whole)).sum(0).split(sizes)
@@ -271,27 +290,3 @@ def lr_factor(config: ScheduleConfig, step: int, last_step: int) -> float:
     done = min(1.0, (step - 1 - config.warmup_steps) / span)
     left = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
     return config.floor + (1 - config.floor) * left[config.shape]
-
-
-class MetricAccumulator:
-    """Keeps sums and counts, so that the means do not depend on how the work was split."""
-
-    def __init__(self) -> None:
-        self._entries: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
-
-    def add(self, name: str, total: float, count: float) -> None:
-        entry = self._entries[name]
-        entry[0] += total
-        entry[1] += count
-
-    def add_each(self, terms: dict[str, Tensor]) -> None:
-        for name, values in terms.items():
-            self.add(name, values.sum().item(), len(values))
-
-    def over_all_ranks(self, parallel: ParallelContext) -> Metrics:
-        whole = MetricAccumulator()
-        for entries in parallel.gather(dict(self._entries)):
-            for name, (total, count) in entries.items():
-                whole.add(name, total, count)
-        means = {name: total / count for name, (total, count) in whole._entries.items() if count}
-        return {name: mean for name, mean in means.items() if math.isfinite(mean)}

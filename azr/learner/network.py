@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from azr.config.schema import LearnerConfig
-from azr.learner.packing import PackedRow
+from azr.learner.head import Head
+from azr.learner.packing import Pass
 from azr.learner.parallel import ParallelContext
-from azr.learner.scoring import Readout, Scorer, Scores
+from azr.learner.scoring import Inputs, Scorer
 from azr.learner.shards import ShardReader, local, save_shards
 from azr.model.cpu_linear import forget_copies
 from azr.model.policy import Policy
@@ -22,26 +23,27 @@ class Network:
     """A model with its optimiser. The reference model is a network with no trained parameters."""
 
     def __init__(
-        self, policy: Policy, readout: Readout, config: LearnerConfig, parallel: ParallelContext
+        self, policy: Policy, head: Head, config: LearnerConfig, parallel: ParallelContext
     ) -> None:
         self.policy = policy
         self._config = config
         self._parallel = parallel
-        self._loss = 0.0
+        self._loss = torch.zeros((), device=policy.device)
         self.updates = 0
-        self._scorer = Scorer(policy, readout, parallel)
+        self.scorer = Scorer(policy, head, parallel)
         policy.model.eval()  # dropout stays off, as it was in sampling
         self._layers = [
             m for m in policy.model.modules() if isinstance(m, GradientCheckpointingLayer)
         ]
         if parallel.is_distributed:
             self._shard()
+            policy.fuse_norms()
         else:
             policy.settle()
-        embedding, head = policy.model.get_input_embeddings(), policy.model.get_output_embeddings()
+        embedding, last = policy.model.get_input_embeddings(), policy.model.get_output_embeddings()
         is_one_cpu = policy.device.type == "cpu" and not parallel.is_distributed
-        if is_one_cpu and isinstance(embedding, nn.Embedding):
-            embedding.sparse = embedding.weight is head.weight  # the head's gradient makes it dense
+        if is_one_cpu and policy.kernels == "plain" and isinstance(embedding, nn.Embedding):
+            embedding.sparse = embedding.weight is last.weight  # the head's gradient makes it dense
         self._trained = {n: p for n, p in policy.model.named_parameters() if p.requires_grad}
         self._optimizer = torch.optim.AdamW(
             [{"params": list(self._trained.values())}],
@@ -51,42 +53,39 @@ class Network:
         )
         if config.activation_checkpointing and self._trained:
             policy.model.gradient_checkpointing_enable({"use_reentrant": False})
+        self.scorer.try_kernels(config.micro_batch_tokens, with_gradient=bool(self._trained))
+        self.release()
 
-    def score(self, row: PackedRow, temperatures: Tensor) -> Scores:
+    def score(self, work: Pass, inputs: Inputs) -> Tensor:
+        """Return [token, score] for the pass's trained tokens on this rank, with their padding."""
         for layer in self._layers:  # activation checkpointing runs only in training mode
             layer.training = torch.is_grad_enabled()
-        with self.policy.autocast():
-            scores: Scores = self._scorer(row, temperatures)
-        return scores
+        return self.scorer.score(work, inputs)
 
     def backward(self, loss: Tensor) -> None:
         (loss * self._parallel.world_size).backward()  # FSDP averages where we want the sum
-        self._loss += loss.item()
+        self._loss += loss.detach()
 
-    def step(self, lr: float) -> float:
-        """Apply the accumulated gradient, and return its norm before clipping.
+    def gradient_norm(self) -> Tensor:
+        """Return the norm of this rank's part of the gradient, or NaN if its loss is not finite."""
+        return torch.nn.utils.get_total_norm(self._gradients()) + 0 * self._loss
 
-        If the gradient or any rank's loss is not finite, the norm is not finite either, and the
-        update is skipped.
-        """
-        gradients = [local(p.grad) for p in self._trained.values() if p.grad is not None]
-        # Adding 0 * loss turns the norm into NaN if the loss is not finite.
-        norm = self._parallel.norm(torch.nn.utils.get_total_norm(gradients) + 0 * self._loss)
+    def step(self, lr: float, norm: float) -> None:
+        """Apply the accumulated gradient, given its whole norm. If that is not finite, skip it."""
         if norm < torch.inf:
             if norm > self._config.max_grad_norm:
-                torch._foreach_mul_(gradients, self._config.max_grad_norm / norm)
+                torch._foreach_mul_(self._gradients(), self._config.max_grad_norm / norm)
             self._optimizer.param_groups[0]["lr"] = lr
             self._optimizer.step()
             forget_copies(self.policy.model)
             self.updates += 1
-        self._loss = 0.0
+        self._loss.zero_()
         self._optimizer.zero_grad()
-        return norm
 
     def release(self) -> None:
         """Free the unsharded parameters that FSDP's root keeps after forward-only passes."""
         if self._parallel.is_distributed:
-            self._scorer.reshard()  # type: ignore[operator]
+            self.scorer.reshard()  # type: ignore[operator]
 
     def save(self, stem: Path) -> None:
         state: dict[str, Tensor] = {}
@@ -108,6 +107,9 @@ class Network:
                         reader.read_into(f"{part}/{name}", tensor)
                     self._optimizer.state[parameter] = state
 
+    def _gradients(self) -> list[Tensor]:
+        return [local(p.grad) for p in self._trained.values() if p.grad is not None]
+
     def _shard(self) -> None:
         """Shard the model layer by layer, so that no device ever holds all of it.
 
@@ -127,7 +129,7 @@ class Network:
             options["offload_policy"] = fsdp.CPUOffloadPolicy(policy.device.type == "cuda")
         self._parallel.broadcast(policy.model.buffers(), policy.device)
         module: nn.Module
-        for module in (*self._layers, self._scorer):
+        for module in (*self._layers, self.scorer):
             policy.cast(module)
             unsharded = [p for p in module.parameters() if not hasattr(p, "to_local")]
             self._parallel.broadcast(unsharded, policy.device)

@@ -1,42 +1,93 @@
-"""Packs episodes into rows with no padding. A row holds a prompt once for all its replies."""
+"""Groups episodes into forward passes: packed rows that share prompts, or else padded batches."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from azr.model.segments import Tree, split_at_stems
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from azr.model.segments import Segment, Tree, places_of, split_at_stems
 from azr.types import Episode, Tokens
 
 
 class PackedRow(Tree):
-    """The input of one forward pass.
-
-    `sources` and `targets` list every trained token, episode by episode.
-    """
+    """The input of one forward pass, as one row with no padding between its episodes."""
 
     def __init__(self) -> None:
         super().__init__()
         self.episodes: list[int] = []
-        self.sources: list[int] = []  # the index in the row whose output predicts each target
-        self.targets: list[int] = []
+        self._paths: list[list[Segment]] = []
 
-    def add_episode(self, index: int, episode: Episode, pieces: Sequence[Tokens]) -> None:
-        places = [place for s in self.add(pieces) for place in range(s.start, s.end)]
-        predictors = places[len(episode.prompt) - 1 :]
-        for place, token, trained in zip(
-            predictors, episode.tokens, episode.loss_mask, strict=True
-        ):
-            if trained:
-                self.sources.append(place)
-                self.targets.append(token)
+    def add_episode(self, index: int, pieces: Sequence[Tokens]) -> None:
         self.episodes.append(index)
+        self._paths.append(self.add(pieces))
+
+    @property
+    def places(self) -> list[NDArray[np.int64]]:
+        """For each episode, the index of each of its input tokens."""
+        return [places_of(path) for path in self._paths]
 
 
-def filler() -> PackedRow:
-    """Return a dummy row, for a rank that has no rows left but must still take part in a pass."""
+class PaddedBatch:
+    """The input of one forward pass, with a row for each episode.
+
+    The padding comes last, where a causal model cannot see it, whatever its layers are.
+    """
+
+    def __init__(self) -> None:
+        self.episodes: list[int] = []
+        self.size, self.width = 0, 1
+        self._texts: list[Tokens] = []
+
+    def add_episode(self, index: int, text: Tokens) -> None:
+        self.episodes.append(index)
+        self._texts.append(text)
+        self.size, self.width = self.size + len(text), max(self.width, len(text))
+
+    @property
+    def ids(self) -> Tensor:
+        return torch.tensor([[*x, *[0] * (self.width - len(x))] for x in self._texts or [()]])
+
+    @property
+    def places(self) -> list[NDArray[np.int64]]:
+        return [n * self.width + np.arange(len(text)) for n, text in enumerate(self._texts)]
+
+
+Pass = PackedRow | PaddedBatch
+
+
+def predictions(work: Pass, episodes: Sequence[Episode]) -> tuple[Tensor, Tensor]:
+    """Return each trained token of a pass, after the index whose output predicts it."""
+    columns = [np.empty((2, 0), np.int64)]
+    for index, places in zip(work.episodes, work.places, strict=True):
+        episode = episodes[index]
+        pairs = np.stack([places[len(episode.prompt) - 1 :], episode.tokens])
+        columns.append(pairs[:, np.array(episode.loss_mask, bool)])
+    sources, targets = torch.from_numpy(np.concatenate(columns, 1))
+    return sources, targets
+
+
+def filler(packs: bool) -> Pass:
+    """Return a dummy, for a rank that has no episodes left but must still take part in a pass."""
+    if not packs:
+        return PaddedBatch()
     row = PackedRow()
     row.add([(0,)])
     return row
+
+
+def batch_by_length(episodes: Sequence[Episode], max_tokens: int) -> list[PaddedBatch]:
+    """Batch episodes of similar length, within `max_tokens` with the padding. A longer is alone."""
+    texts = [episode.prompt + episode.tokens[:-1] for episode in episodes]
+    batches: list[PaddedBatch] = []
+    for index in sorted(range(len(texts)), key=lambda n: -len(texts[n])):
+        if not batches or (len(batches[-1].episodes) + 1) * batches[-1].width > max_tokens:
+            batches.append(PaddedBatch())
+        batches[-1].add_episode(index, texts[index])
+    return batches
 
 
 def pack(episodes: Sequence[Episode], max_tokens: int, dp_size: int = 1) -> list[PackedRow]:
@@ -62,7 +113,7 @@ def pack(episodes: Sequence[Episode], max_tokens: int, dp_size: int = 1) -> list
                 if row.episodes and row.size + needed > size:
                     yield row
                     row = PackedRow()
-                row.add_episode(index, episodes[index], pieces)
+                row.add_episode(index, pieces)
         if row.episodes:
             yield row
 

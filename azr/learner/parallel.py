@@ -63,6 +63,6 @@ class ParallelContext:
                 received = nn.Parameter(values, tensor.requires_grad) if is_parameter else values
                 torch.utils.swap_tensors(tensor, received)
 
-    def norm(self, own: torch.Tensor) -> float:
+    def norm(self, own: float) -> float:
         """Return the norm of a sharded vector, given the norm of this rank's part."""
-        return math.hypot(*self.gather(own.item()))
+        return math.hypot(*self.gather(own))

@@ -1,141 +1,113 @@
-"""One forward pass: a log-prob and an entropy, or a value, at each trained token of a row."""
+"""One forward pass: a log-prob and an entropy, or a value, at each trained token."""
 
-import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
-from azr.learner.packing import PackedRow
+from azr.learner.head import TOKEN_UNIT, Head
+from azr.learner.packing import PackedRow, Pass, filler, predictions
 from azr.learner.parallel import ParallelContext
 from azr.learner.ulysses import UlyssesLayout
-from azr.model.attention import AttentionLayout
+from azr.model.attention import AttentionLayout, ShapeRecorder
+from azr.model.fast_parts import FastPart
 from azr.model.policy import Policy
-from azr.model.segments import TreeLayout
-from azr.rl.losses import entropy
-
-_CHUNK_LOGITS = 1 << 26  # 256 MB in float32
-
-# Takes the logits, the sampled tokens and their temperatures, and gives [token, score].
-Readout = Callable[[Tensor, Tensor, Tensor], Tensor]
-
-_CPU_BLOCK = 200_000  # logits at a time, so that their temporaries stay in the processor's cache
+from azr.model.segments import ids_of
+from azr.model.transfer import padded, padded_size, send
+from azr.model.tree_attention import TreeAttention, TreeMask
+from azr.types import Episode
 
 
-class Scores(NamedTuple):
-    """The result of one forward pass on this rank."""
+class Inputs(NamedTuple):
+    """The tensors of one forward pass."""
 
-    own: Tensor  # which of the row's trained tokens this rank scored
-    values: Tensor  # [token, score]
+    # For each trained token that this rank scores:
+    sources: Tensor  # the index, among this rank's tokens, whose output predicts it
+    targets: Tensor
+    temperatures: Tensor
+    # For each token of the pass. The last three are a packed row's `TreeMask`.
+    ids: Tensor
+    positions: Tensor = torch.empty(0)
+    ranks: Tensor = torch.empty(0)
+    ends: Tensor = torch.empty(0)
 
 
 class Scorer(nn.Module):
-    """Runs the model on a row, and scores its trained tokens.
+    """Runs the model on a pass's inputs, and scores its trained tokens.
 
     This is the root module that FSDP wraps, so the output head stays unsharded while it is in use.
     """
 
-    def __init__(self, policy: Policy, readout: Readout, parallel: ParallelContext) -> None:
+    def __init__(self, policy: Policy, head: Head, parallel: ParallelContext) -> None:
         super().__init__()
         self.model = policy.model
-        self._policy, self._readout, self._parallel = policy, readout, parallel
+        self._policy, self._head, self._parallel = policy, head, parallel
+        self._attention = TreeAttention("attention in training", policy, parallel.sp_size)
 
-    def forward(self, row: PackedRow, temperatures: Tensor) -> Scores:
-        """Score this rank's part of the row. If the model does not pack, a row is one episode."""
-        width = math.ceil(row.size / self._parallel.sp_size)
-        start = self._parallel.sp_rank * width
-        sources, targets = (torch.tensor(x, dtype=torch.long) for x in (row.sources, row.targets))
-        own = torch.nonzero((start <= sources) & (sources < start + width))[:, 0]
-        sources, targets, temperatures = (
-            x[own].to(self._policy.device) for x in (sources - start, targets, temperatures)
+    @property
+    def fast_parts(self) -> list[FastPart | None]:
+        return [self._attention.part, self._head.part, self._policy.fused_norms]
+
+    @torch.no_grad()
+    def try_kernels(self, longest: int, with_gradient: bool) -> None:
+        """Try each fast kernel on this model's shapes. Every rank must call this."""
+        self._head.try_kernels(longest)
+        if self._attention.part:
+            (inputs, _), shapes = self.inputs_of(filler(packs=True), [], 1.0), ShapeRecorder()
+            self(Inputs(*send(inputs, self._policy.device)), shapes)
+            self._attention.start(shapes.distinct, longest * self._parallel.sp_size, with_gradient)
+
+    def inputs_of(
+        self, work: Pass, episodes: Sequence[Episode], temperature: float
+    ) -> tuple[Inputs, Tensor]:
+        """Build the inputs on the host. Also return which trained tokens are this rank's."""
+        if isinstance(work, PackedRow):
+            segments = work.padded(self._attention.row_size(work.size))
+            tokens = [ids_of(segments), *TreeMask.of(segments)]
+        else:
+            tokens = [work.ids]
+        members = [episodes[index] for index in work.episodes]
+        temperatures = np.repeat(
+            np.array([episode.scoring_temperature(temperature) for episode in members], np.float32),
+            [episode.trained_tokens for episode in members],
         )
-
-        def own_part(numbers: list[int]) -> Tensor:
-            part = numbers[start : start + width]
-            return torch.tensor([part + [0] * (width - len(part))], device=self._policy.device)
-
-        ids = own_part(row.tokens)
-        if not self._policy.packs:
-            output = self._policy.logits_at(
-                sources, input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False
-            )
-            return Scores(own, self._readout(output.logits[0], targets, temperatures))
-
-        output = self.model.base_model(
-            input_ids=ids,
-            position_ids=own_part(row.positions),
-            use_cache=False,
-            layout=self._layout(row),
+        (sources, targets), part = predictions(work, episodes), self._own_part(tokens[0].numel())
+        (own,) = torch.where((part.start <= sources) & (sources < part.stop))
+        size = len(own) if self._policy.kernels == "plain" else padded_size(len(own), TOKEN_UNIT)
+        trained = (
+            padded(sources[own] - part.start, size),
+            padded(targets[own], size),
+            padded(torch.from_numpy(temperatures)[own], size, 1.0),
         )
-        states = output.last_hidden_state[0].index_select(0, sources)
-        return Scores(own, self._read_in_chunks(states, targets, temperatures))
+        return Inputs(*trained, *tokens), own
 
-    def _layout(self, row: PackedRow) -> AttentionLayout:
-        layout = TreeLayout(row.segments, self._policy.device)
-        group = self._parallel.sp_group
-        return layout if group is None else UlyssesLayout(layout, row.size, group)
+    def score(self, work: Pass, inputs: Inputs) -> Tensor:
+        if not isinstance(work, PackedRow):
+            return self(inputs, None)
+        mask = TreeMask(inputs.positions, inputs.ranks, inputs.ends)
+        return self(inputs, self._attention.layout(work.padded(len(inputs.ids)), mask))
 
-    def _read_in_chunks(self, states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
-        """Apply the output head a chunk at a time, so that the logits never all exist at once."""
-        head = self.model.get_output_embeddings()
+    def forward(self, inputs: Inputs, layout: AttentionLayout | None) -> Tensor:
+        policy, labels = self._policy, (inputs.targets, inputs.temperatures)
+        with policy.autocast():
+            if layout is not None:
+                if (group := self._parallel.sp_group) is not None:
+                    layout = UlyssesLayout(layout, group)
+                part = self._own_part(len(inputs.ids))
+                states = policy.states_of(inputs.ids[part], inputs.positions[part], layout)
+            elif policy.batches:
+                output = self.model.base_model(input_ids=inputs.ids, use_cache=False)
+                states = output.last_hidden_state.flatten(0, 1)
+            else:
+                mask = torch.ones_like(inputs.ids)
+                output = policy.logits_at(
+                    inputs.sources, input_ids=inputs.ids, attention_mask=mask, use_cache=False
+                )
+                return self._head.from_logits(output.logits[0], *labels)
+            return self._head.from_states(states.index_select(0, inputs.sources), *labels)
 
-        def read(states: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
-            return self._readout(self._policy.logits_of(states), targets, temperatures)
-
-        size = max(1, _CHUNK_LOGITS // head.weight.shape[0])
-        *early, last = zip(*(x.split(size) for x in (states, targets, temperatures)), strict=True)
-        # The backward pass starts at the last chunk, so only the others need computing again.
-        chunks = [checkpoint(read, *chunk, use_reentrant=False) for chunk in early]
-        return torch.cat([*chunks, read(*last)])
-
-
-def logprob_and_entropy(entropy_gradient: bool) -> Readout:
-    """Return the policy's readout, which gives each token's log-prob and entropy."""
-    return lambda *tensors: _LogprobAndEntropy.apply(*tensors, entropy_gradient)
-
-
-def value(logits: Tensor, targets: Tensor, temperatures: Tensor) -> Tensor:
-    """Return the value head's output. This is the critic's readout."""
-    return logits.float()
-
-
-class _LogprobAndEntropy(torch.autograd.Function):
-    """Computes log-probs and entropies, saving only the logits for the backward pass.
-
-    Autograd would save several float32 tensors of the logits' size.
-    """
-
-    @staticmethod
-    def forward(
-        context: Any, logits: Tensor, targets: Tensor, temperatures: Tensor, entropy_gradient: bool
-    ) -> Tensor:
-        scores = logits.new_empty(len(logits), 2, dtype=torch.float32)
-        for rows, logprobs in _blocks(logits, temperatures):
-            scores[rows, 0] = logprobs.gather(-1, targets[rows, None])[:, 0]
-            scores[rows, 1] = entropy(logprobs)
-        context.save_for_backward(logits, targets, temperatures, scores)
-        context.entropy_gradient = entropy_gradient
-        return scores
-
-    @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        logits, targets, temperatures, scores = context.saved_tensors
-        logprob_grad, entropy_grad = (upstream / temperatures[:, None]).split(1, -1)
-        gradient = torch.empty_like(logits)
-        for rows, logprobs in _blocks(logits, temperatures):
-            # d logp = onehot - p, and d entropy = -p (log p + entropy)
-            factor = logprob_grad[rows]
-            if context.entropy_gradient:
-                factor = factor + entropy_grad[rows] * (logprobs + scores[rows, 1:])
-            block = logprobs.exp_().mul_(-factor)
-            gradient[rows] = block.scatter_add_(-1, targets[rows, None], logprob_grad[rows])
-        return gradient, None, None, None
-
-
-def _blocks(logits: Tensor, temperatures: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    size = max(1, _CPU_BLOCK // logits.shape[1] if logits.is_cpu else len(logits))
-    for start in range(0, len(logits), size):
-        rows = slice(start, start + size)
-        yield rows, (logits[rows] / temperatures[rows, None]).log_softmax(-1)
+    def _own_part(self, tokens: int) -> slice:
+        width = tokens // self._parallel.sp_size
+        return slice(self._parallel.sp_rank * width, (self._parallel.sp_rank + 1) * width)

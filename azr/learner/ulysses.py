@@ -19,7 +19,6 @@ class UlyssesLayout:
     """An attention layout that runs the whole row's layout across a sequence-parallel group."""
 
     whole: AttentionLayout
-    tokens: int  # in the whole row, without the padding that makes its parts equal
     group: Any
 
     def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -32,10 +31,8 @@ class UlyssesLayout:
             _Exchange.apply(x.unflatten(1, (sp_size, -1)).transpose(0, 1), self.group).flatten(0, 1)
             for x in (query, key, value)
         ]
-        query, key, value = (x[: self.tokens] for x in by_heads)
-        output = self.whole.attend(layer, query, key, value)
-        padded = torch.cat([output, by_heads[0][self.tokens :] * 0])
-        by_tokens = _Exchange.apply(padded.unflatten(0, (sp_size, -1)), self.group)
+        output = self.whole.attend(layer, *by_heads)
+        by_tokens = _Exchange.apply(output.unflatten(0, (sp_size, -1)), self.group)
         return by_tokens.transpose(0, 1).flatten(1, 2)
 
 

@@ -4,6 +4,7 @@ The model's own code computes everything else. The `AttentionLayout` of each for
 which tokens attend to which: that is how a group's replies all read one copy of their prompt.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -30,12 +31,46 @@ class LayerSpec(NamedTuple):
         return soft_cap(scores, self.softcap)
 
 
+class LayerShape(NamedTuple):
+    """All that a kernel is compiled for, and so all that its trial must cover."""
+
+    spec: LayerSpec
+    heads: int
+    kv_heads: int
+    head_size: int
+    dtype: torch.dtype
+
+    def trial_inputs(
+        self, random: Callable[..., Tensor], queries: int, keys: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return queries, keys and values whose scores are large enough for a mistake to show."""
+        gain = max(3, (self.spec.softcap or 0) / 8) / (self.spec.scale * self.head_size**0.5)
+        key, value = (random(keys, self.kv_heads, self.head_size) for _ in range(2))
+        return gain * random(queries, self.heads, self.head_size), key, value
+
+
 class AttentionLayout(Protocol):
     """Computes attention for one forward call, and so decides which tokens see which."""
 
     def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Compute one layer's attention. All tensors have shape [tokens, heads, head size]."""
         ...
+
+
+class ShapeRecorder:
+    """A layout that attends to nothing, and notes the shape of each layer that calls it."""
+
+    def __init__(self) -> None:
+        self.layers: dict[int, LayerShape] = {}
+
+    @property
+    def distinct(self) -> list[LayerShape]:
+        return list(dict.fromkeys(self.layers.values()))
+
+    def attend(self, layer: LayerSpec, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        spec, (_, kv_heads, size) = layer._replace(number=0), key.shape
+        self.layers[layer.number] = LayerShape(spec, query.shape[1], kv_heads, size, key.dtype)
+        return torch.zeros_like(query)
 
 
 def soft_cap(values: Tensor, cap: float | None) -> Tensor:

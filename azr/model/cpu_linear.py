@@ -85,11 +85,16 @@ class _AccumulatingProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        (rows, operand), weight = context.saved_tensors, context.weight
-        if weight.grad is None:
-            weight.grad = (upstream.T @ rows).to(weight.dtype)
-        elif rows.dtype == weight.dtype:
-            weight.grad.addmm_(upstream.T, rows)
-        else:
-            weight.grad += upstream.T @ rows
+        rows, operand = context.saved_tensors
+        add_to_gradient(context.weight, upstream, rows)
         return upstream @ operand, None, None
+
+
+def add_to_gradient(weight: Tensor, upstream: Tensor, rows: Tensor) -> None:
+    """Add the gradient of `rows @ weight.T` to the weight's own."""
+    if weight.grad is None:
+        weight.grad = (upstream.T @ rows).to(weight.dtype)
+    elif rows.dtype == weight.dtype:
+        weight.grad.addmm_(upstream.T, rows)
+    else:
+        weight.grad += upstream.T @ rows

@@ -12,18 +12,33 @@ _LIKE_LLAMA = ("llama", "qwen2", "qwen3")
 # Families whose layers have the same names in vLLM, which ignores an adapter with other names.
 _TAKE_ADAPTERS = (*_LIKE_LLAMA, "mistral", "gemma2", "gemma3_text", "phi3")
 # Families that take packed rows. The tests check each against the unpacked path.
-_PACKED = (*_TAKE_ADAPTERS, "gemma3", "olmo2", "mixtral", "qwen3_moe")
+_PACKED = (
+    *_TAKE_ADAPTERS,
+    *("gemma3", "gemma4", "gemma4_text", "granite", "olmo2", "olmo3", "smollm3"),
+    *("mixtral", "qwen3_moe"),
+)
+# Families that cannot be packed, mostly because some layers keep a state, but take padded batches.
+# The tests check each against one sequence at a time.
+_PADDED = (
+    *("qwen3_5", "qwen3_5_text", "qwen3_5_moe", "qwen3_5_moe_text", "qwen3_next"),
+    *("lfm2", "lfm2_moe", "granitemoehybrid", "gpt_oss"),
+)
 _WITHOUT_KV_CACHE = ("mamba", "mamba2", "falcon_mamba", "recurrent_gemma", "rwkv", "xlstm")
 
 
 def can_pack(architecture: Architecture) -> bool:
-    """Whether the model takes packed rows. Any other runs one sequence at a time."""
+    """Whether the model takes packed rows, in which sequences share their prompts."""
     text = architecture.get("text_config") or architecture
     rope = text.get("rope_parameters") or text.get("rope_scaling") or {}
     # LongRoPE chooses its frequencies by the longest sequence in a pass, and so for all of them.
     is_longrope = rope.get("rope_type", rope.get("type")) in ("longrope", "su")
-    is_causal = not text.get("use_bidirectional_attention")
+    is_causal = text.get("use_bidirectional_attention") in (None, False, "vision")
     return architecture.get("model_type") in _PACKED and is_causal and not is_longrope
+
+
+def can_batch(architecture: Architecture) -> bool:
+    """Whether the model takes several sequences a pass, packed or padded."""
+    return can_pack(architecture) or architecture.get("model_type") in _PADDED
 
 
 def refuse_sequence_parallel() -> NoReturn:

@@ -35,6 +35,12 @@ def choose_device(wanted: str) -> torch.device:
     return torch.device(wanted)
 
 
+def choose_kernels(wanted: str, device: torch.device) -> str:
+    """Return `cuda`, `reference` or `plain`. The first two run the same shapes and layouts."""
+    best = {"cuda": "cuda", "mps": "reference", "cpu": "plain"}
+    return best[device.type] if wanted == "auto" else wanted
+
+
 @cache
 def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
     if wanted != "auto":

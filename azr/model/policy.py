@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -17,17 +17,31 @@ from transformers.utils.hub import cached_file
 
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
-from azr.model.attention import PACKED_ATTENTION, choose_attention, soft_cap
+from azr.model.attention import PACKED_ATTENTION, AttentionLayout, choose_attention, soft_cap
 from azr.model.cpu_linear import use_cpu_linears
-from azr.model.cpu_norm import use_cpu_norms
+from azr.model.families import can_batch
+from azr.model.fast_parts import FastPart
 from azr.model.hardware import (
     choose_device,
+    choose_kernels,
     choose_precision,
     keep_freed_memory,
     limit_kernel_caches,
 )
 from azr.model.lora import merged_weights
+from azr.model.norms import use_fused_norms
 from azr.model.vocabulary import Vocabulary, explained_failures
+
+
+class LogitForm(NamedTuple):
+    """What a model does to its output head's products, to make them logits."""
+
+    divisor: float = 1.0
+    cap: float | None = None
+
+    def of(self, products: Tensor) -> Tensor:
+        logits = products.float()
+        return soft_cap(logits if self.divisor == 1 else logits / self.divisor, self.cap)
 
 
 @dataclass
@@ -43,6 +57,8 @@ class Policy:
     precision: torch.dtype = torch.float32
     source_dtype: torch.dtype = torch.float32
     revision: str | None = None
+    kernels: str = "plain"  # see `choose_kernels`
+    fused_norms: FastPart | None = None
 
     @classmethod
     def load(cls, config: ModelConfig, with_weights: bool = True) -> Self:
@@ -63,7 +79,10 @@ class Policy:
         choose_attention(model)
         freeze_other_modalities(model)
         precision = choose_precision(config.precision, device)
-        return cls(model.eval(), vocabulary, device, precision, model.dtype, config.revision)
+        kernels = choose_kernels(config.kernels, device)
+        return cls(
+            model.eval(), vocabulary, device, precision, model.dtype, config.revision, kernels
+        )
 
     def load_peer(self, config: ModelConfig, key: str, with_weights: bool) -> Self:
         """Load another model that uses this one's token ids. `key` is the option that names it."""
@@ -103,13 +122,35 @@ class Policy:
         self.model.to(self.device)
         if self.device.type == "cpu":
             use_cpu_linears(self.model)
-            use_cpu_norms(self.model)
+        self.fuse_norms()
         return self
+
+    def fuse_norms(self) -> None:
+        if self.device.type == "cpu" or self.kernels == "cuda":
+            self.fused_norms = use_fused_norms(self.model, self.device)
 
     @property
     def packs(self) -> bool:
-        """Whether the model takes packed rows. Any other runs one sequence at a time."""
+        """Whether the model takes packed rows, in which sequences share their prompts."""
         return bool(self.model.config._attn_implementation == PACKED_ATTENTION)
+
+    @cached_property
+    def batches(self) -> bool:
+        """Whether the model takes several sequences a pass, and `logits_of` gives its logits."""
+        return can_batch(self.model.config.to_dict())
+
+    @cached_property
+    def logit_form(self) -> LogitForm:
+        text = self.model.config.get_text_config()
+        cap = getattr(text, "final_logit_softcapping", None)
+        return LogitForm(getattr(text, "logits_scaling", 1.0), cap)
+
+    def states_of(self, ids: Tensor, positions: Tensor, layout: AttentionLayout) -> Tensor:
+        """Return the last hidden state of each token of a packed row."""
+        output = self.model.base_model(
+            input_ids=ids[None], position_ids=positions[None].long(), use_cache=False, layout=layout
+        )
+        return output.last_hidden_state[0]
 
     @cached_property
     def _keeps_logits(self) -> bool:
@@ -124,9 +165,8 @@ class Policy:
         return output
 
     def logits_of(self, states: Tensor) -> Tensor:
-        """Apply the output head to the last hidden states of a model that packs."""
-        cap = getattr(self.model.config, "final_logit_softcapping", None)
-        return soft_cap(self.model.get_output_embeddings()(states), cap)
+        """Apply the output head to the last hidden states of a model that batches."""
+        return self.logit_form.of(self.model.get_output_embeddings()(states))
 
     @property
     def precision_name(self) -> str:

@@ -1,11 +1,13 @@
 """A row of tokens as a prefix tree of segments, in which a shared prefix appears only once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from operator import itemgetter
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from azr.model.attention import LayerSpec, attend
@@ -63,13 +65,33 @@ class Tree:
             path.append(self.segments[parent])
         return path
 
-    @property
-    def tokens(self) -> list[int]:
-        return [token for segment in self.segments for token in segment.tokens]
+    def padded(self, size: int) -> list[Segment]:
+        """Return the segments, and then one that nothing else sees, which fills the row up."""
+        padding = Segment((0,) * (size - self.size), 0, None, self.size)
+        return [*self.segments, padding] if padding.tokens else self.segments
 
-    @property
-    def positions(self) -> list[int]:
-        return [s.first_position + i for s in self.segments for i in range(len(s.tokens))]
+
+def ids_of(segments: Sequence[Segment]) -> Tensor:
+    return torch.from_numpy(np.fromiter(chain.from_iterable(s.tokens for s in segments), np.int64))
+
+
+def places_of(path: Sequence[Segment]) -> NDArray[np.int64]:
+    """Return the index in the row of each token of a text."""
+    return np.concatenate([np.arange(segment.start, segment.end) for segment in path])
+
+
+def trees_of(
+    texts: Iterable[Tokens], size: int
+) -> Iterator[tuple[Tree, dict[Tokens, list[Segment]]]]:
+    """Place the texts in rows of about `size` tokens. Yield each row with its texts' segments."""
+    tree, paths = Tree(), dict[Tokens, list[Segment]]()
+    for text, pieces in split_at_stems(texts).items():
+        if paths and tree.size + tree.cost(pieces) > size:
+            yield tree, paths
+            tree, paths = Tree(), {}
+        paths[text] = tree.add(pieces)
+    if paths:
+        yield tree, paths
 
 
 def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, list[Tokens]]:
@@ -96,11 +118,11 @@ def split_at_stems(prompts: Iterable[Tokens]) -> dict[Tokens, list[Tokens]]:
     return {p: [p[start:end] for start, end in pairwise([*cuts[p], len(p)])] for p in ordered}
 
 
-class TreeLayout:
+class BlockwiseLayout:
     """Attention in which a token sees its segment's ancestors, and its own segment up to itself.
 
     The row is cut into blocks of adjacent segments. Each block attends, in one call, to itself and
-    to the earlier blocks that hold its ancestors.
+    to the earlier blocks that hold its ancestors. This is the plain way, and the fastest on a CPU.
     """
 
     def __init__(self, segments: Sequence[Segment], device: torch.device) -> None:

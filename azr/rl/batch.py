@@ -1,10 +1,11 @@
 """The batch of an update: episodes with their log-probs, values and advantages."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import compress
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,14 +30,15 @@ class TrainSample:
         return torch.tensor(list(compress(self.episode.logprobs, self.episode.loss_mask)))
 
 
-@dataclass(frozen=True)
-class MicroBatch:
+class MicroBatch(NamedTuple):
     """What the loss needs for one forward pass, with one entry for each trained token.
 
-    A number that a sample does not have, such as a value without a critic, is zero.
+    A number that a sample does not have, such as a value without a critic, is zero. Padding is
+    neither sampled nor imitated, and has no weight.
     """
 
     weights: Tensor
+    sampled: Tensor
     imitated: Tensor
     advantages: Tensor
     sampler_logprobs: Tensor
@@ -46,35 +48,39 @@ class MicroBatch:
     values: Tensor
     returns: Tensor
     episodes: Tensor  # the number of each token's episode in this pass
+    sampled_places: Tensor  # a mask would make the host wait to learn how many there are
 
     @classmethod
-    def of(cls, batch: Sequence[TrainSample], weights: Sequence[float]) -> Self:
-        sizes = torch.tensor([sample.episode.trained_tokens for sample in batch], dtype=torch.long)
+    def of(
+        cls, batch: Sequence[TrainSample], weights: Sequence[float], own: Tensor, size: int
+    ) -> Self:
+        """Join the samples' tokens, take those at the places `own`, and pad them to `size`."""
+        sizes = [sample.episode.trained_tokens for sample in batch]
 
         def joined(read: Callable[[TrainSample], Tensor | None]) -> Tensor:
-            parts = zip(map(read, batch), sizes.tolist(), strict=True)
+            parts = zip(map(read, batch), sizes, strict=True)
             return torch.cat(
                 [torch.zeros(0), *(torch.zeros(n) if p is None else p for p, n in parts)]
             )
 
-        old, sampled = joined(lambda x: x.old_logprobs), joined(lambda x: x.sampler_logprobs)
-        owners = torch.arange(len(batch)).repeat_interleave(sizes)
-        return cls(
+        old, sampler = joined(lambda x: x.old_logprobs), joined(lambda x: x.sampler_logprobs)
+        owners = torch.from_numpy(np.repeat(np.arange(len(batch)), sizes))
+        imitated = torch.tensor([sample.episode.imitated for sample in batch], dtype=torch.bool)
+        columns = [
             torch.tensor(weights)[owners],
-            torch.tensor([sample.episode.imitated for sample in batch], dtype=torch.bool)[owners],
+            ~imitated[owners],
+            imitated[owners],
             joined(lambda x: x.advantages),
-            sampled,
+            sampler,
             old,
             joined(lambda x: x.reference_logprobs),
-            torch.zeros(len(batch)).index_add(0, owners, logprob_gaps(old, sampled))[owners],
+            torch.zeros(len(batch)).index_add(0, owners, logprob_gaps(old, sampler))[owners],
             joined(lambda x: x.values),
             joined(lambda x: x.returns),
             owners,
-        )
-
-    def part(self, tokens: Tensor, device: torch.device) -> Self:
-        """Select these tokens, and move them to the device."""
-        return type(self)(*(getattr(self, f.name)[tokens].to(device) for f in fields(self)))
+        ]
+        columns = [torch.cat([x[own], x.new_zeros(size - len(own))]) for x in columns]
+        return cls._make([*columns, torch.where(columns[1])[0]])
 
 
 def logprob_gaps(old: Tensor, sampled: Tensor) -> Tensor:

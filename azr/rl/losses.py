@@ -10,9 +10,19 @@ from azr.config.schema import AlgorithmConfig, Config
 from azr.plugins import Plugin
 from azr.rl.batch import MicroBatch, TrainSample, logprob_gaps
 from azr.rl.groups import indices_by
-from azr.types import SampledTokens
+from azr.types import Metrics, SampledTokens
 
-Terms = dict[str, Tensor]  # for each metric, the per-token values that are averaged into it
+UNUSABLE = "unusable_loss_share"  # a term for `check_own_loss`, and no metric
+
+
+class Term(NamedTuple):
+    """A number for each token, and which of the tokens count in its mean."""
+
+    values: Tensor
+    counted: Tensor
+
+
+Terms = dict[str, Term]  # by the name of the metric
 
 
 def policy_loss(
@@ -32,8 +42,6 @@ def policy_loss(
     old = own - gaps if algorithm.old_logprobs == "sampler" else own
     sampled = SampledTokens(logprobs, old, tokens.advantages, entropies, tokens.episodes)
     losses, clipped, dual_clipped = ppo(sampled, algorithm)
-    if algorithm.loss != "ppo":
-        losses = _own_losses(sampled, ~tokens.imitated, algorithm)
     terms = {
         "entropy": entropies,
         "clipped_share": clipped,
@@ -41,6 +49,9 @@ def policy_loss(
         "update_kl": old - logprobs,
         "logprob_gap": gaps.abs(),
     }
+    if algorithm.loss != "ppo":
+        losses = _own_losses(sampled, tokens.sampled_places, algorithm)
+        terms[UNUSABLE] = ~losses.isfinite() & logprobs.isfinite().all()
     if config.importance != "none":
         log_ratios = gaps if config.importance == "token" else tokens.sequence_log_ratios
         cap = algorithm.importance_cap
@@ -48,12 +59,12 @@ def policy_loss(
         terms["importance_capped_share"] = log_ratios.exp() > (cap or torch.inf)
     if algorithm.kl.loss_coef:
         # A demonstration has zeros for reference log-probs, and a KL to them could overflow.
-        reference = torch.where(tokens.imitated, logprobs.detach(), tokens.reference_logprobs)
+        reference = torch.where(tokens.sampled, tokens.reference_logprobs, logprobs.detach())
         kl = kl_estimate(logprobs, reference, algorithm.kl.loss_estimator)
         losses, terms["kl"] = losses + algorithm.kl.loss_coef * kl, kl
     losses = torch.where(tokens.imitated, -logprobs, losses - algorithm.entropy_bonus * entropies)
-    terms = {name: term[~tokens.imitated] for name, term in terms.items()}
-    return losses @ tokens.weights, terms | {"supervised_loss": -logprobs[tokens.imitated]}
+    means = {name: Term(values, tokens.sampled) for name, values in terms.items()}
+    return losses @ tokens.weights, means | {"supervised_loss": Term(-logprobs, tokens.imitated)}
 
 
 def ppo(tokens: SampledTokens, config: AlgorithmConfig) -> "PolicyLoss":
@@ -62,27 +73,34 @@ def ppo(tokens: SampledTokens, config: AlgorithmConfig) -> "PolicyLoss":
     return clipped_policy_loss(log_ratios, tokens.advantages, config.clip, high, config.dual_clip)
 
 
-def _own_losses(tokens: SampledTokens, is_sampled: Tensor, config: AlgorithmConfig) -> Tensor:
+def _own_losses(tokens: SampledTokens, places: Tensor, config: AlgorithmConfig) -> Tensor:
     """Call a user's loss on the tokens that are not imitated, and check what it returns."""
     own, losses = Plugin(config.loss, "algorithm.loss"), 0 * tokens.logprobs
-    if not (count := int(is_sampled.sum())):
+    if not (count := len(places)):
         return losses
-    returned = own(SampledTokens(*(part[is_sampled] for part in vars(tokens).values())), config)
+    returned = own(SampledTokens(*(part[places] for part in vars(tokens).values())), config)
     if not isinstance(returned, Tensor) or returned.shape != (count,):
         shape = list(returned.shape) if isinstance(returned, Tensor) else type(returned).__name__
         raise own.error(f"returned the shape {shape}, and not a loss for each of {count} tokens.")
-    if not returned.isfinite().all() and tokens.logprobs.isfinite().all():
-        raise own.error("returned a loss that is NaN or infinite.")
     if not returned.requires_grad:
         raise own.error("returned a loss with no gradient. Compute it from tokens.logprobs.")
-    return losses.masked_scatter(is_sampled, returned.to(losses.dtype))
+    return losses.index_copy(0, places, returned.to(losses.dtype))
+
+
+def check_own_loss(means: Metrics, config: AlgorithmConfig) -> None:
+    """Refuse a user's loss that was not finite, once the metrics that show it have been read."""
+    if means.get(UNUSABLE):
+        raise Plugin(config.loss, "algorithm.loss").error(
+            "returned a loss that is NaN or infinite."
+        )
 
 
 def critic_loss(values: Tensor, tokens: MicroBatch, config: Config) -> tuple[Tensor, Terms]:
     """The critic's loss on one micro-batch, and its metrics."""
     losses, clipped = value_loss(values, tokens.values, tokens.returns, config.critic.clip)
     error = (tokens.values - tokens.returns).square()
-    return losses @ tokens.weights, {"error": error, "clipped_share": clipped, "value": values}
+    terms = {"error": error, "clipped_share": clipped, "value": values}
+    return losses @ tokens.weights, {name: Term(x, tokens.sampled) for name, x in terms.items()}
 
 
 def loss_weights(batch: Sequence[TrainSample], config: Config) -> list[float]:

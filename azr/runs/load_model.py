@@ -15,9 +15,9 @@ from azr.config.schema import ModelConfig
 from azr.data.bundled import bundled
 from azr.data.hub import hub_commit
 from azr.errors import UserError
+from azr.learner.head import PolicyHead
 from azr.learner.network import Network
 from azr.learner.parallel import ParallelContext
-from azr.learner.scoring import value
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
 from azr.runs.stored import NOTE, StoredRun, read_prompt
@@ -69,15 +69,14 @@ def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Polic
     config = from_stored(run.settings())
     source = config.model.path.replace(run.record()["bundled_at"], str(bundled("")))
     model = replace(config.model, path=source, trust_remote_code=trust_remote_code)
-    policy = Policy.load(replace(model, device="cpu", precision="float32"))
+    policy = Policy.load(replace(model, device="cpu", precision="float32", kernels="plain"))
     add_adapter(policy.model, config.learner.lora, config.run.seed)
     if config.learner.freeze_embeddings:
         policy.freeze_embeddings()
-    folder = run.checkpoints.path(step)
+    folder, head = run.checkpoints.path(step), PolicyHead(policy, entropy_gradient=False)
     try:
-        Network(policy, value, config.learner, ParallelContext()).load(
-            folder / "policy", with_optimizer=False
-        )
+        network = Network(policy, head, config.learner, ParallelContext())
+        network.load(folder / "policy", with_optimizer=False)
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(f"{folder} does not fit {source}: {error}.") from None
     return policy

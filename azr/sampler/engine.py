@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from azr.model.vocabulary import Vocabulary
+from azr.sampler.stops import stops_of
 from azr.types import Reply, Request
 
 Finished = list[tuple[int, list[Reply]]]  # requests that have ended, by id
@@ -20,12 +21,16 @@ class Engine(Protocol):
         """Whether `step` has work to do. It is false during a weight update."""
         ...
 
+    def fast_parts(self) -> dict[str, str]:
+        """Return the kernel of azr's own choice that does each job, or why it fell back."""
+        ...
+
     def add(self, wave: Sequence[tuple[int, Request]]) -> None:
         """Queue requests, each with an id."""
         ...
 
     def step(self) -> Finished:
-        """Run one decoding step, and return the requests whose last sample has ended."""
+        """Decode one or more tokens, and return the requests whose last sample has ended."""
         ...
 
     def sleep(self) -> None:
@@ -54,30 +59,36 @@ class SampleInFlight:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     versions: list[int] = field(default_factory=list)
+    is_stopped: bool = False  # by an end token or a stop string
 
     @classmethod
     def all_of(cls, request_id: int, request: Request) -> list["SampleInFlight"]:
         replies: list[Reply | None] = [None] * request.samples
         return [cls(request_id, request, replies, number) for number in range(request.samples)]
 
-    @property
-    def is_finished(self) -> bool:
-        return self.replies[self.number] is not None
+    def extend(
+        self, tokens: Sequence[int], logprobs: Sequence[float], version: int, vocabulary: Vocabulary
+    ) -> bool:
+        """Append the tokens, up to one that ends the sample. Return whether it is complete."""
+        start = len(self.tokens)
+        self.tokens += tokens
+        end = stops_of(vocabulary, self.request.stop).first_end(self.tokens, start)
+        if end is not None:
+            del self.tokens[end:]
+            self.is_stopped = True
+        self.logprobs += logprobs[: len(self.tokens) - start]
+        self.versions += [version] * (len(self.tokens) - start)
+        return self.is_stopped or len(self.tokens) == self.request.max_tokens
 
-    def append(self, token: int, logprob: float, version: int) -> None:
+    def append(self, token: int, logprob: float, version: int) -> None:  # SHIM
         self.tokens.append(token)
         self.logprobs.append(logprob)
         self.versions.append(version)
 
-    def has_ended(self, vocabulary: Vocabulary) -> bool:
-        """Whether the sample ends in an end token or a stop string."""
-        if self.tokens[-1] in vocabulary.end_tokens:
-            return True
-        if not self.request.stop:
-            return False
-        # A token holds at least a byte, so this many cover any stop string that has just ended.
-        tail = vocabulary.decode(self.tokens[-self.request.stop_bytes - 1 :])
-        return any(stop in tail for stop in self.request.stop)
+    def has_ended(self, vocabulary: Vocabulary) -> bool:  # SHIM
+        stops = stops_of(vocabulary, self.request.stop)
+        self.is_stopped = stops.first_end(self.tokens, len(self.tokens) - 1) is not None
+        return self.is_stopped
 
     def finish(self, vocabulary: Vocabulary) -> Finished:
         """Store the sample's reply. If it was the request's last sample, return all the replies."""
@@ -88,7 +99,7 @@ class SampleInFlight:
             tuple(self.logprobs),
             tuple(self.versions),
             text[: min(stops, default=len(text))],
-            truncated=not self.has_ended(vocabulary),
+            truncated=not self.is_stopped,
             temperature=self.request.temperature,
         )
         replies = [reply for reply in self.replies if reply]

@@ -8,7 +8,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from transformers import AutoModelForCausalLM
 
 from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig, SamplerConfig
-from azr.learner import packing, scoring
+from azr.learner import head, packing
 from azr.learner.learner import Learner
 from azr.model import segments
 from azr.sampler.torch_engine import TorchEngine
@@ -23,26 +23,34 @@ from tests.learner.batches import (
     teach,
     uneven_batch,
 )
-from tests.tiny import ARCHITECTURES, DEVICES, chosen, plain_logprobs, tiny_folder, tiny_policy
+from tests.tiny import (
+    ARCHITECTURES,
+    HYBRIDS,
+    PATHS,
+    chosen,
+    plain_logprobs,
+    tiny_folder,
+    tiny_policy,
+)
 
 
 def learner_for(policy, algorithm=None, **settings):
     return Learner(config_for(algorithm, **settings), policy)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("device", "kernels"), PATHS)
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(
     ("checkpointing", "row_tokens", "entropy_bonus"),
-    [(False, 2048, 0.0), (True, 2048, 0.1), (True, 20, 0.0), (False, 20, 0.1)],
+    [(False, 256, 0.0), (True, 40, 0.1)],
 )
 def test_the_shared_prompt_gradient_is_the_plain_one(
-    architecture, device, checkpointing, row_tokens, entropy_bonus, monkeypatch
+    architecture, device, kernels, checkpointing, row_tokens, entropy_bonus, monkeypatch
 ):
-    monkeypatch.setattr(scoring, "_CHUNK_LOGITS", 800 * 7)
+    monkeypatch.setitem(head._CHUNK_LOGITS, "other", 800 * 23)
     monkeypatch.setattr(segments, "_BLOCK_TOKENS", 12)
     policy, plain = tiny_policy(
-        architecture, device, attention_dropout=0.5, tie_word_embeddings=checkpointing
+        architecture, device, kernels, attention_dropout=0.5, tie_word_embeddings=checkpointing
     )
     episodes, advantages = uneven_batch()
     learner = learner_for(
@@ -82,13 +90,13 @@ def test_activation_checkpointing_recomputes_the_layers(checkpointing, passes):
     assert len(calls) == passes
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("device", "kernels"), PATHS)
 @pytest.mark.parametrize(("precision", "gap"), [(torch.float32, 1e-5), (torch.bfloat16, 0.05)])
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "gpt2"])
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "qwen3_5_text", "gpt2"])
 def test_sampler_and_learner_logprobs_agree_also_after_an_update(
-    architecture, precision, gap, device
+    architecture, precision, gap, device, kernels
 ):
-    policy, _ = tiny_policy(architecture, device)
+    policy, _ = tiny_policy(architecture, device, kernels)
     policy.precision = precision
     sampler, learner = TorchEngine(policy, SamplerConfig()), learner_for(policy, lr=0.01)
     requests = [Request(tuple(range(1, n)), 4, 12, n, TEMPERATURE, top_p=0.8) for n in (4, 15)]
@@ -120,6 +128,18 @@ def test_prompts_and_equal_replies_are_computed_once_and_ties_not_at_all():
         30 + 2 + 1,
         8,
     )
+
+
+@pytest.mark.parametrize("architecture", HYBRIDS)
+def test_a_hybrid_learns_several_episodes_a_pass(architecture):
+    policy, passes = tiny_policy(architecture)[0], []
+    policy.model.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: passes.append(ids[0].shape)
+    )
+    episodes, advantages = uneven_batch()
+    teach(learner_for(policy, micro_batch_tokens=150), episodes, advantages)
+    assert sum(rows for rows, _ in passes) == len(episodes) and len(passes) == 3
+    assert all(rows * width <= 150 for rows, width in passes)
 
 
 def test_the_clip_acts_from_the_second_epoch():
@@ -240,4 +260,5 @@ def test_every_token_is_predicted_from_its_own_context(episodes, max_tokens, tea
         expected = [
             (e.prompt + e.tokens[:i], token) for e in members for i, token in enumerate(e.tokens)
         ]
-        assert [(contexts[s], t) for s, t in zip(row.sources, row.targets, strict=True)] == expected
+        sources, targets = (x.tolist() for x in packing.predictions(row, episodes))
+        assert [(contexts[s], t) for s, t in zip(sources, targets, strict=True)] == expected

@@ -7,11 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from azr.model import segments
+from azr.model import segments, tree_attention
 from azr.model.attention import LayerSpec
 from azr.model.families import can_pack
-from azr.model.segments import Tree, TreeLayout
-from tests.tiny import ARCHITECTURES, tiny_policy
+from azr.model.segments import BlockwiseLayout, Tree
+from azr.model.tree_attention import MaskedLayout, TreeMask
+from tests.tiny import ARCHITECTURES, PACKED, tiny_policy
 
 # So few pieces that texts often share their first ones.
 PIECES = st.sampled_from([(1,), (2, 2), (3, 3, 3), (4,) * 9])
@@ -34,17 +35,44 @@ def test_a_tree_attends_as_each_of_its_texts_would_alone(texts, window, softcap,
     generator = torch.Generator().manual_seed(0)
     tensors = [torch.randn(tree.size, heads, 4, generator=generator) for heads in (4, 2, 2)]
     with patch.object(segments, "_BLOCK_TOKENS", 8):
-        layout = TreeLayout(tree.segments, torch.device("cpu"))
-    packed = layout.attend(layer, *(x.bfloat16() if is_narrow else x for x in tensors))
+        blockwise = BlockwiseLayout(tree.segments, torch.device("cpu"))
+    packed = torch.stack(
+        [
+            layout.attend(layer, *(x.bfloat16() if is_narrow else x for x in tensors))
+            for layout in (blockwise, MaskedLayout(TreeMask.of(tree.segments)))
+        ]
+    )
     for path in paths:
         places = [place for segment in path for place in range(segment.start, segment.end)]
         alone = attention_of_one_text(layer, *(x[places] for x in tensors))
-        assert (packed[places] - alone).abs().max() < (0.08 if is_narrow else 1e-5)
+        assert (packed[:, places] - alone).abs().max() < (0.08 if is_narrow else 1e-5)
+
+
+@given(TEXTS, st.sampled_from([None, 1, 5]))
+def test_no_block_that_sees_something_is_skipped_and_no_masked_one_taken_whole(texts, window):
+    tree = Tree()
+    for pieces in texts:
+        tree.add(pieces)
+    mask = TreeMask.of(tree.padded(tree.size + -tree.size % 3))
+    seen = mask.dense(window).unflatten(1, (-1, 3)).unflatten(0, (-1, 3))
+    with patch.object(tree_attention, "BLOCK", 3):
+        some, every = mask.blocks(window)
+    assert (some >= seen.any((1, 3))).all() and (every <= seen.all((1, 3))).all()
+
+
+def test_replies_skip_each_other_and_take_their_prompt_without_a_mask():
+    tree = Tree()
+    for token in (2, 3):
+        tree.add([(1,) * 128, (token,) * 128])
+    some, every = TreeMask.of(tree.segments).blocks(None)
+    assert some.int().tolist() == [[1, 0, 0], [1, 1, 0], [1, 0, 1]]
+    assert every.int().tolist() == [[0, 0, 0], [1, 0, 0], [1, 0, 0]]
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_every_listed_family_packs(architecture):
-    assert tiny_policy(architecture)[0].packs == (architecture != "gpt2")
+def test_every_listed_family_packs_or_batches(architecture):
+    policy, _ = tiny_policy(architecture)
+    assert (policy.packs, policy.batches) == (architecture in PACKED, architecture != "gpt2")
 
 
 @pytest.mark.parametrize(

@@ -143,9 +143,11 @@ def objective(logprobs, old, advantages, sampled=None, **settings):
     config = Config(algorithm=AlgorithmConfig(epochs=2, entropy_bonus=0, **settings))
     one = episode(len(old), logprobs=tuple(sampled or old))
     batch = [TrainSample(one, tensor(old), advantages=tensor(advantages).float())]
-    targets = MicroBatch.of(batch, loss_weights(batch, config))
+    targets = MicroBatch.of(batch, loss_weights(batch, config), torch.arange(len(old)), len(old))
     loss, terms = policy_loss(logprobs, torch.zeros(len(old)), targets, config)
-    return loss, {name: term.float().mean().item() for name, term in terms.items()}
+    return loss, {
+        name: values[counted].float().mean().item() for name, (values, counted) in terms.items()
+    }
 
 
 def test_the_policy_loss_its_metrics_and_its_gradient():

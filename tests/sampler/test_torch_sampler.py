@@ -7,28 +7,31 @@ import pytest
 import torch
 
 from azr.config.schema import SamplerConfig
+from azr.sampler.draw import draw
 from azr.sampler.pool import EnginePool
 from azr.sampler.thread import EngineThread
-from azr.sampler.torch_engine import TorchEngine, draw
+from azr.sampler.torch_engine import TorchEngine
 from azr.types import Request
 from tests.helpers import sample
-from tests.tiny import ARCHITECTURES, DEVICES, chosen, plain_logprobs, tiny_policy
+from tests.tiny import ARCHITECTURES, HYBRIDS, PATHS, chosen, plain_logprobs, tiny_policy
+from tests.watching import Watch
 
 REQUESTS = [
     Request(tuple(range(5, 5 + length)), samples, max_tokens, seed=length, temperature=0.7)
     for length, samples, max_tokens in [(1, 3, 9), (12, 5, 14), (7, 1, 3), (20, 4, 12), (3, 2, 1)]
 ]
+BOTH_RUNNERS = pytest.mark.parametrize("kernels", ["plain", "reference"])
 
 
 def sampler_for(policy, cache_tokens=10_000):
     return TorchEngine(policy, SamplerConfig(cache_tokens=cache_tokens))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("device", "kernels"), PATHS)
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("cache_tokens", [10_000, 170], ids=["at once", "joining"])
-def test_logprobs_are_the_plain_models(architecture, device, cache_tokens):
-    policy, plain = tiny_policy(architecture, device)
+def test_logprobs_are_the_plain_models(architecture, device, kernels, cache_tokens):
+    policy, plain = tiny_policy(architecture, device, kernels)
     policy.vocabulary = replace(policy.vocabulary, end_tokens=frozenset(range(100)))
     results = sample(sampler_for(policy, cache_tokens), REQUESTS)
     assert [len(replies) for replies in results] == [request.samples for request in REQUESTS]
@@ -44,16 +47,20 @@ def test_logprobs_are_the_plain_models(architecture, device, cache_tokens):
             assert len(reply.tokens) == request.max_tokens or not reply.truncated
 
 
-def test_greedy_replies_are_those_of_generate():
-    policy, plain = tiny_policy()
+@BOTH_RUNNERS
+def test_greedy_replies_are_those_of_generate(kernels):
+    policy, plain = tiny_policy(kernels=kernels)
     request = replace(REQUESTS[1], temperature=0)
     expected = plain.generate(torch.tensor([request.prompt]), do_sample=False, max_new_tokens=14)
     (replies,) = sample(sampler_for(policy), [request])
     assert {reply.tokens for reply in replies} == {tuple(expected[0, 12:].tolist())}
 
 
-def test_a_reply_depends_on_its_seed_and_not_on_its_batch():
-    policy, _ = tiny_policy()
+@pytest.mark.parametrize(
+    ("architecture", "kernels"), [("llama", "plain"), ("llama", "reference"), ("lfm2", "plain")]
+)
+def test_a_reply_depends_on_its_seed_and_not_on_its_batch(architecture, kernels):
+    policy, _ = tiny_policy(architecture, kernels=kernels)
 
     def tokens(requests, cache_tokens):
         return [
@@ -78,17 +85,20 @@ def test_a_groups_prompt_and_a_shared_start_are_computed_once():
     assert sum(computed) == sum(len(request.prompt) for request in REQUESTS) - 12 + replies
 
 
-def test_weights_are_narrowed_once_for_a_wave_and_not_for_each_token():
-    policy, _ = tiny_policy()
+@BOTH_RUNNERS
+def test_sampling_never_narrows_the_weights_again(kernels):
+    policy, _ = tiny_policy(kernels=kernels, tie_word_embeddings=True)
     policy.precision, weight = torch.bfloat16, policy.model.get_output_embeddings().weight
-    with torch.profiler.profile(record_shapes=True) as profile:
-        sample(sampler_for(policy), REQUESTS)
-    copied = [event.input_shapes[0] for event in profile.events() if event.name == "aten::_to_copy"]
-    assert copied.count(list(weight.shape)) == 1
+    engine = sampler_for(policy)
+    with Watch(policy.model) as watch:
+        for _ in range(2):
+            sample(engine, REQUESTS[2:3])
+    assert watch.count("_to_copy") and not any(weight.shape in s for s in watch.shapes("_to_copy"))
 
 
-def test_a_stop_string_ends_a_reply_even_across_tokens():
-    policy, _ = tiny_policy()
+@BOTH_RUNNERS
+def test_a_stop_string_ends_a_reply_even_across_tokens(kernels):
+    policy, _ = tiny_policy(kernels=kernels)
     request = replace(REQUESTS[1], samples=1, temperature=0)
     ((whole,),) = sample(sampler_for(policy), [request])
     before = policy.vocabulary.decode(whole.tokens[:5])
@@ -142,6 +152,16 @@ def test_generation_survives_an_update_and_each_token_has_its_version(architectu
         )
         assert reply.logprobs == pytest.approx(before[:3] + after[3:], abs=2e-4)
         assert reply.versions == (0,) * 3 + (7,) * 11
+
+
+@pytest.mark.parametrize("architecture", HYBRIDS)
+def test_a_hybrid_samples_its_prompts_in_one_batch(architecture):
+    policy, passes = tiny_policy(architecture)[0], []
+    policy.model.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: passes.append(tuple(ids[0].shape))
+    )
+    sample(sampler_for(policy, 65_536), REQUESTS)
+    assert passes[:2] == [(5, 20), (13, 1)] and len(passes) == 14
 
 
 def test_a_fleet_answers_in_order_and_a_failure_reaches_the_caller():

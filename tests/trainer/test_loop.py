@@ -322,7 +322,7 @@ def test_steps_that_are_not_finite_are_skipped_and_several_stop_the_run(tmp_path
     ("method", "key"),
     [
         ("azr.learner.network.Network.backward", "learner.micro_batch_tokens"),
-        ("azr.sampler.cache.SharedPromptCache.advance", "sampler.max_sequences"),
+        ("azr.sampler.stepwise.cache.SharedPromptCache.advance", "sampler.max_sequences"),
     ],
 )
 def test_running_out_of_memory_names_the_setting(tmp_path, method, key):

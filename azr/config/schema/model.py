@@ -46,6 +46,13 @@ class ModelConfig:
         "In `azr eval`, `model.path` may be the URL of an OpenAI-compatible endpoint. This is then "
         "the name under which it serves the model.",
     )
+    kernels: str = option(
+        "auto",
+        "How the learner and the torch sampler compute. `auto` takes the fastest way for the "
+        "device. `reference` runs the GPU path's scheduler and shapes on ordinary torch "
+        "operations, on any device. `plain` is the CPU's way, which compiles nothing.",
+        choices=("auto", "reference", "plain"),
+    )
 
 
 @dataclass

@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from azr.model.cpu_norm import use_cpu_norms
+from azr.model.norms import use_fused_norms
 
 
 @pytest.mark.parametrize("shape", [(5, 16), (2, 3, 16)])
@@ -19,6 +19,6 @@ def test_the_norm_and_its_gradients_are_transformers_own(shape, is_narrow, toler
         return output, *torch.autograd.grad(output, (states, norm.weight), upstream)
 
     plain = results()
-    use_cpu_norms(norm)
+    use_fused_norms(norm, torch.device("cpu"))
     assert "forward" in vars(norm)
     torch.testing.assert_close(results(), plain, rtol=tolerance, atol=tolerance)

@@ -1,6 +1,6 @@
 """Running the model one token at a time, for a batch of rows that changes as it goes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from azr.model.attention import AttentionLayout, LayerSpec
 from azr.model.policy import Policy
-from azr.model.segments import Segment, Tree, TreeLayout, split_at_stems
-from azr.sampler.cache import SharedPromptCache
+from azr.model.segments import BlockwiseLayout, Segment, ids_of, trees_of
+from azr.model.tree_attention import TreeMask
+from azr.sampler.stepwise.cache import SharedPromptCache
 from azr.types import Tokens
 
 _PREFILL_TOKENS = 1024  # per forward pass
@@ -54,38 +55,22 @@ class PackedDecoder:
         for (prompt, _), place in zip(groups, self._cache.make_room(groups), strict=True):
             places.setdefault(prompt, []).append(place)
         states: dict[Tokens, Tensor] = {}
-        for tree, paths in _prefill_rows(list(places)):
+        for tree, paths in trees_of(places, _PREFILL_TOKENS):
             stores = [(place, path) for prompt, path in paths.items() for place in places[prompt]]
-            layout = _Prefill(TreeLayout(tree.segments, self._policy.device), self._cache, stores)
-            hidden = self._forward(tree.tokens, self._tensor(tree.positions), layout)
+            segments, device = tree.segments, self._policy.device
+            ids, positions = ids_of(segments).to(device), TreeMask.of(segments).positions.to(device)
+            layout = _Prefill(BlockwiseLayout(segments, device), self._cache, stores)
+            hidden = self._policy.states_of(ids, positions, layout)
             states |= {prompt: hidden[path[-1].end - 1].clone() for prompt, path in paths.items()}
         logits = self._policy.logits_of(torch.stack([states[prompt] for prompt, _ in groups]))
         return logits.repeat_interleave(self._tensor([rows for _, rows in groups]), 0)
 
     def extend(self, tokens: list[int]) -> Tensor:
-        return self._policy.logits_of(self._forward(tokens, self._cache.advance(), self._cache))
-
-    def _forward(self, tokens: list[int], positions: Tensor, layout: AttentionLayout) -> Tensor:
-        output = self._policy.model.base_model(
-            input_ids=self._tensor(tokens)[None],
-            position_ids=positions[None],
-            use_cache=False,
-            layout=layout,
-        )
-        return output.last_hidden_state[0]
+        states = self._policy.states_of(self._tensor(tokens), self._cache.advance(), self._cache)
+        return self._policy.logits_of(states)
 
     def _tensor(self, values: list[int]) -> Tensor:
         return torch.tensor(values, device=self._policy.device)
-
-
-def _prefill_rows(prompts: Sequence[Tokens]) -> Iterator[tuple[Tree, dict[Tokens, list[Segment]]]]:
-    tree, paths = Tree(), dict[Tokens, list[Segment]]()
-    for prompt, pieces in split_at_stems(prompts).items():
-        if paths and tree.size + tree.cost(pieces) > _PREFILL_TOKENS:
-            yield tree, paths
-            tree, paths = Tree(), {}
-        paths[prompt] = tree.add(pieces)
-    yield tree, paths
 
 
 @dataclass(frozen=True)
@@ -105,8 +90,11 @@ class _Prefill:
         return self.layout.attend(layer, query, key, value)
 
 
-class PlainDecoder:
-    """A decoder for any causal model. It runs one prompt, with the model's attention and cache."""
+class PaddedDecoder:
+    """A decoder with the model's own attention and cache, which no row can join once it has begun.
+
+    Prompts are padded on the left. A model that does not batch is given only one.
+    """
 
     extent = (0, 0)
 
@@ -114,30 +102,31 @@ class PlainDecoder:
         self._policy = policy
         self._cache: Any = None
         self._rows: list[int] = []  # each row's place in the cache
-        self._length = 0
 
     def join(self, groups: Sequence[tuple[Tokens, int]]) -> Tensor:
-        ((prompt, rows),) = groups
-        self._rows = [0] * rows
-        return self._forward([list(prompt)]).expand(rows, -1).clone()
+        width = max(len(prompt) for prompt, _ in groups)
+        ids = self._tensor([[0] * (width - len(prompt)) + list(prompt) for prompt, _ in groups])
+        self._mask = self._tensor([[0] * (width - len(p)) + [1] * len(p) for p, _ in groups])
+        self._rows = [place for place, (_, rows) in enumerate(groups) for _ in range(rows)]
+        return self._forward(ids)[self._rows]
 
     def keep(self, survivors: list[int]) -> None:
         self._rows = [self._rows[survivor] for survivor in survivors]
 
     def extend(self, tokens: list[int]) -> Tensor:
-        self._cache.reorder_cache(torch.tensor(self._rows, device=self._policy.device))
-        self._rows = list(range(len(self._rows)))
-        return self._forward([[token] for token in tokens])
+        if self._rows != list(range(len(self._mask))):
+            self._cache.reorder_cache(self._tensor(self._rows))
+            self._mask, self._rows = self._mask[self._rows], list(range(len(self._rows)))
+        self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
+        return self._forward(self._tensor(tokens)[:, None])
 
-    def _forward(self, tokens: list[list[int]]) -> Tensor:
-        ids = torch.tensor(tokens, device=self._policy.device)
-        self._length += ids.shape[1]
-        output = self._policy.logits_at(
-            ids.new_tensor([ids.shape[1] - 1]),
-            input_ids=ids,
-            attention_mask=ids.new_ones(len(ids), self._length),
-            past_key_values=self._cache,
-            use_cache=True,
-        )
+    def _forward(self, ids: Tensor) -> Tensor:
+        inputs = {"input_ids": ids, "attention_mask": self._mask, "past_key_values": self._cache}
+        if self._policy.batches:  # not every other model takes positions
+            inputs["position_ids"] = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        output = self._policy.logits_at(self._tensor([ids.shape[1] - 1]), **inputs, use_cache=True)
         self._cache = output.past_key_values
         return output.logits[:, -1]
+
+    def _tensor(self, values: list[Any]) -> Tensor:
+        return torch.tensor(values, device=self._policy.device)

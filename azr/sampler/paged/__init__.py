@@ -1,0 +1,1 @@
+"""Sampling in fixed shapes from a paged cache, with few waits: the way of a GPU."""
