@@ -6,9 +6,14 @@ if [[ ! -f $BENCH/${1:-}.py ]]; then
   exit 2
 fi
 # A GPU machine often has its own torch and no network, so `gpu` makes do with what is there.
-if [[ $1 == gpu && ! -d $BENCH/../../.venv ]] && python3 -c 'import torch, transformers' 2>/dev/null; then
+if [[ $1 == gpu ]]; then
   ROOT=$(cd "$BENCH/../.." && pwd)
-  PYTHONPATH=$ROOT:$ROOT/sandbox${PYTHONPATH:+:$PYTHONPATH} exec python3 -P "$BENCH/gpu.py" "${@:2}"
+  HAS_BOTH='import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, ("torch", "transformers"))))'
+  for python in "$ROOT/.venv/bin/python" "${PYTHON:-python3}"; do
+    if "$python" -c "$HAS_BOTH" 2>/dev/null; then
+      PYTHONPATH=$ROOT:$ROOT/sandbox${PYTHONPATH:+:$PYTHONPATH} exec "$python" -P "$BENCH/gpu.py" "${@:2}"
+    fi
+  done
 fi
 EXTRAS=dev
 [[ $1 == faults ]] && EXTRAS=dev,all

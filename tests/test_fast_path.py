@@ -152,7 +152,7 @@ def test_attention_that_is_wrong_only_at_long_lengths_falls_back_at_start_up(
     replace_flex(monkeypatch, wrong_beyond(600, in_gradient))
     policy, plain = tiny_policy(kernels="cuda")
     learner = Learner(config_for(micro_batch_tokens=1024), policy)
-    warning = "attention in training fell back from flex_attention, which failed at 1024 tokens"
+    warning = "Attention in training fell back from flex_attention, which failed at 1024 tokens"
     assert warning in caplog.text
     episodes = [episode(range(1, 700), [5, 6, 7]), episode(range(1, 700), [8, 9])]
     assert_plain_gradient(learner, plain, episodes, ones(episodes))
@@ -176,7 +176,7 @@ def test_a_head_whose_gradient_is_wrong_falls_back(like_cuda, monkeypatch, caplo
     monkeypatch.setattr(head, "_compiled_kernels", lambda: wrong)
     policy, plain = tiny_policy(kernels="cuda")
     learner = Learner(config_for(micro_batch_tokens=128), policy)
-    assert "the output head fell back from torch.compile" in caplog.text
+    assert "The output head fell back from torch.compile" in caplog.text
     assert_plain_gradient(learner, plain, *uneven_batch())
 
 
@@ -197,7 +197,7 @@ def test_a_decoding_kernel_that_fails_falls_back(like_cuda, monkeypatch, caplog,
     monkeypatch.setattr(attention, "triton_kernel", kernel)
     policy, plain = endless(kernels="cuda")
     engine = TorchEngine(policy, SamplerConfig())
-    assert f"attention in decoding fell back from Triton, which failed at {cause}" in caplog.text
+    assert f"Attention in decoding fell back from Triton, which failed at {cause}" in caplog.text
     assert engine.fast_parts()["the decoding step"] == "CUDA graphs"
     assert worst_gap(plain, episodes_of(engine, requests_of((9, 2, 5)))) < 2e-4
 
@@ -212,7 +212,7 @@ def test_a_graph_with_a_frozen_length_falls_back(like_cuda, monkeypatch, caplog)
     monkeypatch.setattr(step, "DecodeLayout", reading_the_length)
     policy, plain = endless(kernels="cuda")
     engine = TorchEngine(policy, SamplerConfig())
-    assert "the decoding step fell back from CUDA graphs" in caplog.text
+    assert "The decoding step fell back from CUDA graphs" in caplog.text
     assert worst_gap(plain, episodes_of(engine, requests_of((9, 2, 20)))) < 2e-4
 
 

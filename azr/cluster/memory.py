@@ -7,11 +7,10 @@ from azr.cluster.engines import engine_count, sends_adapter, sleeps
 from azr.cluster.shape import ModelShape
 from azr.config.schema import VLLM_PREFILL_TOKENS, Config
 
-__all__ = ["Estimate", "ModelShape", "estimate", "on_one_cpu"]
-
 _GIB = 2**30
 _OVERHEAD = 2 * _GIB  # CUDA contexts, NCCL's buffers and fragmentation
 _LOGITS = 1.25 * _GIB  # one chunk of logits, and its temporaries
+_DRAW_BYTES = 16  # for each logit, in drawing a token
 _ASLEEP = 1.5 * _GIB  # what a sleeping vLLM keeps
 _BUCKET = 1 * _GIB  # weights on their way to an engine
 
@@ -111,10 +110,9 @@ def _engine(
         is_frozen = is_proposers and not config.selfplay.proposer.train
         # In float32, it computes with the learner's weights as they are.
         weights = width * shape.stored if owns_weights or is_frozen or width == 2 else 0
-        engine = least = weights + sampler.cache_tokens * cache_per_token
-        idle = weights if owns_weights or is_frozen else 0
-        if config.algorithm.staleness:
-            idle = engine
+        logits = _DRAW_BYTES * sampler.max_sequences * shape.vocabulary
+        # It keeps all this while the learner works, as its graphs know the addresses.
+        engine = idle = least = weights + sampler.cache_tokens * cache_per_token + logits
     return engine, idle, least
 
 
@@ -145,12 +143,10 @@ def _activations(config: Config, shape: ModelShape, width: int) -> float:
     longest = min(_context(config, shape), config.prompt.max_tokens + config.longest_reply)
     tokens = max(learner.micro_batch_tokens, longest // learner.sequence_parallel)
     logits = _LOGITS
-    if not shape.packs:
+    if not shape.batches:
         # One episode a pass, with its reply's logits at once, their gradient and their temporaries.
         tokens, logits = longest, 14 * min(longest, config.longest_reply) * shape.vocabulary
     in_a_layer = tokens * width * (15 * shape.hidden + 4 * shape.active_inner)
-    if shape.caps_attention:  # no fused kernel caps them, so the scores are built whole
-        in_a_layer += 8 * shape.heads * tokens**2
     if learner.activation_checkpointing:
         return shape.layers * tokens * 4 * shape.hidden + 2 * in_a_layer + logits
     return shape.layers * in_a_layer + logits

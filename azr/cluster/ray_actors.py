@@ -119,8 +119,8 @@ class EngineActor:
         async for finished in self._thread.generate(wave):
             yield finished
 
-    async def run(self, work: "Callable[[Engine], None]") -> None:
-        await self._thread.run(work)
+    async def run(self, work: "Callable[[Engine], T]") -> T:
+        return await self._thread.run(work)
 
 
 @contextmanager
@@ -180,9 +180,9 @@ class RayEngine:
             for _ in wave:
                 yield await (await asyncio.wait_for(anext(results), self._timeout))
 
-    async def run(self, work: "Callable[[Engine], None]") -> None:
+    async def run(self, work: "Callable[[Engine], T]") -> T:
         with plain_errors("A sampling engine"):
-            await asyncio.wait_for(self._actor.run.remote(work), self._timeout)
+            return await asyncio.wait_for(self._actor.run.remote(work), self._timeout)
 
 
 class RaySandboxes:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 
 from azr.config.schema import LearnerConfig
-from azr.model.families import Architecture, can_pack, takes_adapter
+from azr.model.families import Architecture, can_batch, takes_adapter
 
 # Families that are counted by hand, since building a model means seconds of imports.
 _PLAIN = ("llama", "qwen2", "qwen3")
@@ -36,9 +36,8 @@ class ModelShape:
     heads: int
     vocabulary: int
     context: int | None
-    packs: bool
+    batches: bool
     takes_adapter: bool
-    caps_attention: bool
 
     @classmethod
     def of(cls, architecture: Architecture) -> Self | None:
@@ -53,9 +52,8 @@ class ModelShape:
                 config.get("num_attention_heads") or 1,
                 config["vocab_size"],
                 config.get("max_position_embeddings"),
-                can_pack(architecture),
+                can_batch(architecture),
                 takes_adapter(architecture),
-                bool(config.get("attn_logit_softcapping")),
             )
         except Exception:  # a config can fail in any way, and loading the model will say how
             return None

@@ -97,7 +97,9 @@ class WeightSender:
 
     def _describe(self) -> WeightBucket:
         if self._policy.device.type == "cuda":
-            torch.cuda.synchronize()  # the engine will read them on a stream of its own
+            # The engine reads them on a stream of its own. Another may be capturing a graph, which
+            # a wait for the whole device would end.
+            torch.cuda.current_stream().synchronize()
         if self._route == "memory":
             return {"tensors": self._held}
         if self._route == "files":

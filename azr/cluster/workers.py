@@ -15,6 +15,7 @@ from azr.cluster.weight_sync import merge_buckets
 from azr.config.schema import Config
 from azr.data.hub import read_architecture
 from azr.model.families import takes_adapter
+from azr.model.fast_parts import merged
 from azr.model.hardware import choose_device, choose_precision
 from azr.rl.batch import TrainSample
 from azr.rl.losses import needs_logprobs
@@ -74,6 +75,11 @@ class Workers(NamedTuple):
 
     sampler: EnginePool
     learner: LearnerGroup
+
+    async def fast_parts(self) -> dict[str, str]:
+        """Return the kernel that does each job, or why it fell back on some device."""
+        ranks = await self.learner.ranks.run(lambda worker: worker.learner.fast_parts())
+        return merged([*ranks, *await self.sampler.fast_parts()])
 
 
 async def sync_weights(learner: LearnerGroup, sampler: EnginePool, version: int) -> None:

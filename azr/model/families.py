@@ -7,10 +7,8 @@ from azr.errors import UserError
 
 Architecture = Mapping[str, Any]
 
-# Families whose `config.json` spells out every size.
-_LIKE_LLAMA = ("llama", "qwen2", "qwen3")
 # Families whose layers have the same names in vLLM, which ignores an adapter with other names.
-_TAKE_ADAPTERS = (*_LIKE_LLAMA, "mistral", "gemma2", "gemma3_text", "phi3")
+_TAKE_ADAPTERS = ("llama", "qwen2", "qwen3", "mistral", "gemma2", "gemma3_text", "phi3")
 # Families that take packed rows. The tests check each against the unpacked path.
 _PACKED = (
     *_TAKE_ADAPTERS,
@@ -51,18 +49,6 @@ def refuse_sequence_parallel() -> NoReturn:
 def takes_adapter(architecture: Architecture) -> bool:
     """Whether vLLM can be sent a LoRA adapter. If not, it is sent the merged weights."""
     return architecture.get("model_type") in _TAKE_ADAPTERS
-
-
-def language_part(architecture: Architecture) -> Architecture:
-    """Return the language model's settings, with the defaults that `config.json` leaves out."""
-    if architecture.get("model_type") in _LIKE_LLAMA:  # importing transformers takes seconds
-        return architecture
-    from transformers import CONFIG_MAPPING
-
-    if architecture.get("model_type") not in CONFIG_MAPPING:
-        return architecture.get("text_config", architecture)
-    config = CONFIG_MAPPING[architecture["model_type"]].from_dict(dict(architecture))
-    return config.get_text_config().to_dict()
 
 
 def refuse_untrainable(path: str, architecture: Architecture, sampler: str) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 T = TypeVar("T")
 
-FELL_BACK = "fell back"
+_FELL_BACK = "fell back"
 # Rounding to bfloat16 alone gives a few thousandths.
 _TOLERANCES = {torch.float32: 2e-3, torch.bfloat16: 2.5e-2}
 _COMPILED_VARIANTS = 64  # one for each kind of layer, with and without gradients, for each model
@@ -31,7 +31,7 @@ class FastPart:
 
     @property
     def is_in_use(self) -> bool:
-        return not self.status.startswith(FELL_BACK)
+        return not fell_back(self.status)
 
     def is_proven(self, case: str, trial: Callable[[], None]) -> bool:
         """Whether the kernel may compute this case, such as a length. A new one is tried first."""
@@ -47,21 +47,29 @@ class FastPart:
             raise
         except Exception as error:  # a missing compiler or an old GPU fails in any number of ways
             cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
-            self.status = f"{FELL_BACK} from {self.status}, which failed at {case} ({cause})"
-            logging.getLogger("azr").warning(fallback_warning(self.job, self.status))
+            self.status = f"{_FELL_BACK} from {self.status}, which failed at {case} ({cause})"
+            logging.getLogger("azr").warning(f"Warning: {fallback_message(self.job, self.status)}")
             return False
         self._passed.add(case)
         return True
 
 
-def fallback_warning(job: str, status: str) -> str:
-    return f"Warning: {job} {status}. Results stay right, but come more slowly."
+def fallback_message(job: str, status: str) -> str:
+    return f"{job.capitalize()} {status}. Results stay right, but come more slowly."
+
+
+def fell_back(status: str) -> bool:
+    return status.startswith(_FELL_BACK)
 
 
 def statuses(parts: Iterable[FastPart | None]) -> dict[str, str]:
-    """Return what does each job. Of two parts with one job, one that fell back is reported."""
-    ordered = sorted(filter(None, parts), key=lambda part: not part.is_in_use)
-    return {part.job: part.status for part in ordered}
+    return merged({part.job: part.status} for part in parts if part)
+
+
+def merged(reports: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Join the statuses of several models or devices. A job that fell back anywhere says so."""
+    entries = (entry for report in reports for entry in report.items())
+    return dict(sorted(entries, key=lambda entry: fell_back(entry[1])))
 
 
 @torch.no_grad()

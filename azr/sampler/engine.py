@@ -59,7 +59,7 @@ class SampleInFlight:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     versions: list[int] = field(default_factory=list)
-    is_stopped: bool = False  # by an end token or a stop string
+    has_ended: bool = False  # by an end token or a stop string
 
     @classmethod
     def all_of(cls, request_id: int, request: Request) -> list["SampleInFlight"]:
@@ -75,20 +75,10 @@ class SampleInFlight:
         end = stops_of(vocabulary, self.request.stop).first_end(self.tokens, start)
         if end is not None:
             del self.tokens[end:]
-            self.is_stopped = True
+            self.has_ended = True
         self.logprobs += logprobs[: len(self.tokens) - start]
         self.versions += [version] * (len(self.tokens) - start)
-        return self.is_stopped or len(self.tokens) == self.request.max_tokens
-
-    def append(self, token: int, logprob: float, version: int) -> None:  # SHIM
-        self.tokens.append(token)
-        self.logprobs.append(logprob)
-        self.versions.append(version)
-
-    def has_ended(self, vocabulary: Vocabulary) -> bool:  # SHIM
-        stops = stops_of(vocabulary, self.request.stop)
-        self.is_stopped = stops.first_end(self.tokens, len(self.tokens) - 1) is not None
-        return self.is_stopped
+        return self.has_ended or len(self.tokens) == self.request.max_tokens
 
     def finish(self, vocabulary: Vocabulary) -> Finished:
         """Store the sample's reply. If it was the request's last sample, return all the replies."""
@@ -99,7 +89,7 @@ class SampleInFlight:
             tuple(self.logprobs),
             tuple(self.versions),
             text[: min(stops, default=len(text))],
-            truncated=not self.is_stopped,
+            truncated=not self.has_ended,
             temperature=self.request.temperature,
         )
         replies = [reply for reply in self.replies if reply]

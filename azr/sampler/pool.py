@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from azr.types import Reply, Request
 
 if TYPE_CHECKING:
     from azr.sampler.engine import Engine, WeightBucket
 
+T = TypeVar("T")
 _Waiting = tuple[Request, "asyncio.Future[list[Reply]]"]
 
 
@@ -17,7 +18,7 @@ class EngineHandle(Protocol):
 
     def generate(self, wave: Sequence[Request]) -> AsyncIterator[tuple[int, list[Reply]]]: ...
 
-    async def run(self, work: "Callable[[Engine], None]") -> None: ...
+    async def run(self, work: "Callable[[Engine], T]") -> T: ...
 
 
 class EnginePool:
@@ -58,14 +59,17 @@ class EnginePool:
     async def end_update(self, version: int) -> None:
         await self._on_all(lambda engine: engine.end_update(version))
 
+    async def fast_parts(self) -> list[dict[str, str]]:
+        return await self._on_all(lambda engine: engine.fast_parts())
+
     def take_busy_seconds(self) -> float:
         """Return how long the engines have had work since the last call, on average."""
         self._change_load(0, 0)  # counts the time up to now
         seconds, self._busy_seconds = self._busy_seconds, 0.0
         return seconds
 
-    async def _on_all(self, work: "Callable[[Engine], None]") -> None:
-        await asyncio.gather(*(engine.run(work) for engine in self.engines))
+    async def _on_all(self, work: "Callable[[Engine], T]") -> list[T]:
+        return await asyncio.gather(*(engine.run(work) for engine in self.engines))
 
     def _dispatch(self) -> None:
         shares: list[list[_Waiting]] = [[] for _ in self.engines]

@@ -8,12 +8,14 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from queue import SimpleQueue
+from typing import TypeVar
 
 from azr.errors import SAMPLER_REMEDY, as_shortage
 from azr.model.hardware import release_cores
 from azr.sampler.engine import Engine
 from azr.types import Reply, Request
 
+T = TypeVar("T")
 Delivery = Callable[[list[Reply] | Exception], None]
 
 
@@ -52,20 +54,19 @@ class EngineThread:
                 raise outcome
             yield index, outcome
 
-    async def run(self, work: Callable[[Engine], None]) -> None:
+    async def run(self, work: Callable[[Engine], T]) -> T:
         """Call `work` on the engine's thread, between two of its steps."""
-        result: Future[None] = Future()
+        result: Future[T] = Future()
 
         def run() -> None:
             if result.set_running_or_notify_cancel():
                 try:
-                    work(self._engine)
-                    result.set_result(None)
+                    result.set_result(work(self._engine))
                 except Exception as error:
                     result.set_exception(as_shortage(error, SAMPLER_REMEDY))
 
         self._commands.put(run)
-        await asyncio.wrap_future(result)
+        return await asyncio.wrap_future(result)
 
     def close(self) -> None:
         self._commands.put(None)

@@ -85,6 +85,9 @@ class VllmEngine:
     def busy(self) -> bool:
         return bool(self._samples)
 
+    def fast_parts(self) -> dict[str, str]:
+        return {}
+
     def add(self, wave: Sequence[tuple[int, Request]]) -> None:
         for id, request in wave:
             for sample in SampleInFlight.all_of(id, request):
@@ -201,10 +204,10 @@ class VllmEngine:
 
         Stop strings are checked here and not by vLLM, so that all engines stop alike.
         """
-        for token, logprobs in zip(new.token_ids, new.logprobs or [], strict=True):
-            sample.append(token, logprobs[token].logprob, self._version)
-            if sample.has_ended(self._vocabulary):
-                return True
+        drawn = zip(new.token_ids, new.logprobs or [], strict=True)
+        logprobs = [of_place[token].logprob for token, of_place in drawn]
+        if sample.extend(new.token_ids, logprobs, self._version, self._vocabulary):
+            return True
         if new.finish_reason not in (None, "length"):
             raise RuntimeError(f"vLLM ended a request with {new.finish_reason!r}")
         return new.finish_reason is not None

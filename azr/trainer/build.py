@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from azr.cluster.start import load_prompts, start_placement
-from azr.cluster.workers import LearnerGroup
+from azr.cluster.workers import Workers
 from azr.config.schema import Config
 from azr.envs.mix import Mix
 from azr.envs.setup import Setup
@@ -25,6 +25,7 @@ from azr.evaluation.evaluator import (
 from azr.evaluation.folder import EvalFolder
 from azr.evaluation.scores import Results
 from azr.graders.problem import Graders
+from azr.model.fast_parts import fallback_message, fell_back
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.styles import make_style
 from azr.runs.card import write_card
@@ -60,7 +61,7 @@ class Training:
 
     async def begin(self) -> None:
         policy = self.models[0]
-        self.run.folder.begin(await _describe(self.setup, policy.learner))
+        self.run.folder.begin(await _describe(self.setup, Workers(policy.sampler, policy.learner)))
         await self.run.start(partial(self.environment.prepare, policy.sampler))
 
     async def export(self, step: int) -> None:
@@ -144,14 +145,18 @@ def _evaluation(
     return lambda step, folder: trained(folder) if step else untrained(folder)
 
 
-async def _describe(setup: Setup, learner: LearnerGroup) -> dict[str, Any]:
+async def _describe(setup: Setup, workers: Workers) -> dict[str, Any]:
     """Say what was loaded, and return the facts for `run.json`."""
-    hardware = await learner.hardware()
+    hardware, fast_parts = await workers.learner.hardware(), await workers.fast_parts()
     setup.progress.say(
         f"Loaded {setup.config.model.path} on {hardware['device']}, computing in "
         f"{hardware['precision']}."
     )
+    for job, status in fast_parts.items():
+        if fell_back(status) and setup.config.cluster.uses_ray:  # a worker's own log is not shown
+            setup.progress.warn(fallback_message(job, status))
     return {
+        "fast_parts": fast_parts,
         "hardware": hardware | {"platform": platform.platform(), "cores": available_cores()},
         "sandbox_layers": setup.sandbox.layers,
         "prompt": setup.prompts.style.settings,

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from azr.cluster.gpus import local_gpus, shortfall, torch_build
+from azr.cluster.gpus import VLLM_BUILD, gpu_precision, local_gpus, shortfall, torch_build
 from azr.config.compose import as_override, compose, key_of
 from azr.config.schema import Config
 from azr.config.verl.translate import Translation, translate
@@ -35,12 +35,15 @@ def resolve(
     if not (base or launch.is_from_verl) and "experiment" not in launch.own:
         build = "cpu" if "model.device=cpu" in overrides else torch_build()
         gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
+        asked = [o.partition("=")[2] for o in overrides if key_of(o) == "model.precision"]
+        if gpu_precision(asked[-1] if asked else "auto") == "float32":
+            gib /= 2  # the presets are sized for bfloat16
         preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
         launch.overrides.insert(0, f"experiment={preset}")
         launch.notes.append(f"Using experiment={preset}, which fits this machine.")
-        if preset != "quick" and build == "cu126" and "sampler" not in launch.own:
+        if preset != "quick" and build != VLLM_BUILD and "sampler" not in launch.own:
             launch.overrides.insert(1, "sampler=torch")
-            launch.notes.append(f"Using sampler=torch, since vLLM {shortfall('cu130')}.")
+            launch.notes.append(f"Using sampler=torch, since vLLM {shortfall(VLLM_BUILD)}.")
     config = compose(Config, launch.overrides, config_dir, base)
     if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
         launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")

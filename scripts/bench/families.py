@@ -1,4 +1,4 @@
-"""Each family's packed path against its plain one: a small random model on the 8 x 8 step."""
+"""Each family's batched step against one sequence at a time: a small random model, 8 x 8."""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ from azr.config.schema import AlgorithmConfig, Config, LearnerConfig, ModelConfi
 from azr.data.bundled import bundled
 from azr.learner.learner import Learner
 from azr.model.attention import choose_attention
-from azr.model.hardware import choose_device, choose_precision, keep_freed_memory
+from azr.model.hardware import choose_device, choose_kernels, choose_precision, keep_freed_memory
 from azr.model.policy import Policy
 from azr.model.vocabulary import Vocabulary
 from azr.rl.batch import TrainSample
@@ -41,6 +41,17 @@ FAMILIES: dict[str, dict[str, Any]] = {
     "phi3": {},
     "olmo2": {},
     "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "smollm3": {},
+    "olmo3": {"sliding_window": 96},
+    "granite": {},
+    "gemma4_text": {
+        "sliding_window": 96,
+        "global_head_dim": 128,
+        "hidden_size_per_layer_input": 32,
+        "vocab_size_per_layer_input": 4096,
+    },
+    "qwen3_5_text": {"linear_num_key_heads": 2, "linear_num_value_heads": 4},
+    "lfm2": {"layer_types": ["conv", "conv", "full_attention", "conv"]},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 384},
 }
 
@@ -55,6 +66,7 @@ def step_seconds(family: str, packed: bool, device: torch.device, precision: tor
         choose_attention(model)
     vocabulary = Vocabulary.load(ModelConfig(str(bundled("models/smoke"))))
     policy = Policy(model, replace(vocabulary, end_tokens=frozenset()), device, precision)
+    policy.kernels, policy.batches = choose_kernels("auto", device), packed
     config = Config(
         algorithm=AlgorithmConfig(entropy_bonus=0), learner=LearnerConfig(micro_batch_tokens=512)
     )
@@ -82,7 +94,7 @@ def main() -> None:
     device = choose_device("auto")
     precision, ratios = choose_precision(parser.parse_args().precision, device), {}
     keep_freed_memory()
-    print(f"{precision!s:16}{'packed, s':>10}{'plain, s':>10}{'ratio':>8}")
+    print(f"{precision!s:16}{'batch, s':>10}{'plain, s':>10}{'ratio':>8}")
     for family in FAMILIES:
         packed, plain = (step_seconds(family, p, device, precision) for p in (True, False))
         ratios[family] = round(plain / packed, 2)

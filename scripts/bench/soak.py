@@ -18,7 +18,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2]))
 import azr
 from azr.runs.folder import RunFolder
 from azr.types import Metrics
-from scripts.bench.speed.ours import padded_buffers
+from scripts.bench.speed.selfplay import padded_buffers
 
 RUN = [
     *("experiment=smoke", "eval.benchmarks=[]", "run.checkpoint_every=50", "learner.lr=1e-6"),

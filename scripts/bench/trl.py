@@ -5,36 +5,20 @@ A process's last step is timed, by when its memory has settled. It takes 20 minu
 
 import argparse
 import json
-import multiprocessing
 import os
-import resource
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
+from scripts.bench.speed import apart
 from scripts.bench.speed.limit import forward_flops, learning_flops
 from scripts.bench.speed.workload import Workload
 
 PARTS = ("step", "uneven", "selfplay", "scale")
 NO_TORCH = "import sys, azr.cli\ntry: azr.cli.main()\nfinally: print('torch' in sys.modules)"
-
-
-def in_child(side: str, function: str, *arguments: Any) -> dict[str, float]:
-    os.dup2(2, 1)  # only the table belongs on stdout
-    figures = getattr(import_module(f"scripts.bench.speed.{side}"), function)(*arguments)
-    unit = 2**30 if sys.platform == "darwin" else 2**20
-    return figures | {"gib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit}
-
-
-def apart(side: str, function: str, *arguments: Any) -> dict[str, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(in_child, side, function, *arguments).result()
 
 
 def seconds(figures: dict[str, float]) -> float:
@@ -70,7 +54,7 @@ def race(
 
 def against_trl(work: Workload, options: argparse.Namespace) -> dict[str, float]:
     ours, theirs = race("8 prompts x 8, 127 + 32", work, options, options.steps)
-    rate = apart("limit", "product_rate", work.precision)["flops"]
+    rate = apart("limit", "rates", work.precision)["flops"]
     tokens = (work.model, ours["computed_tokens"], ours["trained_tokens"])
     flops = learning_flops(*tokens)
     return {
@@ -97,7 +81,7 @@ def at_scale(work: Workload, options: argparse.Namespace) -> dict[str, float]:
         "selfplay.buffer.size=200000",
     ]
     run += ["selfplay.buffer.max_per_shape=null", "selfplay.solver.tasks=16"]
-    few, many = (apart("ours", "selfplay", run, tasks) for tasks in (16_384, 163_840))
+    few, many = (apart("selfplay", "selfplay", run, tasks) for tasks in (16_384, 163_840))
     return {
         "tenfold_batch_time_per_episode": seconds(ten) / 10 / seconds(one),
         "tenfold_batch_memory": ten["gib"] / one["gib"],
@@ -146,7 +130,7 @@ def main() -> None:
             f"model.precision={precision}",
             "run.steps=4",
         ]
-        figures["selfplay_not_computing"] = apart("ours", "selfplay", run, 0)["not_computing"]
+        figures["selfplay_not_computing"] = apart("selfplay", "selfplay", run, 0)["not_computing"]
     if "scale" in options.parts:
         figures |= at_scale(work, options)
     figures["torch_imports"] = imports_torch("--help") + imports_torch("train", "--dry-run")

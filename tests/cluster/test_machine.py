@@ -244,8 +244,22 @@ def test_a_gpu_whose_memory_is_secret_still_counts(driver, on_3b):
     assert check_model(config).startswith("Estimated GiB on each GPU, of 22:")
 
 
-def test_the_preset_for_an_older_driver_uses_the_torch_sampler(driver):
-    driver("535.104.05")
+@pytest.mark.parametrize(
+    ("capability", "mib", "overrides", "preset"),
+    [
+        (7.5, 24576, [], "quick"),
+        (7.5, 49152, [], "gpu24"),
+        (8.6, 24564, ["model.precision=float32"], "quick"),
+    ],
+)
+def test_the_preset_allows_for_float32(driver, capability, mib, overrides, preset):
+    driver("580.95", capability, mib)
+    assert resolve(overrides)[0].experiment == preset
+
+
+@pytest.mark.parametrize("capability", [9.0, 12.0])
+def test_the_preset_for_an_older_driver_uses_the_torch_sampler(driver, capability):
+    driver("570.86", capability)
     config, _ = resolve([])
     assert (config.experiment, config.sampler.name) == ("gpu24", "torch")
 

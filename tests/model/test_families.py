@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from azr.cli import main
 from azr.cluster import weight_sync
-from azr.cluster.memory import ModelShape
+from azr.cluster.shape import ModelShape
 from azr.config.schema import LoraConfig, ModelConfig, SamplerConfig
 from azr.errors import UserError
 from azr.learner.learner import Learner

@@ -19,6 +19,7 @@ from azr.config.schema import Config, ScheduleConfig
 from azr.data.text import duration
 from azr.envs.mix import Mix
 from azr.errors import LOADING_REMEDY, explained_shortages
+from azr.model.fast_parts import fallback_message, fell_back
 from azr.runs.display import Display
 from azr.trainer.build import make_setup
 from azr.trainer.models import start_models
@@ -34,8 +35,8 @@ def try_a_step(config: Config, cycle: Cycle) -> Iterator[Finding]:
         beside = next(path for path in config.run.path.parents if path.exists())
         small, scale = _shrunk(config)
         small.run.dir = stack.enter_context(tempfile.TemporaryDirectory(".doctor", ".", beside))
-        rollout, seconds, verdict = _step(small, cycle, stack.enter_context(Display()), stack)
-    yield verdict
+        rollout, seconds, findings = _step(small, cycle, stack.enter_context(Display()), stack)
+    yield from findings
     samples = [sample for sample in rollout.samples if sample.get("reward") is not None]
     for kind in dict.fromkeys(sample["kind"] for sample in samples if "role" in sample):
         for role, judge in (("propose", _proposals), ("solve", _answers)):
@@ -89,7 +90,7 @@ def _replies(config: Config) -> int:
 
 def _step(
     config: Config, cycle: Cycle, display: Display, stack: ExitStack
-) -> tuple[Rollout, float, Finding]:
+) -> tuple[Rollout, float, list[Finding]]:
     with cycle.stage("start"):
         verifier, placement = start_placement(config, display, stack, Event(), is_restart=False)
         setup = make_setup(config, verifier, display, stack)
@@ -98,7 +99,7 @@ def _step(
         sampler, learner = workers = Workers(policy.sampler, policy.learner)
         estimator = policy.estimator
 
-    async def step() -> tuple[Rollout, float, Finding]:
+    async def step() -> tuple[Rollout, float, list[Finding]]:
         cycle.stages["workers"] = ", ".join(
             f"{k}={v}" for k, v in (await learner.hardware()).items()
         )
@@ -119,9 +120,22 @@ def _step(
             batch, _ = estimator.add_advantages(batch)
             await learner.update(batch, 2)
             await sync_weights(learner, sampler, version=2)
-        return rollout, seconds + time.monotonic() - began, verdict
+        seconds += time.monotonic() - began
+        return rollout, seconds, [verdict, *_kernels(await workers.fast_parts(), cycle)]
 
     return run_to_end(step(), verifier)
+
+
+def _kernels(parts: dict[str, str], cycle: Cycle) -> Iterator[Finding]:
+    cycle.stages.update(parts)
+    in_use = [f"{kernel} for {job}" for job, kernel in parts.items() if not fell_back(kernel)]
+    if in_use:
+        yield Finding.of("kernels", f"In use, and equal to the plain ones: {'; '.join(in_use)}.")
+    elif not parts:
+        yield Finding.of("kernels", "The plain ones. The fast parts are for GPUs.")
+    for job, status in parts.items():
+        if fell_back(status):
+            yield Finding("warn", "kernels", fallback_message(job, status))
 
 
 def _proposals(kind: str, samples: list[dict[str, Any]], config: Config) -> Finding:

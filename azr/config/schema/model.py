@@ -148,8 +148,8 @@ class SamplerConfig:
     )
     cache_tokens: int = option(
         65_536,
-        "The number of prompt and reply tokens that the KV cache may hold. Only the torch sampler "
-        "uses this.",
+        "The number of prompt and reply tokens that the KV cache may grow to hold. Only the torch "
+        "sampler uses this.",
         at_least=1,
     )
     tensor_parallel: int = option(
@@ -160,8 +160,8 @@ class SamplerConfig:
     )
     memory_share: float = option(
         0.4,
-        "The share of a GPU's memory that vLLM takes while it is awake. Only the vLLM sampler "
-        "uses this.",
+        "The share of a GPU's memory that vLLM takes while it is awake. The engines of two models "
+        "get half each. Only the vLLM sampler uses this.",
         above=0,
         at_most=1,
     )

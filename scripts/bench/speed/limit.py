@@ -1,28 +1,47 @@
-"""The machine's limit, which is its rate of matrix products, and a step's work in that unit."""
+"""The device's limits, which are its rates of matrix products and of memory, and a step's work."""
 
 import time
+from collections.abc import Callable
 
 import torch
 
-from azr.cluster.memory import ModelShape
+from azr.cluster.shape import ModelShape
 from azr.data.hub import read_architecture
+from scripts.bench.speed.workload import Workload
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def product_rate(precision: str) -> dict[str, float]:
-    """The best FLOP/s of a large matrix product."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    matrix, seconds = torch.randn(2048, 2048, device=device).to(getattr(torch, precision)), []
+def wait_for_device() -> None:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
+def rates(precision: str) -> dict[str, float]:
+    """The best FLOP/s of a large matrix product, and the best bytes a second of a large copy."""
+    size, copied = (8192, 1 << 30) if DEVICE == "cuda" else (2048, 1 << 28)
+    matrix = torch.randn(size, size, device=DEVICE).to(getattr(torch, precision))
+    source, target = torch.ones(2, copied, dtype=torch.uint8, device=DEVICE)
+    return {
+        "flops": 2 * size**3 / _least_seconds(lambda: torch.nn.functional.linear(matrix, matrix)),
+        "bytes": 2 * copied / _least_seconds(lambda: target.copy_(source)),
+    }
+
+
+def _least_seconds(work: Callable[[], object]) -> float:
+    seconds = []
     for _ in range(20):
+        wait_for_device()
         began = time.perf_counter()
-        torch.nn.functional.linear(matrix, matrix)[0, 0].item()
+        work()
+        wait_for_device()
         seconds.append(time.perf_counter() - began)
-    return {"flops": 2 * 2048**3 / min(seconds)}
+    return min(seconds)
 
 
 def forward_flops(model: str, tokens: float, predictions: float) -> float:
     """Two for each weight and token. Attention's own products are not counted."""
-    shape = ModelShape.of(read_architecture(model, None))
-    assert shape
+    shape = _shape(model)
     body, head = shape.layers * shape.per_layer, shape.vocabulary * shape.hidden
     return 2 * (body * tokens + head * predictions)
 
@@ -30,3 +49,22 @@ def forward_flops(model: str, tokens: float, predictions: float) -> float:
 def learning_flops(model: str, tokens: float, predictions: float) -> float:
     """The backward pass has twice the products of the forward pass."""
     return 3 * forward_flops(model, tokens, predictions)
+
+
+def least_seconds_of(work: Workload, limits: dict[str, float]) -> dict[str, float]:
+    """The time that each phase would take at the device's limit, if a prompt is computed once.
+
+    Sampling is bound by its products, or else by reading the weights and the cache for each token.
+    """
+    shape, prompts = _shape(work.model), work.prompts * work.prompt_tokens
+    replies = work.prompts * work.samples * work.reply_tokens
+    read = work.reply_tokens * (shape.parameters + shape.weights.cached * (prompts + replies / 2))
+    reading = read * getattr(torch, work.precision).itemsize / limits["bytes"]
+    computing = forward_flops(work.model, prompts + replies, replies) / limits["flops"]
+    return {"sampling": max(reading, computing), "learning": 3 * computing}
+
+
+def _shape(model: str) -> ModelShape:
+    shape = ModelShape.of(read_architecture(model, None))
+    assert shape
+    return shape

@@ -12,6 +12,7 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from azr.model.hardware import keep_freed_memory
+from scripts.bench.speed.limit import wait_for_device
 from scripts.bench.speed.workload import LEARNING_RATE, Workload
 
 
@@ -25,6 +26,7 @@ def step(work: Workload, micro_batch: int, steps: int) -> dict[str, float]:
 
     def generate_fixed_lengths(input_ids: torch.Tensor, **options: Any) -> Any:
         lengths = torch.tensor([work.reply_length(last) for last in input_ids[:, -1].tolist()])
+        lengths = lengths.to(input_ids.device)
 
         def end_on_time(ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
             is_last = lengths == ids.shape[1] - input_ids.shape[1] + 1
@@ -45,6 +47,7 @@ def step(work: Workload, micro_batch: int, steps: int) -> dict[str, float]:
             self.began = time.perf_counter()
 
         def on_step_end(self, *_: Any, **__: Any) -> None:
+            wait_for_device()
             figures["learning"] = time.perf_counter() - self.began - figures["sampling"]
 
     model.generate = generate_fixed_lengths
