@@ -50,7 +50,7 @@ class SimulatedEngine:
         for finished in asyncio.as_completed(tasks):
             yield await finished
 
-    async def run(self, work: Callable[[Any], None]) -> None:
+    async def run(self, work: Callable[[Any], Any]) -> Any:
         work(self)
 
     def end_update(self, version: int) -> None:

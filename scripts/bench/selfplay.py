@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT))
 
 from azr.model.hardware import choose_device, choose_precision  # noqa: E402
-from scripts.bench.speed.limit import learning_flops, product_rate  # noqa: E402
+from scripts.bench.speed.limit import learning_flops, rates  # noqa: E402
 
 _POLL_SECONDS = 0.05
 
@@ -72,7 +72,7 @@ def main() -> None:
     options = parser.parse_args()
     dtype = choose_precision(options.precision, choose_device("auto"))
     precision = str(dtype).removeprefix("torch.")
-    rate = product_rate(precision)["flops"]
+    rate = rates(precision)["flops"]
     run = ["experiment=quick", f"model.path={options.model}", f"model.precision={precision}"]
     run += [f"run.steps={options.steps}", "eval.benchmarks=[]", "run.checkpoint_every=0"]
 
