@@ -135,6 +135,21 @@ def test_graphs_and_fast_kernels_give_plain_logprobs_and_gradients(like_cuda, ar
     assert learner.fast_parts() | engine.fast_parts() == ALL_IN_USE
 
 
+def test_a_graph_in_bfloat16_follows_every_kind_of_weight(like_cuda):
+    """Qwen2 has biases, which autocast narrows, beside the matrices that have a lasting copy."""
+    policy, plain = endless("qwen2", kernels="cuda", tie_word_embeddings=True)
+    policy.precision = torch.bfloat16
+    engine, requests = TorchEngine(policy, SamplerConfig()), requests_of((9, 2, 5))
+    sample(engine, requests)
+    for weight in plain.parameters():
+        weight.data += torch.randn_like(weight) * (0.5 if weight.ndim == 1 else 0.05)
+    engine.begin_update()
+    engine.receive({"tensors": dict(plain.named_parameters())})
+    engine.end_update(1)
+    assert worst_gap(plain, episodes_of(engine, requests)) < 0.15
+    assert engine.fast_parts()["the decoding step"] == "CUDA graphs"
+
+
 def wrong_beyond(tokens, in_gradient=False):
     class Wrong(MaskedLayout):
         def attend(self, layer, query, key, value):

@@ -76,12 +76,16 @@ PADDED = HYBRIDS | {
     | {"shared_intermediate_size": 32},
     "gpt_oss": {"sliding_window": 8} | _LOCAL_EXPERTS,
 }
-PACKED = ["llama", "qwen2", "qwen3", *FAMILIES]
+PACKED = ["llama", "qwen2", "qwen3", *FAMILIES, "gemma4", "gemma4_unified"]
 ARCHITECTURES = [*PACKED, *PADDED, "gpt2"]  # the last runs one sequence at a time
 
 
 def tiny_config(architecture, vocabulary=800, **settings):
-    """`gemma3` is the multimodal one."""
+    """`gemma3` is multimodal, and the Gemma 4s have the config of such a model, without towers."""
+    if architecture in ("gemma4", "gemma4_unified"):
+        own = FAMILIES["gemma4_text"] | {"pad_token_id": 0, "use_bidirectional_attention": "vision"}
+        text = tiny_config(f"{architecture}_text", vocabulary, **own | settings)
+        return AutoConfig.for_model(architecture, text_config=text, initializer_range=0.2)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     if architecture != "gpt2":
         sizes |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}
@@ -92,6 +96,8 @@ def tiny_config(architecture, vocabulary=800, **settings):
         "pad_token_id": None,
     }
     own = (FAMILIES | PADDED).get(architecture, {})
+    if "vocab_size_per_layer_input" in own:
+        own = own | {"vocab_size_per_layer_input": vocabulary}
     text = sizes | tokens | {"initializer_range": 0.2} | own | settings
     if architecture != "gemma3":
         return AutoConfig.for_model(architecture, **text)

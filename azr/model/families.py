@@ -12,8 +12,8 @@ _TAKE_ADAPTERS = ("llama", "qwen2", "qwen3", "mistral", "gemma2", "gemma3_text",
 # Families that take packed rows. The tests check each against the unpacked path.
 _PACKED = (
     *_TAKE_ADAPTERS,
-    *("gemma3", "gemma4", "gemma4_text", "granite", "olmo2", "olmo3", "smollm3"),
-    *("mixtral", "qwen3_moe"),
+    *("gemma3", "gemma4", "gemma4_text", "gemma4_unified", "gemma4_unified_text"),
+    *("granite", "olmo2", "olmo3", "smollm3", "mixtral", "qwen3_moe"),
 )
 # Families that cannot be packed, mostly because some layers keep a state, but take padded batches.
 # The tests check each against one sequence at a time.

@@ -182,10 +182,9 @@ class Policy:
         name = torch.cuda.get_device_name(self.device) if on_gpu else str(self.device)
         return {"device": name, "precision": self.precision_name}
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(
-            self.device.type, torch.bfloat16, enabled=self.precision != torch.float32
-        )
+    def autocast(self, keeps_casts: bool = True) -> torch.autocast:
+        is_narrow = self.precision != torch.float32
+        return torch.autocast(self.device.type, torch.bfloat16, is_narrow, keeps_casts)
 
     def export(self, folder: Path | None) -> None:
         """Write a model that transformers loads alone, in the source's dtype.

@@ -30,6 +30,8 @@ def padded(values: Tensor, size: int, filler: float = 0) -> Tensor:
 
 def send(tensors: Sequence[Tensor], device: torch.device) -> list[Tensor]:
     """Move the tensors in one copy. On CUDA the host goes on at once."""
+    if device.type == "mps":  # its memory is the host's, so one buffer would gain nothing
+        return [tensor.to(device) for tensor in tensors]
     *starts, size = accumulate((round_up(t.nbytes, _ALIGNMENT) for t in tensors), initial=0)
 
     def parts_of(buffer: Tensor) -> list[Tensor]:

@@ -78,5 +78,6 @@ class TorchEngine:
 
     @contextmanager
     def _computing(self) -> Iterator[None]:
-        with torch.no_grad(), self._policy.autocast():
+        # A graph would go on reading a cast that autocast had kept, long after it was freed.
+        with torch.no_grad(), self._policy.autocast(keeps_casts=False):
             yield

@@ -10,6 +10,7 @@ from azr.cli.doctor.tokenizer import examine_tokenizer
 from azr.config.compose import compose
 from azr.config.schema import Config
 from tests.helpers import SMOKE_MODEL
+from tests.stand_ins import stand_in_for_cuda
 from tests.tiny import tiny_folder, tiny_policy
 
 
@@ -25,7 +26,18 @@ def test_a_sound_setup_passes_and_leaves_nothing(tmp_path, monkeypatch, capsys):
     assert all(
         word in said for word in ("sandbox", "GiB are needed", "% valid", "% right", "a step")
     )
-    assert "ok   cycle" in said
+    assert "ok   cycle" in said and "ok   kernels    The plain ones" in said
+
+
+@pytest.mark.slow
+def test_it_names_the_fast_parts_and_those_that_fell_back(tmp_path, monkeypatch, capsys):
+    stand_in_for_cuda(monkeypatch)
+    monkeypatch.setattr("azr.model.policy.choose_kernels", lambda *_: "cuda")
+    monkeypatch.setattr("azr.sampler.paged.attention.triton_kernel", lambda _, query, *__: query)
+    small = ["selfplay.kinds=[code_o]", "learner.micro_batch_tokens=256", f"run.dir={tmp_path}/run"]
+    status, said = doctor(capsys, *small)
+    assert status == 0 and "CUDA graphs for the decoding step" in said
+    assert "warn kernels    Attention in decoding fell back from Triton" in said
 
 
 @pytest.mark.slow

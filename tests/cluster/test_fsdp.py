@@ -10,7 +10,7 @@ from torch.multiprocessing import spawn
 from azr.config.schema import AlgorithmConfig, KlConfig, LoraConfig, ModelConfig
 from azr.learner.learner import Learner
 from azr.learner.parallel import ParallelContext
-from azr.model.hardware import group_backend
+from azr.model.hardware import choose_kernels, group_backend
 from azr.model.lora import merged_weights
 from azr.model.policy import Policy
 from tests.learner.batches import config_for, gradient_of_update, plain_gradient, uneven_batch
@@ -34,6 +34,10 @@ CASES = {
         {"sequence_parallel": 2, "activation_checkpointing": True},
         99,
     ),
+    "a hybrid": ("lfm2", {"micro_batch_tokens": 150}, 99),
+    "one call a layer": ("gemma4_text", {"activation_checkpointing": True}, 99),
+    "one call a layer, with fewer rows than ranks": ("llama", {}, 1),
+    "one call a layer, with ulysses": ("gemma2", {"sequence_parallel": 2}, 99),
 }
 
 
@@ -94,7 +98,12 @@ def rank_main(rank, folder, device):
     results = {}
     for name, (architecture, settings, count) in CASES.items():
         ranks = ParallelContext(True, settings.get("sequence_parallel", 1))
-        learner = Learner(config_for(**settings), policy_for(architecture, device)[0], ranks)
+        policy = policy_for(architecture, device)[0]
+        if name.startswith("one call"):
+            policy.kernels = choose_kernels(
+                "auto" if device == "cuda" else "reference", policy.device
+            )
+        learner = Learner(config_for(**{"micro_batch_tokens": 256} | settings), policy, ranks)
         results[name] = gradient_of_update(learner, *batch_of(count)).cpu()
     policy = Policy.load(
         ModelConfig(str(folder / "experts"), device=device), with_weights=rank == 0

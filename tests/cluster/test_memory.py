@@ -132,13 +132,13 @@ def test_the_optimiser_and_the_engines_waking_count():
     assert "vLLM needs" in estimated(24, "experiment=gpu24", "sampler.memory_share=0.2").problem
 
 
-def test_logits_count_where_a_model_does_not_pack():
+def test_logits_count_where_a_model_does_not_batch():
     # As Gemma 3's own file, which leaves out the vocabulary and the heads.
     text = {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34}
     shape = ModelShape.of({"model_type": "gemma3", "text_config": text})
     assert shape.parameters == pytest.approx(3.88e9, rel=0.01)
     config = compose(Config, ["experiment=gpu80"])
-    plain, packed = (estimate(config, s, 80).needs for s in (replace(shape, packs=False), shape))
+    plain, packed = (estimate(config, s, 80).needs for s in (replace(shape, batches=False), shape))
     assert plain["while learning"] > packed["while learning"] + 10
 
 

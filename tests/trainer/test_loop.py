@@ -211,6 +211,18 @@ def test_a_signal_saves_the_last_step_and_the_run_resumes_to_the_same_end(
     assert outcome(tmp_path) == outcome(unbroken)
 
 
+def test_a_run_on_the_gpus_path_resumes_to_the_same_end(tmp_path):
+    run = [*SMALL, "model.kernels=reference", "learner.micro_batch_tokens=512", "run.steps=2"]
+    azr.train([*run, f"run.dir={tmp_path}/whole"])
+    with azr.Trainer([*run, f"run.dir={tmp_path}/broken", "run.checkpoint_every=1"]) as trainer:
+        trainer.step()
+    azr.train([*run, f"run.dir={tmp_path}/broken"])
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
+    record = json.loads((tmp_path / "broken/run.json").read_text())
+    assert record["resumed_from"] == [1]
+    assert record["fast_parts"]["attention in training"] == "the reference kernel"
+
+
 def test_a_run_that_is_killed_again_and_again_ends_bit_for_bit_the_same():
     figures = json.loads(script("kills", "--kills", 6))
     assert figures["kills"] >= 4 and figures["steps_resumed_from"] and not figures["differing"]

@@ -68,7 +68,8 @@ class Step:
         self.drawn = torch.zeros(PAGE, 2, len(like.tokens), device=policy.device)
 
     def load(self, slots: Slots) -> None:
-        torch._foreach_copy_(self._slots, slots)
+        for own, given in zip(self._slots, slots, strict=True):
+            own.copy_(given)
 
     def __call__(self) -> Tensor:
         """Draw, note the result, and advance the slots. Return the logits."""
