@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 from azr.errors import UserError
 from azr.evaluation.folder import EvalFolder, is_same_problem
-from azr.evaluation.scores import GradedProblem, Results, by_kind, paired_change
+from azr.evaluation.scores import GradedProblem, Results, by_kind
+from azr.evaluation.seeds import difference_over_seeds
 
-# With fewer changed problems, even all in one direction is not significant by the sign test.
-_LEAST_CHANGED = 6
 _SCORE_SETTINGS = ("prompt.", "temperature", "top_p", "max_tokens")
 
 
@@ -51,9 +50,7 @@ def differences(before: EvalFolder, after: EvalFolder) -> list[str]:
 
 def verdict_on(change: dict[str, Any]) -> Literal["gain", "loss", "noise"]:
     low, high = change["interval"]
-    if low * high <= 0 or change["gained"] + change["lost"] < _LEAST_CHANGED:
-        return "noise"
-    return "gain" if low > 0 else "loss"
+    return "gain" if low > 0 else "loss" if high < 0 else "noise"
 
 
 def _settings(folder: EvalFolder) -> dict[str, Any]:
@@ -72,13 +69,14 @@ def _rows(folder: EvalFolder, benchmark: str) -> list[GradedProblem]:
 def _change(old: dict[str, GradedProblem], rows: Sequence[GradedProblem]) -> dict[str, Any]:
     before = [fmean(old[row["id"]]["correct"]) for row in rows]
     after = [fmean(row["correct"]) for row in rows]
-    change, half_width = paired_change(before, after)
+    change, low, high = difference_over_seeds([before], [after])
     return {
         "n": len(rows),
         "before": fmean(before),
         "after": fmean(after),
         "change": change,
-        "interval": [change - half_width, change + half_width],
+        "interval": [low, high],
+        "margin": max(change - low, high - change),  # the interval stops at -1 and 1
         "gained": sum(new > was for was, new in zip(before, after, strict=True)),
         "lost": sum(new < was for was, new in zip(before, after, strict=True)),
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import comb, hypot, sqrt
-from statistics import fmean, pvariance, stdev
+from statistics import fmean, pvariance
 from typing import Any
 
 from azr.evaluation.benchmarks import CODE_SUITE, MATH_SUITE
@@ -74,13 +74,6 @@ def mean_interval(scores: Sequence[float], samples: int) -> tuple[float, float]:
     share, spread = fmean(scores), pvariance(scores)
     trials_per_problem = min(samples, share * (1 - share) / spread) if spread else 1
     return wilson_interval(share, len(scores) * trials_per_problem)
-
-
-def paired_change(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
-    """The mean change over the same problems, and the half-width of its interval."""
-    changes = [new - old for old, new in zip(before, after, strict=True)]
-    spread = stdev(changes) if len(changes) > 1 else 1.0
-    return fmean(changes), _Z * spread / sqrt(len(changes))
 
 
 def _score(rows: Sequence[GradedProblem]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Scores over several random seeds, with intervals that cover both the seeds and the problems."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import sqrt
 from statistics import fmean, variance
 from typing import NamedTuple
@@ -10,6 +11,9 @@ import mpmath
 from azr.evaluation.scores import wilson_interval
 
 Scores = Sequence[Sequence[float]]  # [seed][problem], from 0 to 1
+
+# With fewer changed problems, even all in one direction is not significant by the sign test.
+_LEAST_CHANGED = 6
 
 
 class Estimate(NamedTuple):
@@ -30,13 +34,21 @@ def mean_over_seeds(scores: Scores) -> Estimate:
 
 
 def difference_over_seeds(before: Scores, after: Scores) -> Estimate:
-    """Estimate how far `after` is ahead. The problems are paired, and the seeds are not."""
+    """Estimate how far `after` is ahead. The problems are paired, and the seeds are not.
+
+    Every verdict comes from this interval: a difference is real if it excludes zero.
+    """
     changes = [new - old for old, new in zip(_by_problem(before), _by_problem(after), strict=True)]
     mean = fmean(changes)
     reach = _reach([changes, _by_seed(before), _by_seed(after)]) if len(changes) > 1 else 2.0
+    # So large a share of all problems could differ without one of them being among these.
+    reach = max(reach, wilson_interval(0, len(changes))[1])
+    if sum(change != 0 for change in changes) < _LEAST_CHANGED:
+        reach = max(reach, abs(mean))
     return Estimate(mean, max(-1.0, mean - reach), min(1.0, mean + reach))
 
 
+@cache
 def t_quantile(freedom: float) -> float:
     """Return the half-width of Student's 95% interval, in standard errors."""
 
@@ -44,7 +56,7 @@ def t_quantile(freedom: float) -> float:
         tails = mpmath.betainc(freedom / 2, 0.5, 0, freedom / (freedom + t**2), regularized=True)
         return float(tails) - 0.05
 
-    return float(mpmath.findroot(excess, (1.9, 13), solver="bisect", tol=1e-8, verify=False))
+    return float(mpmath.findroot(excess, (1.9, 13), solver="ridder", tol=1e-12, verify=False))
 
 
 def _reach(samples: Sequence[Sequence[float]]) -> float:
@@ -56,7 +68,8 @@ def _reach(samples: Sequence[Sequence[float]]) -> float:
     if not (total := sum(error for error, _ in errors)):
         return 0.0
     freedom = total**2 / sum(error**2 / its_freedom for error, its_freedom in errors)
-    return t_quantile(min(freedom, 1000)) * sqrt(total)
+    # A quantile takes milliseconds to find, and many arms make many pairs, so they share a few.
+    return t_quantile(float(f"{min(freedom, 1000):.2g}")) * sqrt(total)
 
 
 def _by_problem(scores: Scores) -> list[float]:

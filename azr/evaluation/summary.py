@@ -26,7 +26,6 @@ def results_table(results: Results) -> str:
 def comparison_table(changes: Results, before: str = "before", after: str = "after") -> str:
     lines = [["", "problems", before, after, "paired change (95%)", "gained", "lost", ""]]
     for name, change in _with_kinds(changes):
-        low, high = change["interval"]
         verdict = {"gain": "a gain", "loss": "a loss", "noise": "within noise"}[verdict_on(change)]
         if unpaired := change.get("unpaired"):
             verdict += f"; {unpaired} more are in only one"
@@ -35,7 +34,7 @@ def comparison_table(changes: Results, before: str = "before", after: str = "aft
                 name,
                 str(change["n"]),
                 *(f"{100 * change[when]:.1f}" for when in ("before", "after")),
-                f"{100 * change['change']:+.1f} ± {50 * (high - low):.1f}",
+                f"{100 * change['change']:+.1f} ± {100 * change['margin']:.1f}",
                 *(str(change[way]) for way in ("gained", "lost")),
                 verdict,
             ]

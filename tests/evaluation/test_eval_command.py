@@ -63,7 +63,7 @@ def test_a_comparison_tells_a_gain_from_noise(score, capsys):
     one, two, eight = (str(score(answers(n), f"right{n}").output_dir) for n in (1, 2, 8))
     assert main(["compare", one, two]) == main(["compare", one, eight]) == 0
     _, small, _, large = capsys.readouterr().out.splitlines()
-    assert "+12.5 ± 24.5" in small and small.endswith("within noise") and large.endswith("a gain")
+    assert "+12.5 ± 32.4" in small and small.endswith("within noise") and large.endswith("a gain")
     assert main(["compare", one, "nowhere"]) == 2
 
 

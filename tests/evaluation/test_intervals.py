@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from azr.evaluation.scores import mean_interval, paired_change, pass_at, wilson_interval
+from azr.evaluation.scores import mean_interval, pass_at, wilson_interval
+from azr.evaluation.seeds import difference_over_seeds
 
 
 @pytest.mark.parametrize(
@@ -17,10 +18,21 @@ def test_wilson_interval(right, count, expected):
 
 
 def test_pairing_counts_only_the_problems_that_changed():
-    # The changes are 1, 0, 0, 0: their mean is 0.25 and their standard deviation 0.5.
-    assert paired_change([0, 1, 0, 1], [1, 1, 0, 1]) == pytest.approx(
-        (0.25, 1.96 * 0.5 / 2), abs=1e-4
-    )
+    # A quarter gain: the changes' standard deviation is 0.4352, and Student's quantile 1.984.
+    mean, low, high = difference_over_seeds([[0, 1, 0, 1] * 25], [[1, 1, 0, 1] * 25])
+    assert (mean, mean - low, high - mean) == pytest.approx((0.25, 0.0863, 0.0863), abs=1e-4)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_tied_runs_could_still_differ(seeds):
+    scores = [[0, 1, 0] * 10] * seeds
+    assert difference_over_seeds(scores, scores) == pytest.approx((0, -0.1135, 0.1135), abs=1e-4)
+
+
+@given(st.integers(0, 5), st.integers(1, 40))
+def test_five_gains_and_no_loss_are_within_noise(gained, tied):
+    estimate = difference_over_seeds([[0] * (gained + tied)], [[1] * gained + [0] * tied])
+    assert estimate.low <= 0 < estimate.high
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=7), st.data())
