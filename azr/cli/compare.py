@@ -56,10 +56,21 @@ def _compare_two(paths: list[Path], options: Namespace) -> None:
 
     before, after = (EvalFolder(_evaluation(path)) for path in paths)
     changes = compare(before, after)
+    _name_differences(paths)
     if differing := differences(before, after):
         warning = f"Warning: not only the models differ: {'; '.join(differing)}."
         print(printable(warning), file=sys.stderr)
     print(json.dumps(changes) if options.json else printable(comparison_table(changes)))
+
+
+def _name_differences(paths: list[Path]) -> None:
+    from azr.runs.naming import names_of
+    from azr.runs.stored import StoredRun
+
+    runs = [StoredRun(path.expanduser()) for path in paths]
+    if all(run.exists for run in runs) and len(set(names := names_of(runs))) > 1:
+        for path, name in zip(paths, names, strict=True):
+            print(printable(f"{path} has {name}."), file=sys.stderr)
 
 
 def _evaluation(folder: Path) -> Path:

@@ -7,6 +7,7 @@ from itertools import islice, product
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from azr.config.compose import as_override, key_of
@@ -42,7 +43,7 @@ def _choices(override: str) -> list[str]:
         parsed = OverridesParser.create().parse_override(f"key={value}")
         if not parsed.is_sweep_override():
             return [override]
-        values = dict.fromkeys(islice(parsed.sweep_string_iterator(), _MOST_RUNS + 1))
+        values = dict.fromkeys(map(_as_typed, islice(parsed.sweep_iterator(), _MOST_RUNS + 1)))
     except HydraException as error:
         if "," in value and not value.startswith(("'", '"')):
             raise UserError(
@@ -52,6 +53,11 @@ def _choices(override: str) -> list[str]:
     if not values:
         raise UserError(f"{override!r} sweeps over no value.")
     return [f"{key}={value}" for value in values]
+
+
+def _as_typed(value: Any) -> str:
+    """Hydra would escape a plain text's colons and spaces, which `compose` takes as they are."""
+    return value if isinstance(value, str) else Override._get_value_element_as_str(value)
 
 
 def _plain(key: str, value: Any) -> Any:

@@ -1,26 +1,16 @@
 """Runs grouped into arms: those whose configs differ only in the seed. Arms are then compared."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from azr.config.compose import from_stored
-from azr.config.validate import options
 from azr.errors import UserError
 from azr.evaluation.folder import EvalFolder, is_same_problem
 from azr.evaluation.seeds import Estimate, Scores, difference_over_seeds, mean_over_seeds
+from azr.runs.naming import names_of
 from azr.runs.stored import StoredRun
-
-# Keys that say where a run is kept and who is told of it, and not what it does.
-_INCIDENTAL = (
-    *("run.dir", "run.seed", "run.check", "run.re", "run.keep_", "track.", "upload."),
-    *("eval.", "endpoint.", "sandbox.workers"),
-)
-_MOVE_SCORES = ("eval.temperature", "eval.top_p", "eval.max_tokens", "eval.grader")
 
 
 @dataclass
@@ -95,14 +85,8 @@ def runs_in(paths: Sequence[Path]) -> list[StoredRun]:
 
 
 def arms_of(runs: Sequence[StoredRun]) -> list[Arm]:
-    settings = [_settings(run) for run in runs]
-    telling: list[str] = []  # presets come first, so the keys that they set add nothing to a name
-    for key in settings[0]:
-        if _variety(settings, [*telling, key]) > _variety(settings, telling):
-            telling.append(key)
     arms: dict[str, Arm] = {}
-    for run, own in zip(runs, settings, strict=True):
-        name = " ".join(f"{key}={own[key]}" for key in telling or ["recipe"])
+    for run, name in zip(runs, names_of(runs), strict=True):
         arms.setdefault(name, Arm(name, [])).runs.append(run)
     return [part for arm in arms.values() for part in _without_twins(arm)]
 
@@ -129,32 +113,6 @@ def study_of(runs: Sequence[StoredRun]) -> Study:
             change, covers = difference_over_seeds(theirs, own), min(len(own), len(theirs)) > 1
             contrasts.append(Contrast(name, other, benchmark, change, covers))
     return Study(arms, scores, contrasts, notes)
-
-
-def _settings(run: StoredRun) -> dict[str, str]:
-    """Return what decides a run's training, as text, without the place where azr is installed."""
-    root = run.record()["bundled_at"]
-
-    def written(value: Any) -> str:
-        text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-        return (
-            text.replace('"', "")
-            .replace(f"{root}/seeds/", "seeds/")
-            .replace(f"{root}/models/", "models/")
-        )
-
-    settings = {
-        key: written(value)
-        for key, _, value in options(from_stored(run.settings()))
-        if key in _MOVE_SCORES or not key.startswith(_INCIDENTAL)
-    }
-    # One path may have held two methods.
-    hashes = (str(plugin["sha256"])[:8] for plugin in run.record().get("plugins", ()))
-    return settings | {"plugins": "+".join(hashes)}
-
-
-def _variety(settings: Sequence[dict[str, str]], keys: Sequence[str]) -> int:
-    return len({tuple(own[key] for key in keys) for own in settings})
 
 
 def _without_twins(arm: Arm) -> Iterator[Arm]:

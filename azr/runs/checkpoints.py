@@ -7,16 +7,18 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from azr.data.digests import digest_path
 from azr.errors import UserError
 
 CHECKPOINT_FORMAT = 1
 
 _MANIFEST = "manifest.json"
+_LEAVING = ".leaving"
 _BLOCK_BYTES = 1 << 22
 _THREADS = 16
 
@@ -46,11 +48,16 @@ class Checkpoints:
             (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
 
     def prune(self, keep: int, best: int | None) -> None:
-        for leftover in self._folder.glob(".*"):  # of a save or a removal that was killed
+        # These are left by a save or a removal that was killed.
+        for leftover in [*self._folder.glob(".step-*.partial"), self._folder / _LEAVING]:
             shutil.rmtree(leftover, ignore_errors=True)
         for step in self.steps()[:-keep]:
             if step != best:
-                remove_folder(self.path(step))
+                self._remove(step)
+
+    def digest(self, step: int) -> str:
+        """Identify a checkpoint by its manifest, which has the checksum of every file."""
+        return digest_path(self.path(step) / _MANIFEST)
 
     def damage(self, step: int) -> str | None:
         """Say what is wrong with a checkpoint, if anything. Raise UserError for a newer format."""
@@ -76,6 +83,16 @@ class Checkpoints:
     def path(self, step: int) -> Path:
         return self._folder / step_name(step)
 
+    def _remove(self, step: int) -> None:
+        """Rename and then delete, so that it is never seen half deleted. A user's files stay."""
+        folder, own = self.path(step), {_MANIFEST}
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            own.update(json.loads((folder / _MANIFEST).read_bytes())["files"])
+        for file in [file for file in folder.iterdir() if file.name not in own]:
+            (kept := folder.with_suffix(".kept")).mkdir(exist_ok=True)
+            file.rename(kept / file.name)
+        shutil.rmtree(folder.rename(self._folder / _LEAVING))
+
 
 def step_name(step: int) -> str:
     return f"step-{step:06d}"
@@ -83,7 +100,7 @@ def step_name(step: int) -> str:
 
 @contextmanager
 def whole_folder(target: Path) -> Iterator[Path]:
-    """Yield a folder to fill, which replaces `target` only once it is all on disk."""
+    """Yield a folder to fill, which becomes `target` only once it is all on disk."""
     partial = target.with_name(f".{target.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
@@ -93,19 +110,10 @@ def whole_folder(target: Path) -> Iterator[Path]:
             weights.chmod(partial.stat().st_mode & 0o666)
         for path in (*partial.iterdir(), partial):
             _sync(path)
-        if target.exists():
-            remove_folder(target)
         partial.rename(target)
         _sync(target.parent)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def remove_folder(folder: Path) -> None:
-    """Rename the folder and then delete it, so that it is never seen half deleted."""
-    leaving = folder.with_name(".leaving")
-    shutil.rmtree(leaving, ignore_errors=True)
-    shutil.rmtree(folder.rename(leaving))
 
 
 def crc32_of(file: Path) -> int:

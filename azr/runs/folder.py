@@ -1,25 +1,27 @@
 """Writing a run folder, while training."""
 
-import fcntl
-import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from hashlib import sha256
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from azr.config.inputs import PLUGIN
 from azr.config.schema import PROPOSER_SCRATCH, Config
 from azr.data.bundled import bundled
 from azr.data.files import append_lines, write_json, write_lines, write_whole
-from azr.errors import UserError
+from azr.data.lock import hold
 from azr.plugins import source_of
 from azr.runs.alerts import MetricAlerts
 from azr.runs.checkpoints import step_name
 from azr.runs.digest import digest
+from azr.runs.history import History, Stage
 from azr.runs.resuming import PRESETS_VERSION, find_start
 from azr.runs.stored import RUN_FORMAT, StoredRun
 from azr.runs.trackers import Trackers
@@ -37,55 +39,32 @@ class RunFolder(StoredRun):
     ) -> None:
         super().__init__(Path(config.run.dir).expanduser())
         self._config, self._progress, self._stack = config, progress, stack
-        stack.callback(os.close, _lock(self.path))
+        hold(self.path, stack, "run.dir")
         for scratch in (".weights", PROPOSER_SCRATCH):
             stack.callback(shutil.rmtree, self.path / scratch, ignore_errors=True)
-        self._start = find_start(self, config, is_restart)
+        self._now = Stage.of(config, from_step=1)
+        self._start = find_start(self, config, self._now, is_restart)
         self.resumes_from = self._start.step
-        self._parent = self.record().get("parent") if self.exists else None
-        if parent := self._start.parent:
-            checkpoint = str(parent.checkpoints.path(self.resumes_from).resolve())
-            self._parent = {
-                "id": parent.record()["id"],
-                "step": self.resumes_from,
-                "checkpoint": checkpoint,
-            }
-        self.first_step: int = self._parent["step"] if self._parent else 0
         self.last_logged = -1
         self.best_step: int | None = None  # the first with the highest score on `eval.best`
         self._best_score = -1.0
         self._alerts = MetricAlerts()
 
     def begin(self, facts: dict[str, Any]) -> None:
-        """Write the config, and forget what came after the checkpoint that the run resumes from."""
-        start, earlier = self.resumes_from, self.record() if self.exists else {}
-        for damage in self._start.damages:
-            self._progress.warn(f"{damage} It is passed over.")
+        """Record the new stage, and put away what came after the checkpoint that it starts from."""
+        for warning in self._start.warnings:
+            self._progress.warn(warning)
         for note in self._start.notes:
             self._progress.say(note)
-        self._set_aside_later_checkpoints()
-        packages = {name: version(name) for name in ("azr", "torch", "transformers", "numpy")}
-        self.id = earlier.get("id") or secrets.token_hex(6)
-        record = {"format": RUN_FORMAT, "id": self.id, "versions": packages, **facts}
-        resumed = earlier.get("resumed_from", [])
-        if self.first_step < start < self._config.run.steps:
-            resumed.append(start)
-        record["presets"] = (
-            earlier.get("presets", 1) if start > self.first_step else PRESETS_VERSION
-        )
-        record["plugins"] = self._keep_plugins(earlier.get("plugins", []))
-        if self._parent:
-            record["parent"] = self._parent
-        if "exported" in earlier:
-            record["exported"] = earlier["exported"]
-        write_json(
-            self.path / "run.json",
-            record | {"bundled_at": str(bundled("")), "resumed_from": resumed},
-        )
-        write_whole(self.path / "config.yaml", self._config.to_yaml())
+        start = self.resumes_from
+        self._set_aside_later_steps()
+        if not self._start.is_complete:
+            write_json(self.path / "run.json", self._new_record(facts))
+            write_whole(self.path / "config.yaml", self._config.to_yaml())
+        self.id = self.record()["id"]
         self._forget_after(start if start > self.first_step else -1)
         trackers = Trackers(self._config, self._config.track.id or self.id, start, self._progress)
-        self._trackers = self._stack.enter_context(closing(trackers))
+        self._trackers = self._stack.enter_context(trackers)
 
     def write_samples(self, step: int, samples: list[dict[str, Any]]) -> None:
         write_lines(self.path / "samples" / f"{step_name(step)}.jsonl", samples)
@@ -107,8 +86,22 @@ class RunFolder(StoredRun):
         self.checkpoints.prune(self._config.run.keep_checkpoints, self.best_step)
         self._write_buffers(state)
 
+    def has_export(self, step: int) -> bool:
+        has_weights = (self.model / "config.json").exists() and any(
+            self.model.glob("*.safetensors")
+        )
+        return (
+            has_weights
+            and self.record().get("exported", step if self._start.is_complete else None) == step
+        )
+
     def note_export(self, step: int) -> None:
         write_json(self.path / "run.json", self.record() | {"exported": step})
+
+    def set_aside_export(self) -> None:
+        """Move the exported models away, so that `model/` is the newest or is absent."""
+        if aside := self._set_aside(self._exports):
+            self._progress.say(f"The model that was exported earlier is now in {aside}.")
 
     def restore(self) -> tuple[Path, dict[str, Any]]:
         """Return the checkpoint to start from, with its state. A new fork's is its parent's."""
@@ -118,26 +111,51 @@ class RunFolder(StoredRun):
         self._write_buffers(state)
         return checkpoints.path(self.resumes_from), state
 
-    def _keep_plugins(self, earlier: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Copy the source of each plug-in into the folder, and list from which step on it ran."""
-        records = [record for record in earlier if record["from_step"] <= self.resumes_from]
-        for path in self._config.plugins:
-            name, source = source_of(path) or ("", b"")
-            checksum = sha256(source).hexdigest() if name else None
-            copy = f"plugins/{str(checksum)[:12]}-{name}" if name else None
-            before = [record["sha256"] for record in records if record["name"] == path]
-            if before[-1:] == [checksum]:
-                continue
-            if before:
-                self._progress.warn(
-                    f"{path} has changed since the checkpoint. run.json lists both."
-                )
-            if copy:
-                (self.path / "plugins").mkdir(exist_ok=True)
-                (self.path / copy).write_bytes(source)
-            first = self.resumes_from + 1
-            records.append({"name": path, "sha256": checksum, "source": copy, "from_step": first})
-        return records
+    def _new_record(self, facts: dict[str, Any]) -> dict[str, Any]:
+        start, earlier = self.resumes_from, self.record() if self.exists else {}
+        parent = self._start.parent
+        resumes = bool(start and not parent)
+        history = (parent or self).history() if start else History([])
+        history = history.continued(replace(self._now, from_step=start + 1, prompt=facts["prompt"]))
+        packages = {name: version(name) for name in ("azr", "torch", "transformers", "numpy")}
+        record = {
+            "format": RUN_FORMAT,
+            "id": earlier.get("id") or secrets.token_hex(6),
+            "versions": packages,
+            **facts,
+            "presets": earlier.get("presets", 1) if resumes else PRESETS_VERSION,
+            "plugins": self._keep_plugins(history),
+            "bundled_at": str(bundled("")),
+            "resumed_from": earlier.get("resumed_from", []),
+        }
+        if resumes and start < self._config.run.steps:
+            record["resumed_from"].append(start)
+        if resumes:
+            record |= {key: earlier[key] for key in ("parent", "exported") if key in earlier}
+        if parent:
+            record["parent"] = {
+                "id": parent.record()["id"],
+                "step": start,
+                "checkpoint": str(parent.checkpoints.path(start).resolve()),
+                "digest": parent.checkpoints.digest(start),
+            }
+        return record | {"history": history.to_json()}
+
+    def _keep_plugins(self, history: History) -> list[dict[str, Any]]:
+        """Copy each plug-in's source into the folder. Return each version, with its first step."""
+        for name, source in filter(None, map(source_of, self._config.plugins)):
+            (self.path / "plugins").mkdir(exist_ok=True)
+            (self.path / f"plugins/{sha256(source).hexdigest()[:12]}-{name}").write_bytes(source)
+        versions = []
+        for entry in history.to_json():
+            for key, checksum in entry.get("inputs", {}).items():
+                if key.startswith(PLUGIN) and checksum:
+                    copies = (
+                        f"plugins/{f.name}" for f in self.path.glob(f"plugins/{checksum[:12]}-*")
+                    )
+                    place = {"source": next(copies, None), "from_step": entry["from_step"]}
+                    versions.append({"name": key.removeprefix(PLUGIN), "sha256": checksum} | place)
+        return versions
 
     def _note(self, row: Metrics) -> list[str]:
         self.last_logged = int(row["step"])
@@ -151,49 +169,48 @@ class RunFolder(StoredRun):
         for kind, rows in state["environments"].get("selfplay", {}).get("buffers", {}).items():
             write_lines(self.path / "buffers" / f"{Path(kind).name}.jsonl", rows)
 
-    def _set_aside_later_checkpoints(self) -> None:
-        """Move the checkpoints after the resumed step to `set-aside-N`, with their model and logs.
+    @property
+    def _exports(self) -> list[Path]:
+        return [path for path in (self.model, self.path / "proposer") if path.exists()]
 
-        Nothing that took training is deleted.
-        """
-        steps = [step for step in self.checkpoints.steps() if step > self.resumes_from]
-        if not steps:
-            return
+    def _set_aside_later_steps(self) -> None:
+        """Move away what came after the resumed step. Only an unsaved step's samples are lost."""
+        start = self.resumes_from
+        later = [self.checkpoints.path(step) for step in self.checkpoints.steps() if step > start]
+        if later:
+            later += [*self._exports, *self._after("samples", start)]
+        # An evaluation that was not logged may be half done. A run that starts again has none.
+        logged = [int(row["step"]) for row in self.metrics() if row["step"] <= start]
+        is_resumed = start and not self._start.parent
+        later += self._after("eval", max(logged, default=-1) if is_resumed else -1)
+        if aside := self._set_aside(later):
+            for name in ("config.yaml", "run.json", "metrics.jsonl", "tasks.jsonl"):
+                if (self.path / name).exists():
+                    shutil.copy(self.path / name, aside)
+            self._progress.say(f"What came after step {start} is now in {aside}.")
+
+    def _set_aside(self, paths: Sequence[Path]) -> Path | None:
+        if not paths:
+            return None
         aside = next(p for n in count(1) if not (p := self.path / f"set-aside-{n}").exists())
-        (aside / "checkpoints").mkdir(parents=True)
-        for name in ("config.yaml", "run.json", "metrics.jsonl", "tasks.jsonl"):
-            if (self.path / name).exists():
-                shutil.copy(self.path / name, aside)
-        for path in (self.model, self.path / "proposer", *map(self.checkpoints.path, steps)):
-            if path.exists():
-                path.rename(aside / path.relative_to(self.path))
-        self._progress.say(f"What came after step {self.resumes_from} is now in {aside}.")
+        for path in paths:
+            (target := aside / path.relative_to(self.path)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            path.rename(target)
+        return aside
+
+    def _after(self, part: str, step: int) -> list[Path]:
+        """Return the entries that azr has named for later steps."""
+        found = (
+            (re.fullmatch(r"step-(\d+)(\.jsonl)?", p.name), p) for p in self.path.glob(f"{part}/*")
+        )
+        return [path for name, path in found if name and int(name[1]) > step]
 
     def _forget_after(self, step: int) -> None:
         for name in ("tasks.jsonl", "metrics.jsonl"):
             write_lines(self.path / name, (row for row in self.log(name) if row["step"] <= step))
         for row in self.metrics():
             self._note(row)
-        for part, last in (("samples", step), ("eval", self.last_logged)):
-            for path in self.path.glob(f"{part}/step-*"):
-                if path.name >= step_name(last + 1):
-                    remove = shutil.rmtree if path.is_dir() else os.unlink
-                    remove(path)
-
-
-def _lock(path: Path) -> int:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path / ".lock", os.O_CREAT | os.O_RDWR, 0o666)
-    except OSError as error:
-        raise UserError(
-            f"run.dir={path} cannot be written: {error.strerror}. Choose another folder."
-        ) from None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        raise UserError(
-            f"Another process is training in {path}. Stop it, or choose another run.dir."
-        ) from None
-    return descriptor
+        for path in self._after("samples", step):
+            path.unlink()

@@ -1,7 +1,6 @@
 """Starting from a stored run's settings: a rerun from its `config.yaml`, or a fork."""
 
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -12,6 +11,7 @@ from azr.config.validate import options
 from azr.data.bundled import bundled
 from azr.data.files import read_text
 from azr.errors import UserError
+from azr.runs.history import moved_here
 from azr.runs.stored import StoredRun
 
 _SECTIONS = {"experiment", "recipe", "selfplay", "run"}  # no other tool's config has them all
@@ -29,14 +29,43 @@ def rerun_base(file: str | None) -> Config | None:
         return None
     if not (isinstance(settings, dict) and settings.keys() >= _SECTIONS):
         return None
-    return _moved_here(settings, StoredRun(path.parent))
+    run = StoredRun(path.parent)
+    record = run.record() if run.exists else {}
+    config = from_stored(moved_here(settings, record.get("bundled_at", str(bundled("")))))
+    config.run.resume_step = config.track.id = None
+    if config.run.fork and (parent := record.get("parent")):
+        config.run.fork = parent["checkpoint"]  # the parent may have gone on since
+    return config
 
 
-def fork_base(checkpoint: str) -> Config:
-    """Return the settings of the run that a checkpoint belongs to, less where it publishes."""
-    run = StoredRun.of(Path(checkpoint).expanduser())
-    base = _moved_here(run.settings(), run)
+def refuse_other_checkpoint(file: str, fork: str) -> None:
+    """For the rerun of a fork: raise UserError if its parent has trained that step again."""
+    path = Path(file).expanduser()
+    run = StoredRun(path if path.is_dir() else path.parent)
+    recorded = run.record().get("parent", {}) if run.exists else {}
+    if recorded.get("checkpoint") == fork and "digest" in recorded and Path(fork).exists():
+        parent, step = StoredRun.holding(Path(fork))
+        if parent.checkpoints.digest(step) != recorded["digest"]:
+            raise UserError(
+                f"{fork} is no longer the checkpoint that {run.path} began from. That one may be "
+                f"in a set-aside folder of {parent.path}: name it in run.fork."
+            )
+
+
+def fork_base(checkpoint: str, fork: StoredRun) -> Config:
+    """Return the settings under which a checkpoint was trained, less where they publish.
+
+    A fork that has begun has them in its own history, whatever its parent has done since.
+    """
+    has_begun = fork.exists and fork.settings()["run"].get("fork") == checkpoint
+    if has_begun and "history" in fork.record():
+        base = fork.history().at(fork.first_step).config
+    else:
+        path = Path(checkpoint).expanduser()
+        parent = StoredRun.of(path)
+        base = parent.history().at(fork.first_step if has_begun else parent.step_of(path)).config
     base.upload, base.track = UploadConfig(), TrackConfig(base.track.to, base.track.project)
+    base.run.resume_step = None
     return base
 
 
@@ -54,21 +83,3 @@ def without_ablation(base: Config, config_dir: str | None) -> Config:
 def refuse_presets(given: list[str]) -> None:
     if clash := {"experiment", "recipe"} & {*given}:
         raise UserError(f"{min(clash)}= has no effect beside --from with a run's config. Set keys.")
-
-
-def _moved_here(settings: dict[str, Any], run: StoredRun) -> Config:
-    """Rebuild a stored config, with its bundled files where this installation has them."""
-
-    def moved(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: moved(part) for key, part in value.items()}
-        if isinstance(value, list):
-            return list(map(moved, value))
-        is_bundled = isinstance(value, str) and value.startswith(shipped)
-        return str(bundled(value[len(root) + 1 :])) if is_bundled else value
-
-    root = run.record()["bundled_at"] if run.exists else str(bundled(""))
-    shipped = (f"{root}/seeds/", f"{root}/models/")
-    config = from_stored(moved(settings))
-    config.run.resume_step = config.track.id = None
-    return config

@@ -10,9 +10,8 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 
-from azr.config.compose import from_stored
+from azr.config.inputs import SETTINGS, model_inputs
 from azr.config.schema import ModelConfig
-from azr.data.bundled import bundled
 from azr.data.hub import hub_commit
 from azr.errors import UserError
 from azr.learner.head import PolicyHead
@@ -20,8 +19,8 @@ from azr.learner.network import Network
 from azr.learner.parallel import ParallelContext
 from azr.model.lora import add_adapter
 from azr.model.policy import Policy
-from azr.runs.stored import NOTE, StoredRun, read_prompt
-from azr.types import derive_seed
+from azr.runs.resuming import refuse_changed_base
+from azr.runs.stored import NOTE, StoredRun, read_prompt, write_note
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,14 @@ def find_model(config: ModelConfig, stack: ExitStack) -> FoundModel:
         run, step = StoredRun.holding(path)
         policy = load_checkpoint(run, step, config.trust_remote_code)
         replace(policy, source_dtype=torch.float32).export(scratch)
-        prompt = read_prompt(run.path / "run.json", scratch)
-        identity = _identity(run.checkpoints.path(step))
-        return FoundModel(replace(config, path=str(scratch)), prompt, identity)
+        write_note(scratch, run.history().at(step).prompt)
+        prompt = read_prompt(scratch / NOTE, scratch)
+        return FoundModel(replace(config, path=str(scratch)), prompt, _identity(scratch))
     if path.is_dir():
+        if path.name == "model" and (run := StoredRun(path.parent)).exists:
+            # Older releases left them out of the export.
+            trained_with = run.history().stages[-1].settings["model.end_tokens"]
+            config = replace(config, end_tokens=sorted({*config.end_tokens, *trained_with}))
         prompt = read_prompt(path / NOTE, scratch)
         return FoundModel(replace(config, path=str(path)), prompt, _identity(path))
     commit = hub_commit(config.path, config.revision)
@@ -66,9 +69,13 @@ def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Polic
     The caller sets `trust_remote_code`: a stored config must not decide whether a model's code
     runs.
     """
-    config = from_stored(run.settings())
-    source = config.model.path.replace(run.record()["bundled_at"], str(bundled("")))
-    model = replace(config.model, path=source, trust_remote_code=trust_remote_code)
+    stage = run.history().at(step)
+    config, source = stage.config, stage.settings["model.path"]
+    model = replace(config.model, trust_remote_code=trust_remote_code)
+    if "model.path" + SETTINGS not in stage.inputs:  # on the Hub, it is known by its commit
+        model.revision = stage.inputs.get("model.path", model.revision)
+    elif config.learner.lora.rank or config.learner.freeze_embeddings:
+        refuse_changed_base(stage, model_inputs("model.path", source, None))
     policy = Policy.load(replace(model, device="cpu", precision="float32", kernels="plain"))
     add_adapter(policy.model, config.learner.lora, config.run.seed)
     if config.learner.freeze_embeddings:
@@ -83,5 +90,4 @@ def load_checkpoint(run: StoredRun, step: int, trust_remote_code: bool) -> Polic
 
 
 def _identity(folder: Path) -> str:
-    files = [(file.name, file.stat().st_mtime_ns) for file in sorted(folder.glob("*.safetensors"))]
-    return f"{derive_seed(files):014x}"
+    return model_inputs("model", str(folder), None).get("model", "")

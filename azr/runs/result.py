@@ -17,7 +17,9 @@ def result_of(run: StoredRun, first: int, last: int, best: int | None) -> TrainR
     parts = []
     if after.results():
         parts.append(f"Step {last}, in percent:\n{results_table(after.results())}\n")
-    if before.results() and after.results() and last > first:
+    if after.results() and (reason := why_not_comparable(run, last)):
+        parts.append(f"{reason}\n")
+    elif before.results() and after.results() and last > first:
         changes = compare(before, after)
         parts.append(comparison_table(changes, f"step {first}", f"step {last}") + "\n")
     if best:
@@ -27,6 +29,15 @@ def result_of(run: StoredRun, first: int, last: int, best: int | None) -> TrainR
     summary = "\n".join([*parts, f"The trained model is in {run.model}"])
     scores = before.results(), after.results()
     return TrainResult(run.path, run.model, last, *scores, summary, run.metrics(), _tasks(run))
+
+
+def why_not_comparable(run: StoredRun, step: int) -> str | None:
+    if changed := run.history().scoring_changes(run.first_step, step):
+        return (
+            f"Step {step} is not compared with step {run.first_step}, since it was scored with "
+            f"another {' and '.join(changed)}. Score both with `azr eval`."
+        )
+    return None
 
 
 def _tasks(run: StoredRun) -> list[dict[str, Any]]:

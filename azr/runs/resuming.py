@@ -1,15 +1,15 @@
 """Decides which step a run resumes from, and whether the config allows it. It writes nothing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from azr.config.inputs import PLUGIN
 from azr.config.schema import Config
 from azr.config.validate import options
-from azr.data.bundled import bundled
 from azr.errors import UserError
+from azr.runs.history import Stage, matters
 from azr.runs.stored import StoredRun
 
 _RUN_FILES = (
@@ -24,7 +24,6 @@ _WEIGHT_KEYS = (
 )
 # A run that changed one of these would be another run, or would not notice the change.
 _FIXED_KEYS = (
-    *_WEIGHT_KEYS,
     *("run.seed", "run.fork", "ablation", "mix.environments", "mix.warmup", "prompt.style"),
     *("selfplay.kinds", "selfplay.seeds", "selfplay.max_seeds", "selfplay.model_seeds"),
     *("selfplay.proposer.train", "eval.benchmarks", "eval.limit", "eval.best"),
@@ -45,18 +44,18 @@ _CHANGED_IN = {
         *("run.steps", "run.checkpoint_every"),
     )
 }
-# Keys that the first release lacked, and whose default is not what it did.
-_BEFORE_THEY_EXISTED = {"selfplay.labels.fade_at": 0.0}  # it had no labels outside the plain style
+_ANOTHER_RUN = "Choose another run.dir for a new run."
 
 
 @dataclass
 class Start:
-    """The step to resume from, with notes for the user and any damaged checkpoints passed over."""
+    """The step to resume from, with what the user should be told."""
 
     step: int = 0
     notes: list[str] = field(default_factory=list)
-    damages: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     parent: StoredRun | None = None  # of a fork that has no checkpoint of its own yet
+    is_complete: bool = False  # it has taken and logged all its steps, so its record stays as it is
 
 
 def kept_settings(config: Config, given: Collection[str]) -> dict[str, Any]:
@@ -71,7 +70,7 @@ def kept_settings(config: Config, given: Collection[str]) -> dict[str, Any]:
     if (stored["experiment"], stored["recipe"]) != (config.experiment, config.recipe):
         return {}
     changed = tuple(key for later, keys in _CHANGED_IN.items() if later > version for key in keys)
-    then = _stored_values(run, config)
+    then = run.history().stages[-1].settings
     return {
         key: then[key]
         for key, _, now in options(config)
@@ -82,7 +81,8 @@ def kept_settings(config: Config, given: Collection[str]) -> dict[str, Any]:
     }
 
 
-def find_start(run: StoredRun, config: Config, is_restart: bool) -> Start:
+def find_start(run: StoredRun, config: Config, now: Stage, is_restart: bool) -> Start:
+    """`now` has the config's settings and inputs."""
     if not run.exists:
         if taken := [name for name in _RUN_FILES if (run.path / name).exists()]:
             raise UserError(
@@ -95,7 +95,7 @@ def find_start(run: StoredRun, config: Config, is_restart: bool) -> Start:
         raise UserError("A fork is a new run, so it needs a run.dir of its own.")
     steps, wanted = run.checkpoints.steps(), config.run.resume_step
     if not steps and wanted is None:
-        return _start_as_fork(run, config) if config.run.fork else _start_afresh(run)
+        return _start_as_fork(run, config, now) if config.run.fork else _start_afresh(run)
     if not (config.run.resume or is_restart):
         raise UserError(f"{run.path} holds a run, and run.resume=false. Choose another run.dir.")
     # It goes back only once, so that the same command goes on after an interruption.
@@ -110,10 +110,30 @@ def find_start(run: StoredRun, config: Config, is_restart: bool) -> Start:
             f"{run.path} is already at step {start.step}. "
             "Raise run.steps, or choose another run.dir."
         )
+    before = run.history().at(start.step)
+    changes = {
+        key: f"{key} from {before.settings[key]} to {now.settings[key]}"
+        for key in _changes(before, now, config, run)
+    }
+    is_logged = any(row["step"] == start.step for row in run.metrics())
+    start.is_complete = (
+        is_logged and start.step == config.run.steps == run.settings()["run"]["steps"]
+    )
+    unused = [text for key, text in changes.items() if matters(key) and key != "run.steps"]
+    if unused and is_logged and start.step == config.run.steps:
+        raise UserError(
+            f"{run.path} has taken all its {start.step} steps, so nothing would be trained with "
+            f"this change: {'; '.join(unused[:3])}. Raise run.steps, or choose another run.dir."
+        )
     if start.step < config.run.steps:
         start.notes.append(f"Resuming {run.path} from step {start.step}.")
-    if changes := "; ".join(_changes(run, config)):
-        start.notes.append(f"Changed since the checkpoint: {changes}.")
+    if changes and not start.is_complete:
+        start.notes.append(f"Changed since the checkpoint: {'; '.join(changes.values())}.")
+    effect = "It has no effect on this finished run" if start.is_complete else "run.json lists both"
+    for key in before.changed_inputs(now):
+        if key not in changes:
+            name = key.removeprefix(PLUGIN) if key.startswith(PLUGIN) else f"The content of {key}"
+            start.warnings.append(f"{name} has changed since the checkpoint. {effect}.")
     return start
 
 
@@ -130,26 +150,28 @@ def _start_afresh(run: StoredRun) -> Start:
     return Start()
 
 
-def _start_as_fork(run: StoredRun, config: Config) -> Start:
-    parent, step = StoredRun.holding(Path(str(config.run.fork)).expanduser())
+def _start_as_fork(run: StoredRun, config: Config, now: Stage) -> Start:
+    source, recorded = str(config.run.fork), run.record().get("parent") if run.exists else None
+    if recorded and run.settings()["run"]["fork"] == source:  # its parent may have gone on since
+        source = recorded["checkpoint"]
+    parent, step = StoredRun.holding(Path(source).expanduser())
     if run.model.exists():
         return _start_afresh(run)  # which explains that its checkpoints are gone
     if config.run.steps <= step:
         raise UserError(
             f"The fork begins at step {step}, and counts on. Raise run.steps above that."
         )
-    then = _stored_values(parent, config)
-    fixed = [
-        *_WEIGHT_KEYS,
-        *(["algorithm.estimator"] if config.algorithm.estimator == "gae" else []),
-    ]
-    if then["selfplay.proposer.train"] and config.selfplay.proposer.train:
+    before, was, remedy = (
+        parent.history().at(step),
+        "run.fork was trained with",
+        "A fork keeps that.",
+    )
+    _refuse_other_weights(before, now, config, was, remedy)
+    fixed = ["algorithm.estimator"] if config.algorithm.estimator == "gae" else []
+    if before.settings["selfplay.proposer.train"] and config.selfplay.proposer.train:
         fixed.append("selfplay.proposer.model")
-    for key, _, now in options(config):
-        if key in fixed and then[key] != now:
-            raise UserError(
-                f"run.fork was trained with {key}={then[key]}, not {now}. A fork keeps that."
-            )
+    for key in set(fixed).intersection(before.changed_settings(now)):
+        raise UserError(f"{was} {key}={before.settings[key]}, not {now.settings[key]}. {remedy}")
     return Start(step, [f"Forking from {parent.checkpoints.path(step)}."], parent=parent)
 
 
@@ -157,41 +179,53 @@ def _newest_undamaged(run: StoredRun, steps: list[int]) -> Start:
     damages: list[str] = []
     for step in reversed(steps):
         if not (damage := run.checkpoints.damage(step)):
-            return Start(step, damages=damages)
+            return Start(step, warnings=[f"{damage} It is passed over." for damage in damages])
         damages.append(damage)
     raise UserError(f"{' '.join(damages)} Restore a checkpoint, or choose another run.dir.")
 
 
-def _stored_values(run: StoredRun, config: Config) -> dict[str, Any]:
-    """Return a run's value for each key. A key that came later has its default."""
-    stored, bundled_at = run.settings(), run.record()["bundled_at"]
-
-    def here(value: Any) -> Any:  # a bundled file is the same file wherever azr is installed
-        if isinstance(value, list):
-            return list(map(here, value))
-        return value.replace(bundled_at, str(bundled(""))) if isinstance(value, str) else value
-
-    values = {}
-    for (key, _, default), (_, _, now) in zip(options(Config()), options(config), strict=False):
-        *sections, name = key.split(".")
-        section = reduce(lambda settings, part: settings.get(part) or {}, sections, stored)
-        then = section.get(name, _BEFORE_THEY_EXISTED.get(key, default))
-        values[key] = then if then == now else here(then)
-    return values
-
-
-def _changes(run: StoredRun, config: Config) -> Iterator[str]:
+def _changes(before: Stage, now: Stage, config: Config, run: StoredRun) -> list[str]:
     """Describe each setting that has changed. Raise UserError for one that must not change."""
-    stored = _stored_values(run, config)
-    for key, _, now in options(config):
-        if (then := stored[key]) == now or key in ("run.dir", "run.resume_step"):
+    _refuse_other_weights(before, now, config, f"{run.path} was started with", _ANOTHER_RUN)
+    recorded = run.record().get("parent", {}).get("checkpoint")
+    changes = []
+    for key in before.changed_settings(now):
+        then, value = before.settings[key], now.settings[key]
+        if key in ("run.dir", "run.resume_step") or (key == "run.fork" and value == recorded):
             continue
         swaps_proposer = key == "selfplay.proposer.model" and config.selfplay.proposer.train
-        adds_critic = key == "algorithm.estimator" and now == "gae"
+        adds_critic = key == "algorithm.estimator" and value == "gae"
         adds_warmup = key == "mix.warmup_steps" and not then
         if key in _FIXED_KEYS or adds_critic or adds_warmup or swaps_proposer:
             raise UserError(
-                f"{run.path} was started with {key}={then}, not {now}. "
-                "Choose another run.dir for a new run."
+                f"{run.path} was started with {key}={then}, not {value}. {_ANOTHER_RUN}"
             )
-        yield f"{key} from {then} to {now}"
+        changes.append(key)
+    return changes
+
+
+def _refuse_other_weights(before: Stage, now: Stage, config: Config, was: str, remedy: str) -> None:
+    """A checkpoint holds only what was trained, so the rest must be what it was."""
+    is_moved = "model.path" in before.inputs and before.inputs["model.path"] == now.inputs.get(
+        "model.path"
+    )
+    for key in before.changed_settings(now):
+        if key in _WEIGHT_KEYS and not (is_moved and key in ("model.path", "model.revision")):
+            raise UserError(
+                f"{was} {key}={before.settings[key]}, not {now.settings[key]}. {remedy}"
+            )
+    kl, proposer = config.algorithm.kl, config.selfplay.proposer
+    is_reference = (kl.loss_coef or kl.reward_coef) and not kl.reference
+    is_partly_trained = config.learner.lora.rank or config.learner.freeze_embeddings
+    if is_partly_trained or is_reference or (proposer.model == "frozen" and not proposer.train):
+        refuse_changed_base(before, now.inputs)
+
+
+def refuse_changed_base(stage: Stage, inputs: dict[str, str]) -> None:
+    """Raise UserError if `model.path` no longer holds the weights that a checkpoint builds on."""
+    then, path = stage.inputs.get("model.path"), stage.settings["model.path"]
+    if then and inputs.get("model.path", then) != then:
+        remedy = f"Add model.revision={then}."
+        if Path(path).expanduser().is_dir():
+            remedy = "Put them back. If a run has replaced them, they are in its set-aside folder."
+        raise UserError(f"The checkpoint builds on weights that {path} no longer holds. {remedy}")

@@ -46,10 +46,14 @@ def prepare(
         else:
             with ExitStack() as stack:
                 config = ModelConfig(str(source), trust_remote_code=trust_remote_code)
+                mode = folder.stat().st_mode
                 shutil.copytree(find_model(config, stack).model.path, folder, dirs_exist_ok=True)
+                folder.chmod(mode)  # a checkpoint's export was in a private folder
+                for file in folder.glob("*.safetensors"):  # safetensors ignores the umask
+                    file.chmod(mode & 0o666)
             for name in ("template.txt", "wording.yaml"):  # `azr.json` holds them
                 (folder / name).unlink(missing_ok=True)
-        write_note(folder, run.record()["prompt"])
+        write_note(folder, run.history().at(step).prompt)
     write_card(folder, run, what, step)
     return unprompted
 

@@ -11,6 +11,7 @@ import yaml
 from azr.data.files import parse_lines, read_json, read_text, write_json
 from azr.errors import UserError
 from azr.runs.checkpoints import Checkpoints, step_name
+from azr.runs.history import History
 from azr.types import Metrics
 
 RUN_FORMAT = 1
@@ -41,15 +42,20 @@ class StoredRun:
     @classmethod
     def holding(cls, path: Path) -> tuple["StoredRun", int]:
         """Return the run and step of a checkpoint's folder, or of a run's newest checkpoint."""
-        run, name = cls.of(path), _STEP.fullmatch(path.resolve().name)
-        step = (
-            int(name[1]) if name and run.path != path else max(run.checkpoints.steps(), default=0)
-        )
+        run = cls.of(path)
+        step = run.step_of(path)
         if not step:
             raise UserError(f"{path}: this run has saved no checkpoint.")
         if damage := run.checkpoints.damage(step):
             raise UserError(f"{damage} Name another of its checkpoints.")
         return run, step
+
+    def step_of(self, path: Path) -> int:
+        """Return the step of one of its checkpoints' folders, or for itself that of the newest."""
+        name = _STEP.fullmatch(path.resolve().name)
+        return (
+            int(name[1]) if name and self.path != path else max(self.checkpoints.steps(), default=0)
+        )
 
     @property
     def exists(self) -> bool:
@@ -76,9 +82,20 @@ class StoredRun:
             raise UserError(f"{self.path / 'config.yaml'} is damaged.")
         return settings
 
+    def history(self) -> History:
+        try:
+            return History.read(self.record(), self.settings)
+        except (KeyError, TypeError, AttributeError):
+            raise UserError(f"{self.path / 'run.json'} is damaged, or is not azr's.") from None
+
+    @property
+    def first_step(self) -> int:
+        """The step that it began after, which is 0 unless it is a fork."""
+        return self.record().get("parent", {}).get("step", 0)
+
     @property
     def is_finished(self) -> bool:
-        """Whether its exported model is that of its last step. An extended run's is older."""
+        """Whether its exported model is that of its last step."""
         if not (self.exists and self.record() and self.model.is_dir()):
             return False
         last = self.settings()["run"]["steps"]
@@ -125,11 +142,11 @@ def write_note(folder: Path, prompt: dict[str, Any]) -> None:
 
 
 def read_prompt(note: Path, scratch: Path) -> dict[str, Any]:
-    """Read the `prompt.*` values of an `azr.json` or `run.json`. Their files go into `scratch`."""
+    """Read the `prompt.*` values of an `azr.json`. Their files go into `scratch`."""
     if not note.exists():
         return {}
     record = read_json(note)
-    if note.name == NOTE and record.get("format", 0) > NOTE_FORMAT:
+    if record.get("format", 0) > NOTE_FORMAT:
         raise UserError(f"{note} was written by a newer azr. Upgrade to use this model.")
     prompt = {key: record.get("prompt", {}).get(key) for key in ("style", "chat", "template")}
     prompt["template_args"] = record.get("prompt", {}).get("template_args", {})

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from azr.config.schema import Config
 from azr.types import Metrics, Progress
@@ -23,7 +23,7 @@ class Tracker(Protocol):
 
     def log_table(self, step: int, rows: list[list[Any]]) -> None: ...
 
-    def close(self) -> None: ...
+    def close(self, failure: BaseException | None) -> None: ...
 
 
 class Trackers:
@@ -46,8 +46,11 @@ class Trackers:
         if rows:
             self._tell_each(lambda tracker: tracker.log_table(step, rows))
 
-    def close(self) -> None:
-        self._tell_each(lambda tracker: tracker.close())
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        self._tell_each(lambda tracker: tracker.close(failure))
 
     def _tell_each(self, tell: Callable[[Tracker], None]) -> None:
         for name, tracker in list(self._trackers.items()):
@@ -93,8 +96,8 @@ class _WeightsAndBiases:
     def log_table(self, step: int, rows: list[list[Any]]) -> None:
         self._run.log({"step": step, "samples": self._table(_COLUMNS, rows)}, commit=False)
 
-    def close(self) -> None:
-        self._run.finish()
+    def close(self, failure: BaseException | None) -> None:
+        self._run.finish(exit_code=1 if failure else 0)
 
 
 class _TensorBoard:
@@ -116,7 +119,7 @@ class _TensorBoard:
         text = textwrap.indent(_as_text(rows), "    ", lambda line: True)
         self._writer.add_text("samples", text, step)
 
-    def close(self) -> None:
+    def close(self, failure: BaseException | None) -> None:
         self._writer.close()
 
 
@@ -142,8 +145,11 @@ class _SwanLab:
     def log_table(self, step: int, rows: list[list[Any]]) -> None:
         self._run.log({"samples": self._text(_as_text(rows))}, step=step)
 
-    def close(self) -> None:
-        self._run.finish()
+    def close(self, failure: BaseException | None) -> None:
+        if failure:
+            self._run.finish(state="crashed", error=type(failure).__name__)
+        else:
+            self._run.finish()
 
 
 _TRACKERS: dict[str, Callable[[Config, str, int], Tracker]] = {

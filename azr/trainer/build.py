@@ -67,6 +67,9 @@ class Training:
     async def export(self, step: int) -> None:
         """Write each trained model as a folder that transformers loads."""
         folder, setup = self.run.folder, self.setup
+        if folder.has_export(step):
+            return
+        folder.set_aside_export()
         self.run.monitor.phase("exporting")
         for model in self.models:
             await model.sampler.sleep()
@@ -76,7 +79,7 @@ class Training:
                 if setup.proposer and model.is_proposer:
                     write_note(out, setup.proposer.prompts.style.settings)
                 else:
-                    write_note(out, setup.prompts.style.settings)
+                    write_note(out, folder.history().at(step).prompt)
                     write_card(out, folder, "model", step)
         folder.note_export(step)
 

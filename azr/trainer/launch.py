@@ -10,8 +10,15 @@ from azr.config.verl.translate import Translation, translate
 from azr.data.records import read_file
 from azr.data.text import printable
 from azr.errors import UserError
-from azr.runs.inheriting import fork_base, refuse_presets, rerun_base, without_ablation
+from azr.runs.inheriting import (
+    fork_base,
+    refuse_other_checkpoint,
+    refuse_presets,
+    rerun_base,
+    without_ablation,
+)
 from azr.runs.resuming import kept_settings
+from azr.runs.stored import StoredRun
 from azr.trainer.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
 
 # Each preset, with the least GiB that a GPU must report for it.
@@ -27,8 +34,8 @@ def resolve(
     if base:
         refuse_presets(launch.own)
     elif "run.fork" in launch.own and not {"experiment", "recipe"} & {*launch.own}:
-        fork = compose(Config, [o for o in overrides if key_of(o) == "run.fork"]).run.fork
-        base = fork_base(fork) if fork else None
+        run = compose(Config, [o for o in overrides if key_of(o) in ("run.fork", "run.dir")]).run
+        base = fork_base(run.fork, StoredRun(run.path)) if run.fork else None
     parents_seeds = _seed_settings(base) if base and "run.fork" in launch.own else None
     if base and "ablation" in launch.own:
         base = without_ablation(base, config_dir)
@@ -45,6 +52,13 @@ def resolve(
             launch.overrides.insert(1, "sampler=torch")
             launch.notes.append(f"Using sampler=torch, since vLLM {shortfall(VLLM_BUILD)}.")
     config = compose(Config, launch.overrides, config_dir, base)
+    if (
+        base
+        and from_file
+        and config.run.fork
+        and not StoredRun(config.run.path).checkpoints.steps()
+    ):
+        refuse_other_checkpoint(from_file, config.run.fork)
     if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
         launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
         config = compose(Config, [*launch.overrides, *kept], config_dir, base)

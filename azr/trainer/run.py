@@ -53,6 +53,7 @@ class Run:
             raise
         self._metrics = self.monitor.finish_step(log)
         log.samples = [{"step": step} | sample for sample in log.samples]
+        self.folder.set_aside_export()
         self.folder.write_samples(step, log.samples)
         self.checkpointer.mark(step, self._metrics)
 

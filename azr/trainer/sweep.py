@@ -6,15 +6,18 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from azr.config.compose import as_override, compose, from_stored, key_of
+from azr.config.compose import as_override, compose, key_of
 from azr.config.overrides import grid
 from azr.config.schema import Config
 from azr.data.text import printable
 from azr.errors import RunError, UserError
 from azr.runs.arms import study_of
+from azr.runs.history import matters, settings_of
 from azr.runs.report.page import write_report
 from azr.runs.report.study import study_text, write_csv, write_svg
 from azr.runs.stored import StoredRun
@@ -41,7 +44,7 @@ class Cell:
     @property
     def is_done(self) -> bool:
         try:
-            return self.run.is_finished and from_stored(self.run.settings()) == self.config
+            return self.run.is_finished and self.run.history().stages[-1].config == self.config
         except UserError:  # it is damaged, which training it will explain
             return False
 
@@ -56,11 +59,24 @@ def plan_sweep(
     folder = compose(Config, named).run.path
     if StoredRun(folder).exists:
         raise UserError(f"{folder} holds a single run. Choose another run.dir for a sweep.")
-    cells = []
-    for chosen, swept in grid([override for override in overrides if override not in named]):
-        own = [*chosen, as_override("run.dir", str(folder / _folder_name(swept)))]
+
+    def cell_in(path: Path, chosen: list[str]) -> Cell:
+        own = [*chosen, as_override("run.dir", str(path))]
+        return Cell(own, named_config(own, config_dir, from_file))
+
+    runs = grid([override for override in overrides if override not in named])
+    cells, unnamed = [], _settings_in(folder)
+    for _, swept in runs:
+        unnamed.pop(folder / _folder_name(swept), None)
+    for chosen, swept in runs:
         try:
-            cells.append(Cell(own, named_config(own, config_dir, from_file)))
+            cell = cell_in(folder / _folder_name(swept), chosen)
+            # A sweep over fewer keys gave the same run a shorter name.
+            twins = (path for path, its in unnamed.items() if _is_same_run(its, cell.config, swept))
+            if not cell.run.exists and (path := next(twins, None)):
+                cell = cell_in(path, chosen)
+                del unnamed[path]
+            cells.append(cell)
         except UserError as error:
             raise UserError(f"With {' '.join(swept)}: {error}" if swept else str(error)) from None
     return folder, cells
@@ -90,6 +106,21 @@ def run_sweep(folder: Path, cells: Sequence[Cell], command: Command) -> None:
         raise RunError(
             f"{len(failed)} of {len(cells)} runs failed: {names}. The same command retries them."
         )
+
+
+def _settings_in(folder: Path) -> dict[Path, dict[str, Any]]:
+    settings = {}
+    for record in sorted(folder.glob("*/run.json")):
+        with suppress(UserError):  # it is damaged
+            settings[record.parent] = StoredRun(record.parent).history().stages[-1].settings
+    return settings
+
+
+def _is_same_run(stored: dict[str, Any], config: Config, swept: Sequence[str]) -> bool:
+    """Whether the config would go on with that run, perhaps for more steps."""
+    differing = {key for key, value in settings_of(config).items() if stored[key] != value}
+    is_another = any(map(matters, differing - {"run.steps"}))
+    return not is_another and differing.isdisjoint(map(key_of, swept))
 
 
 def _folder_name(swept: Sequence[str]) -> str:

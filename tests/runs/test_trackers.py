@@ -2,11 +2,15 @@
 
 import json
 import sys
+from contextlib import suppress
+from unittest.mock import MagicMock
 
 import pytest
 
 import azr
-from tests.helpers import read_rows
+from azr.config.schema import Config, TrackConfig
+from azr.runs.trackers import Trackers
+from tests.helpers import Notes, read_rows
 
 SMALL = ["experiment=smoke", "eval.benchmarks=[]", "selfplay.kinds=code_o"]
 SECRET = "0123456789abcdef" * 2 + "01234567"
@@ -56,3 +60,13 @@ def test_a_trackers_failure_does_not_stop_training(tmp_path, monkeypatch, capsys
     azr.train([*SMALL, "track.to=[wandb,tensorboard]", "run.steps=1", f"run.dir={tmp_path}"])
     said = capsys.readouterr().err
     assert "pip install 'azr[wandb]'" in said and said.count("Not logging to tensorboard") == 1
+
+
+@pytest.mark.parametrize(("failure", "exit_code"), [(None, 0), (ZeroDivisionError, 1)])
+def test_wandb_is_told_of_a_crash(monkeypatch, failure, exit_code):
+    monkeypatch.setitem(sys.modules, "wandb", wandb := MagicMock())
+    config = Config(track=TrackConfig(["wandb"]))
+    with suppress(ZeroDivisionError), Trackers(config, "id", 0, Notes()):
+        if failure:
+            raise failure
+    wandb.init.return_value.finish.assert_called_once_with(exit_code=exit_code)

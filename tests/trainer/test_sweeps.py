@@ -34,6 +34,13 @@ def test_a_grid_is_in_hydras_spelling():
         ["ablation=[a,b]", "run.seed=1"],
     ]
     assert len(runs) == 4 and runs[0][0][2:] == ["selfplay.kinds=[x,y]", "k='a,b'"]
+    sweep = grid(["k=null,my rewards.py:longer,'a,b',1e-5"])
+    assert [run[0] for run, _ in sweep] == [
+        "k=null",
+        "k=my rewards.py:longer",
+        "k='a,b'",
+        "k=1e-05",
+    ]
     with pytest.raises(UserError, match="more than 1000 runs"):
         grid(["run.seed=range(1000000000)"])
 
@@ -111,7 +118,7 @@ def test_compare_tests_arm_against_arm_and_counts_no_copy_as_a_seed(sweep, tmp_p
 def test_runs_of_an_edited_plugin_are_another_arm(sweep, tmp_path, capsys):
     runs = [shutil.copytree(run, tmp_path / run.name) for run in sweep[0].glob("ablation=none*")]
     record = json.loads((runs[0] / "run.json").read_text())
-    record["plugins"][0]["sha256"] = "0" * 64
+    record["history"][0]["inputs"][f"plugin {record['plugins'][0]['name']}"] = "0" * 64
     (runs[0] / "run.json").write_text(json.dumps(record))
     assert main(["compare", str(tmp_path), "--json"]) == 0
     assert "plugins=00000000" in capsys.readouterr().out

@@ -15,7 +15,9 @@ from azr.evaluation.comparison import compare, verdict_on
 from azr.evaluation.folder import EvalFolder
 from azr.runs.alerts import alerts_of
 from azr.runs.arms import study_of
+from azr.runs.history import course
 from azr.runs.report.study import METHOD, study_tables
+from azr.runs.result import why_not_comparable
 from azr.runs.stored import StoredRun
 from azr.types import Progress
 
@@ -62,12 +64,15 @@ def describe(run: StoredRun) -> dict[str, Any]:
             series[name][1].append(float(f"{value:.4g}"))
     scored = [int(row["step"]) for row in rows if any(name.startswith("eval/") for name in row)]
     all_tasks, hardware = run.count_rows("tasks.jsonl"), record["hardware"]
+    stages = run.history().between(run.first_step + 1, int(rows[-1]["step"]) if rows else 0)
     return {
         "name": run.path.resolve().name,
         "seed": settings["run"]["seed"],
         "facts": [
             settings["model"]["path"],
-            f"experiment={settings['experiment']} recipe={settings['recipe']}",
+            course(
+                stages, lambda s: "experiment={experiment} recipe={recipe}".format_map(s.settings)
+            ),
             f"step {rows[-1]['step'] if rows else 0} of {settings['run']['steps']}",
             f"{hardware['device']}, {hardware['precision']}",
         ],
@@ -108,19 +113,21 @@ def _curves(run: StoredRun, steps: list[int]) -> dict[str, list[list[float]]]:
 
 
 def _verdicts(run: StoredRun, steps: list[int]) -> list[dict[str, str]]:
-    first = run.record().get("parent", {}).get("step", 0)
+    first = run.first_step
     folders = [EvalFolder(run.evaluation(step)) for step in (first, max(steps, default=0))]
     if len(steps) < 2 or not all(folder.benchmarks() for folder in folders):
         text = f"No verdict yet: that needs scores from step {first} and from a later step."
         return [{"kind": "noise", "text": text}]
+    if reason := why_not_comparable(run, steps[-1]):
+        return [{"kind": "noise", "text": reason}]
     verdicts = []
     for name, change in compare(*folders).items():
-        (low, high), kind = change["interval"], verdict_on(change)
+        kind = verdict_on(change)
         meaning = {"gain": "A gain", "loss": "A loss", "noise": "No change beyond noise"}[kind]
         text = (
             f"{meaning} on {name}: {change['before']:.1%} at step {first}, "
             f"{change['after']:.1%} at step {steps[-1]} "
-            f"({100 * change['change']:+.1f} ± {50 * (high - low):.1f} points, "
+            f"({100 * change['change']:+.1f} ± {100 * change['margin']:.1f} points, "
             f"{change['n']} problems)."
         )
         verdicts.append({"kind": kind, "text": text})
