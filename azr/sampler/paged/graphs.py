@@ -7,7 +7,7 @@ import torch
 
 from azr.model.fast_parts import FastPart, require_close
 from azr.model.policy import Policy
-from azr.sampler.paged.step import NO_TOKEN, Slots, Step
+from azr.sampler.paged.step import Slots, Step
 
 Replay = Callable[[], object]
 
@@ -24,29 +24,31 @@ class Graphs:
 
     def fastest_form(self, step: Step, slots: Slots) -> Replay:
         """Return a graph of the step, or else the step. It is tried on `slots`, the real rows."""
-        forms: list[Replay] = []
+        graph: Replay = step
 
         def trial() -> None:
+            nonlocal graph
             self._recorder = self._recorder or CudaRecorder()
-            # Captured on idle slots, a graph that had frozen a length or a place would fail below.
-            forms.append(self._recorder.capture(step))
-            step.load(slots)
-            logprobs = (step() / (step.temperature or 1)).log_softmax(-1)
-            step.drawn.fill_(torch.nan)
-            step.load(slots)
-            forms[0]()
-            tokens, drawn = step.drawn[0]
-            live = (slots.left > 0).nonzero()[:, 0]
-            ratios = (drawn[live] - logprobs[live, tokens[live].long().clamp(min=0)]).exp()
-            ratios = ratios.where(tokens[live] != NO_TOKEN, 0)
-            require_close([ratios], [torch.ones_like(ratios)], self._precision)
+            # Captured on idle slots, a graph that froze a length or a place fails on real ones.
+            graph = self._recorder.capture(step)
+            self._compare(graph, step, slots)
 
         rows, width = slots.table.shape
-        return (
-            forms[0]
-            if self.part and self.part.passes(f"{rows} rows of {width} pages", trial)
-            else step
-        )
+        is_right = self.part and self.part.passes(f"{rows} rows of {width} pages", trial)
+        return graph if is_right else step
+
+    def _compare(self, graph: Replay, step: Step, slots: Slots) -> None:
+        """Compare the probability of each token that the graph draws with the step's own."""
+        step.load(slots)
+        logprobs = (step() / (step.temperature or 1)).log_softmax(-1)
+        step.drawn.fill_(torch.nan)
+        step.load(slots)
+        graph()
+        tokens, drawn = step.drawn[0]
+        known = tokens.nan_to_num().long().clamp(0, logprobs.shape[1] - 1)
+        ratios = (drawn - logprobs.gather(1, known[:, None])[:, 0]).exp() * (tokens == known)
+        ratios = ratios[slots.left > 0]
+        require_close([ratios], [torch.ones_like(ratios)], self._precision)
 
 
 class CudaRecorder:
