@@ -3,6 +3,7 @@
 from azr_sandbox.execution import Limits
 from azr_sandbox.pool import SandboxError
 from azr_sandbox.remote import RemoteSandbox
+from azr_sandbox.replies.layout import fenced
 from azr_sandbox.rewards import trl_reward, verl_reward
 from azr_sandbox.rows import Verdict, Verifier
 from azr_sandbox.sandbox import Sandbox
@@ -17,6 +18,7 @@ __all__ = [
     "ScriptResult",
     "Verdict",
     "Verifier",
+    "fenced",
     "trl_reward",
     "verl_reward",
 ]

@@ -3,6 +3,7 @@
 import errno
 import importlib.util
 import os
+import sys
 import sysconfig
 from contextlib import suppress
 from functools import cache
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from landlockpy import Ruleset
-    from seccompy import Filter
+    from seccompy import ArgCmp, Filter
 
 _SHARED_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
 
@@ -22,14 +23,14 @@ _COMPUTING = """
     readv restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn sched_getaffinity
     sched_yield set_robust_list setitimer sigaltstack stat statx time write writev
 """
-# Landlock keeps those that name a path inside the script's folder.
 _SCRIPTS_ONLY = """
     access alarm chdir clock_nanosleep epoll_create1 epoll_ctl epoll_pwait epoll_wait faccessat
     faccessat2 fchdir fdatasync fsync ftruncate getitimer getsockname
-    landlock_add_rule landlock_create_ruleset mkdir mkdirat nanosleep pause pipe2 poll ppoll
-    pselect6 pwrite64 recvfrom rename renameat renameat2 rmdir select sysinfo times umask uname
-    unlink unlinkat
+    landlock_add_rule landlock_create_ruleset nanosleep pause pipe2 poll ppoll
+    pselect6 pwrite64 recvfrom select sysinfo times umask uname
 """
+# Landlock keeps these inside the script's folder.
+_CHANGING_FOLDERS = "mkdir mkdirat rename renameat renameat2 rmdir unlink unlinkat"
 # Landlock does not cover these, so they report success and do nothing. `shutil.copy` needs that.
 _PRETENDED = "chmod fchmod fchmodat flock listxattr llistxattr utimensat"
 _SERVER_ONLY = "clone fork kill prctl prlimit64 setrlimit wait4"
@@ -54,21 +55,43 @@ def readable_paths() -> list[str]:
 
 def script_readable_paths() -> list[str]:
     """Return the paths that a script may read, which include every installed package."""
-    paths = [*readable_paths(), *package_folders(), "/dev/urandom", "/usr/share/zoneinfo"]
-    return [os.path.realpath(path) for path in paths if os.path.exists(path)]
+    libraries = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    # Packages that were installed into the user's working folder do not open it to scripts.
+    here = Path.cwd()
+    others = [
+        f for f in (*package_folders(), *libraries) if not here.is_relative_to(Path(f).resolve())
+    ]
+    paths = [*readable_paths(), *_site_folders(), *others, "/dev/urandom", "/usr/share/zoneinfo"]
+    return [os.path.realpath(path) for path in dict.fromkeys(paths) if os.path.exists(path)]
 
 
 @cache
 def package_folders() -> list[str]:
-    return list(dict.fromkeys([*numpy_home(), *map(sysconfig.get_path, ("purelib", "platlib"))]))
+    """Return the folders that hold installed packages, in the order in which Python searches them.
+
+    Other folders on `sys.path` are the user's own, and may hold the answers or a secret.
+    """
+    needed = [*numpy_home(), *_home_of("landlockpy"), *_site_folders()]
+    searched = [Path(entry).absolute() for entry in sys.path]
+    found = [str(path) for path in searched if str(path) in needed or any(path.glob("*.dist-info"))]
+    return list(dict.fromkeys([*found, *needed]))
 
 
 @cache
 def numpy_home() -> list[str]:
-    spec = importlib.util.find_spec("numpy")
-    if spec is None or spec.origin is None:
+    if not (home := _home_of("numpy")):
         raise ModuleNotFoundError("the sandbox needs numpy: pip install numpy")
-    return [str(Path(spec.origin).parents[1])]
+    return home
+
+
+def _home_of(package: str) -> list[str]:
+    """Return the folder that the package is imported from, if it is installed."""
+    spec = importlib.util.find_spec(package)
+    return [str(Path(spec.origin).parents[1])] if spec and spec.origin else []
+
+
+def _site_folders() -> list[str]:
+    return [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
 
 
 def file_rules(readable: list[str], writable: list[str]) -> "Ruleset":
@@ -103,21 +126,18 @@ def syscall_filters(for_scripts: bool) -> tuple[bytes, bytes]:
     """
     from seccompy import Action, ArgCmp, CmpOp, Filter
 
-    def masked(index: int, mask: int, value: int) -> ArgCmp:
-        return ArgCmp(index, CmpOp.MASKED_EQ, value, mask=mask)
-
-    server, child = Filter(default=Action.ERRNO | errno.EPERM), Filter(default=Action.ALLOW)
+    server = Filter(default=Action.ERRNO | errno.EPERM)
     _for_each(server, "allow", f"{_COMPUTING} {_SERVER_ONLY} landlock_restrict_self")
     server.allow("madvise", args=[ArgCmp(2, CmpOp.LT, _FIRST_PRIVILEGED_ADVICE)])
-    server.allow("openat", args=[masked(2, os.O_ACCMODE | os.O_CREAT | os.O_TRUNC, 0)])
+    server.allow("openat", args=[_masked(2, os.O_ACCMODE | os.O_CREAT | os.O_TRUNC, 0)])
     for command in _HARMLESS_FCNTL:
         server.allow("fcntl", args={1: command})
     if for_scripts:
-        _for_each(server, "allow", _SCRIPTS_ONLY)
+        _for_each(server, "allow", f"{_SCRIPTS_ONLY} {_CHANGING_FOLDERS}")
         _for_each(server, "errno", _PRETENDED, 0)
         # Before Linux 6.2, Landlock lets a file that is opened for reading be truncated.
         for mode in (os.O_WRONLY, os.O_RDWR):
-            server.allow("openat", args=[masked(2, os.O_ACCMODE, mode)])
+            server.allow("openat", args=[_masked(2, os.O_ACCMODE, mode)])
         for command in _SCRIPT_FCNTL:
             server.allow("fcntl", args={1: command})
         for command in _DESCRIPTOR_IOCTLS:
@@ -125,15 +145,39 @@ def syscall_filters(for_scripts: bool) -> tuple[bytes, bytes]:
         # asyncio talks to itself over a connected pair, which cannot be pointed elsewhere.
         server.allow(
             "socketpair",
-            args=[ArgCmp(0, CmpOp.EQ, _AF_UNIX), masked(1, _SOCK_TYPE_MASK, _SOCK_STREAM)],
+            args=[ArgCmp(0, CmpOp.EQ, _AF_UNIX), _masked(1, _SOCK_TYPE_MASK, _SOCK_STREAM)],
         )
         server.allow("sendto", args={4: 0})
-        child.allow("clone", args=[masked(0, _CLONE_THREAD, _CLONE_THREAD)])
-        child.allow("prlimit64", args={0: 0, 2: 0})  # reading its own limits
     server.errno("ioctl", errno.ENOTTY)
     server.errno("clone3", errno.ENOSYS)  # its flags cannot be inspected; libc falls back to clone
+    return server.program, _child_filter(for_scripts).program
+
+
+@cache
+def read_only_filter() -> bytes:
+    """Return the child's filter for a script that changes no file. It needs no Landlock."""
+    child = _child_filter(for_scripts=True)
+    for mode in (os.O_WRONLY, os.O_RDWR):
+        child.errno("openat", errno.EACCES, args=[_masked(2, os.O_ACCMODE, mode)])
+    _for_each(child, "errno", _CHANGING_FOLDERS, errno.EACCES)
+    return child.program
+
+
+def _child_filter(for_scripts: bool) -> "Filter":
+    from seccompy import Action, Filter
+
+    child = Filter(default=Action.ALLOW)
+    if for_scripts:
+        child.allow("clone", args=[_masked(0, _CLONE_THREAD, _CLONE_THREAD)])
+        child.allow("prlimit64", args={0: 0, 2: 0})  # reading its own limits
     _for_each(child, "errno", _SERVER_ONLY, errno.EPERM)
-    return server.program, child.program
+    return child
+
+
+def _masked(index: int, mask: int, value: int) -> "ArgCmp":
+    from seccompy import ArgCmp, CmpOp
+
+    return ArgCmp(index, CmpOp.MASKED_EQ, value, mask=mask)
 
 
 def _for_each(rules: "Filter", action: str, syscalls: str, *details: int) -> None:

@@ -6,9 +6,10 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +33,7 @@ _MAX_THREADS = 128
 # However busy the machine is, a job that has not ended after this many times its limit is stuck.
 _STUCK_FACTOR, _STUCK_SECONDS = 100, 60
 _SIGNALS_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STARTING = threading.Lock()  # a start briefly needs a dozen open files, so they take turns
 
 Breach = Literal["cpu", "blocked", "output", "threads"]
 
@@ -54,42 +56,16 @@ class ForkServer:
     """Runs one job at a time, each in a fresh process. After `WorkerLostError`, close it."""
 
     def __init__(self, settings: dict[str, Any], hash_seed: int) -> None:
-        job_fd, self._jobs = os.pipe()
-        self._reports, report_fd = os.pipe()
-        self._statuses, status_fd = os.pipe()
+        with _STARTING:
+            try:
+                fds = self._start(settings["ruleset_fd"], hash_seed)
+            except OSError as error:
+                raise WorkerLostError(f"could not start a worker: {error}") from error
         os.set_blocking(self._reports, False)
         self._cpu_seconds = 0.0  # of all the children so far
         self._poll = select.poll()
         self._poll.register(self._statuses, select.POLLIN)
-        theirs = [job_fd, report_fd, status_fd]
-        try:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-SsPB",
-                    "-Xutf8",
-                    "-c",
-                    _BOOTSTRAP,
-                    os.path.dirname(__file__),
-                    str(job_fd),
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=[fd for fd in (*theirs, settings["ruleset_fd"]) if fd is not None],
-                cwd="/",
-                env=_environment(hash_seed),
-                start_new_session=True,
-            )
-        except OSError as error:
-            self._close_pipes()
-            raise WorkerLostError(f"could not start a worker: {error}") from error
-        finally:
-            for fd in theirs:
-                os.close(fd)
-        self._greet(
-            settings | {"report_fd": report_fd, "status_fd": status_fd, "parent": os.getpid()}
-        )
+        self._greet(settings | fds | {"parent": os.getpid()})
 
     def run(self, job: dict[str, Any], wrote_too_much: Callable[[], bool] = bool) -> Exit:
         self._send(job)
@@ -111,14 +87,37 @@ class ForkServer:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
+        # Only the server writes the status pipe, so a hang-up shows its death without reaping it.
+        if any(events & select.POLLHUP for _, events in self._poll.poll(0)):
+            self.kill()  # its child, while the group's id cannot yet be another's
         # With its pipes closed and its child gone, the server reaps the child and exits.
         self._close_pipes()
         with suppress(subprocess.TimeoutExpired):
-            if os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                self.kill()
             self._process.wait(1)
         self.kill()
         self._process.wait()
+
+    def _start(self, ruleset_fd: int | None, hash_seed: int) -> dict[str, int]:
+        """Start the process, and return the numbers of the pipes that it writes."""
+        with ExitStack() as theirs, ExitStack() as ours:
+            job_fd, self._jobs = _pipe(theirs, ours)
+            self._reports, report_fd = _pipe(ours, theirs)
+            self._statuses, status_fd = _pipe(ours, theirs)
+            arguments = [os.path.dirname(__file__), str(job_fd)]
+            self._process = subprocess.Popen(
+                [sys.executable, "-SsPB", "-Xutf8", "-c", _BOOTSTRAP, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=[
+                    fd for fd in (job_fd, report_fd, status_fd, ruleset_fd) if fd is not None
+                ],
+                cwd="/",
+                env=_environment(hash_seed),
+                start_new_session=True,
+            )
+            ours.pop_all()  # they stay open, now that nothing has failed
+        return {"report_fd": report_fd, "status_fd": status_fd}
 
     def _greet(self, settings: dict[str, Any]) -> None:
         assert self._process.stderr
@@ -195,10 +194,19 @@ class ForkServer:
             os.close(fd)
 
 
+def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[int, int]:
+    """Open a pipe, and let each stack close its end."""
+    read_fd, write_fd = os.pipe()
+    reader.callback(os.close, read_fd)
+    writer.callback(os.close, write_fd)
+    return read_fd, write_fd
+
+
 def _environment(hash_seed: int) -> dict[str, str]:
     environment = {"PYTHONHASHSEED": str(hash_seed), "TZ": "UTC", "LC_ALL": "C"}
     environment |= dict.fromkeys(
-        ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"
+        ["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"],
+        "1",
     )
     environment["MALLOC_ARENA_MAX"] = "1"  # each further arena would reserve 64 MB of the limit
     environment["LD_BIND_NOW"] = "1"  # else every child looks the same symbols up again

@@ -10,16 +10,16 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from azr_sandbox import confinement
 from azr_sandbox.forkserver import Exit, ForkServer, WorkerLostError
+from azr_sandbox.open_files import make_room
 
 LAYERS = ("writes", "reads", "network", "processes", "signals", "memory")
 
 # What a server has loaded before it forks. Most programs import nothing, and fork fastest so.
-Flavour = Literal["bare", "library", "numpy", "script", "probe"]
+Flavour = Literal["bare", "library", "numpy", "script", "probe", "script_probe"]
 
 T = TypeVar("T")
 
 _ATTEMPTS = 8
-_SPARE_SERVERS = 48  # idle servers kept for other flavours and hash seeds
 
 
 class Preparation(NamedTuple):
@@ -28,6 +28,7 @@ class Preparation(NamedTuple):
     flavour: Flavour
     hash_seed: int = 0
     modules: tuple[str, ...] = ()  # that a script's author asked for
+    read_only: bool = False  # a script that may not write even in its own folder
 
 
 class SandboxError(RuntimeError):
@@ -47,12 +48,14 @@ def describe_missing(layers: dict[str, bool]) -> str | None:
 
 
 class Pool:
-    """Runs up to `workers` jobs at once. `layers` says which kernel layers the self-test found."""
+    """Runs up to `workers` jobs at once. `layers` says which kernel layers the self-test found.
 
-    def __init__(self, workers: int, kernel: bool) -> None:
-        self.workers = workers
-        self._slots = threading.BoundedSemaphore(workers)
-        self._max_idle = 2 * workers + _SPARE_SERVERS
+    `runs_any_script` says whether scripts that may write files are allowed.
+    """
+
+    def __init__(self, workers: int, kernel: bool, unconfined_scripts: bool = False) -> None:
+        self.workers, self._max_idle = make_room(workers)
+        self._slots = threading.BoundedSemaphore(self.workers)
         self._lock = threading.Lock()
         self._idle: dict[ForkServer, Preparation] = {}  # least recently used first
         self._busy: set[ForkServer] = set()
@@ -65,6 +68,7 @@ class Pool:
             with suppress(OSError):
                 self._seccomp = bool(confinement.syscall_filters(for_scripts=False))
         self.layers = self._self_test()
+        self.runs_any_script = self.layers["writes"] or unconfined_scripts or not kernel
 
     def run(self, job: dict[str, Any], flavour: Flavour, hash_seed: int = 0) -> Exit:
         """Run a job in a fresh process, again if its worker is lost."""
@@ -138,10 +142,17 @@ class Pool:
 
     def _settings(self, key: Preparation) -> dict[str, Any]:
         script = key.flavour == "script"
-        filters = confinement.syscall_filters(for_scripts=script) if self._seccomp else (b"", b"")
+        server_filter = child_filter = b""
+        if self._seccomp:
+            server_filter, child_filter = confinement.syscall_filters(
+                for_scripts=script or key.flavour == "script_probe"
+            )
+            if key.read_only:
+                child_filter = confinement.read_only_filter()
         return {
             "flavour": key.flavour,
             "modules": key.modules,
+            "read_only": key.read_only,
             "readable": confinement.script_readable_paths()
             if script
             else confinement.readable_paths(),
@@ -149,22 +160,26 @@ class Pool:
             "needs_floor": not script or not all(self.layers.values()),
             "kernel": bool(self._ruleset or self._seccomp),
             "ruleset_fd": self._ruleset.fileno() if self._ruleset else None,
-            "server_filter": filters[0],
-            "child_filter": filters[1],
+            "server_filter": server_filter,
+            "child_filter": child_filter,
         }
 
     def _self_test(self) -> dict[str, bool]:
-        """Keep the strongest confinement under which a worker runs, and see what it stops."""
+        """Keep the strongest confinement under which a worker runs, and see what it stops.
+
+        A layer holds only if it holds for scripts too, whose filter lets more through.
+        """
         ruleset, seccomp = self._ruleset, self._seccomp
         options = [(ruleset, seccomp), (None, seccomp), (ruleset, False), (None, False)]
         with tempfile.NamedTemporaryFile(prefix="azr-probe-") as scratch:
             job = {"file": scratch.name, "cpu_seconds": 5.0, "memory_bytes": 256 << 20}
             for self._ruleset, self._seccomp in dict.fromkeys(options):
                 try:
-                    held = self.run(job, "probe").report.decode().split()
+                    reports = [self.run(job, "probe").report, self.run(job, "script_probe").report]
                 except SandboxError as error:
                     cause = error
                 else:
                     self._discard_idle()
-                    return {layer: layer in held for layer in LAYERS}
+                    held = [report.decode().split() for report in reports]
+                    return {layer: all(layer in each for each in held) for layer in LAYERS}
         raise cause

@@ -95,6 +95,7 @@ class RemoteSandbox:
             "stdin": script.stdin,
             "files": {name: b64encode(data).decode() for name, data in script.files.items()},
             "fetch_files": list(script.fetch),
+            "read_only": script.read_only,
             "run_timeout": limits.cpu_seconds,
             "memory_limit_MB": limits.memory_mb,
         }
@@ -176,7 +177,7 @@ class RemoteSandbox:
             raise _OutageError(getattr(error, "reason", None) or error) from None
         if response.status in (401, 413, 422):  # asking again would not help
             raise SandboxError(
-                f"{url} refused the request: {content[:300].decode(errors='replace')}"
+                f"{url} refused the request: {content[:400].decode(errors='replace')}"
             )
         raise _OutageError(f"HTTP {response.status}")
 

@@ -18,18 +18,26 @@ class Sandbox:
     `workers` programs run at once (default: one per core), each within `limits`. `kernel=False`
     turns off Landlock and seccomp, and leaves only the portable floor, an audit hook.
 
+    Where the kernel cannot confine a script's writes, `run_script` refuses all but `read_only`
+    scripts. `unconfined_scripts=True` runs them under the floor, and so does `kernel=False`.
+
     The attribute `layers` says which of writes, reads, network, processes, signals and memory the
     kernel was seen to confine in a self-test.
     """
 
     def __init__(
-        self, *, workers: int | None = None, limits: Limits | None = None, kernel: bool = True
+        self,
+        *,
+        workers: int | None = None,
+        limits: Limits | None = None,
+        kernel: bool = True,
+        unconfined_scripts: bool = False,
     ) -> None:
         if workers is not None and workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
-        self.workers = workers or available_cores()
         self.limits = limits or Limits()
-        self._pool = Pool(self.workers, kernel)
+        self._pool = Pool(workers or available_cores(), kernel, unconfined_scripts)
+        self.workers = self._pool.workers
         self.layers = self._pool.layers
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict:

@@ -14,11 +14,17 @@ from pathlib import Path, PurePosixPath
 
 from azr_sandbox.execution import Limits
 from azr_sandbox.forkserver import Breach, ForkServer
-from azr_sandbox.pool import Pool, Preparation
+from azr_sandbox.pool import Pool, Preparation, SandboxError
 
 MAX_FILE_BYTES = 16 << 20  # stdout and stderr are files too
 MAX_FOLDER_BYTES = 64 << 20
 MAX_FOLDER_ENTRIES = 1000
+
+UNCONFINED = (
+    "this host's kernel cannot confine a script's writes, so the script was not run. Use a host or "
+    "a service with Landlock, or allow such scripts with sandbox.unconfined_scripts=true (in "
+    "Python, Sandbox(unconfined_scripts=True); for a service, --unconfined-scripts)"
+)
 
 _MAIN = "__main__.py"
 
@@ -29,6 +35,9 @@ class Script:
 
     `modules` are installed modules that you trust. A local sandbox imports them once for all such
     scripts, and allows them on a host without the kernel's confinement too.
+
+    A `read_only` script can write no file, even in its own folder. Only such a script runs by
+    default on a host that cannot confine writes.
     """
 
     code: str
@@ -36,6 +45,7 @@ class Script:
     files: Mapping[str, bytes] = field(default_factory=dict)
     fetch: Sequence[str] = ()
     modules: Sequence[str] = ()
+    read_only: bool = False
 
     def __post_init__(self) -> None:
         try:
@@ -75,7 +85,14 @@ class ScriptResult:
     breach: Breach | None
 
 
+def may_run(pool: Pool, script: Script) -> bool:
+    return script.read_only or pool.runs_any_script
+
+
 def run_script(pool: Pool, script: Script, limits: Limits) -> ScriptResult:
+    if not may_run(pool, script):
+        raise SandboxError(UNCONFINED)
+
     def attempt(server: ForkServer) -> ScriptResult:
         """Run the script in a new folder, so that a retry finds nothing of a lost attempt."""
         with _scratch_folder() as root:
@@ -105,7 +122,8 @@ def run_script(pool: Pool, script: Script, limits: Limits) -> ScriptResult:
                 ended.code, stdout, stderr, fetched, seconds, ended.cpu_seconds, breach
             )
 
-    return pool.attempt(attempt, Preparation("script", modules=tuple(script.modules)))
+    key = Preparation("script", modules=tuple(script.modules), read_only=script.read_only)
+    return pool.attempt(attempt, key)
 
 
 def _fetch(folder: Path, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:

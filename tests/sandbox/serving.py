@@ -12,6 +12,8 @@ import psutil
 import pytest
 import requests
 
+from azr_sandbox import confinement
+
 
 @dataclass
 class Service:
@@ -46,6 +48,20 @@ def serving(*arguments, python=sys.executable, **environment):
 def needs_the_kernel(layers):
     if not all(layers.values()):
         pytest.skip(f"this kernel lacks a layer: {layers}")
+
+
+@contextmanager
+def without_layers(*names):
+    """Let sandboxes that start now find no `landlock`, or no `seccomp`, in the kernel."""
+
+    def unsupported(*_, **__):
+        raise OSError("not on this kernel")
+
+    builders = {"landlock": "file_rules", "seccomp": "syscall_filters"}
+    with pytest.MonkeyPatch.context() as patch:
+        for name in names:
+            patch.setattr(confinement, builders[name], unsupported)
+        yield
 
 
 def wait_until(condition, seconds=30):

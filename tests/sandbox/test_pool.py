@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from azr_sandbox import Limits, Sandbox, confinement
-from tests.sandbox.serving import alive, needs_the_kernel, serving, wait_until
+from tests.sandbox.serving import alive, needs_the_kernel, serving, wait_until, without_layers
 
 SLOW = {"kind": "run", "program": "def f(n):\n    return sum(range(n))", "input": "2 * 10**7"}
 ENDLESS = {"kind": "run", "program": "def f(n):\n    while True: pass", "input": "1"}
@@ -127,14 +127,9 @@ def test_every_layer_holds_where_the_kernel_offers_it():
 
 def test_the_self_test_finds_which_layers_hold(sandbox, monkeypatch):
     needs_the_kernel(sandbox.layers)
-
-    def unsupported(*_, **__):
-        raise OSError("not on this kernel")
-
     assert missing(kernel=False) == {"writes", "reads", "network", "processes", "signals"}
-    with monkeypatch.context() as patch:
-        patch.setattr(confinement, "file_rules", unsupported)
-        assert missing() == {"reads"}
+    with without_layers("landlock"):
+        assert missing() == {"writes", "reads"}  # seccomp alone lets a script write
     with monkeypatch.context() as patch:  # a filter that the kernel refuses, as gVisor's might
         patch.setattr(confinement, "syscall_filters", lambda for_scripts: (b"\xff" * 8, b""))
         assert {"network", "processes"} <= missing() <= {"network", "processes", "signals"}

@@ -16,7 +16,7 @@ from azr.cluster.toolchain import check_compiler, check_torch
 from azr.config.schema import Config
 from azr.data.hub import read_architecture
 from azr.errors import UserError
-from azr.graders.verifier import start_verifier
+from azr.graders.verifier import describe_refusal, start_verifier
 from azr.trainer.preflight import (
     check_files,
     check_gpus,
@@ -84,7 +84,8 @@ def _packages(needed: list[str]) -> Iterator[Finding]:
 def _sandbox(config: Config) -> str:
     with closing(start_verifier(config.sandbox)) as verifier:
         if gap := describe_missing(verifier.layers):
-            return f"Warning: {gap} Set sandbox.urls to a service on a Linux host that does."
+            remedy = "Set sandbox.urls to a service on a Linux host that does."
+            return f"Warning: {gap} {remedy}{describe_refusal(config.sandbox, verifier)}"
         return f"The kernel confines {', '.join(verifier.layers)}. Workers: {verifier.workers}."
 
 

@@ -93,7 +93,13 @@ class SandboxConfig:
     kernel: bool = option(
         True,
         "Confine programs with the kernel's isolation features. If false, only the portable "
-        "protections apply, which is meant for testing them.",
+        "protections apply, which is meant for testing them. Scripts then run unconfined too.",
+    )
+    unconfined_scripts: bool = option(
+        False,
+        "Run the model's scripts even on a host whose kernel cannot confine their writes, such as "
+        "macOS. Code benchmarks, code rewards and the python tool need it there. Self-play does "
+        "not.",
     )
     urls: list[str] = option(
         [],

@@ -68,6 +68,8 @@ def create_app(pool: Pool, settings: Settings) -> FastAPI:
             body.run_timeout = min(body.run_timeout, settings.max_seconds)
         with _refusing():
             script, limits = body.script(), _within(body.limits(defaults.memory_mb), settings)
+            if not scripts.may_run(pool, script):
+                raise ValueError(scripts.UNCONFINED)
         try:
             reply = RunCodeReply.of(
                 await queue.run(

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, NoReturn
 
+from azr_sandbox.open_files import reserve
 from azr_sandbox.pool import Pool, SandboxError, available_cores, describe_missing
 from azr_sandbox.remote import TOKEN_VARIABLE
 from azr_sandbox.service.settings import Settings
@@ -86,6 +87,11 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--strict", action="store_true", help="refuse to start if a layer of confinement is missing"
     )
+    add(
+        "--unconfined-scripts",
+        action="store_true",
+        help="serve /run_code even where the kernel cannot confine a script's writes",
+    )
     add("--no-kernel", action="store_true", help="use only the portable floor, to test it")
     return parser
 
@@ -101,13 +107,16 @@ def _serve(options: argparse.Namespace) -> None:
         )
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     family, address = _resolve(options.host, options.port)
-    with closing(Pool(options.workers, kernel=not options.no_kernel)) as pool:
+    reserve(2 * _BACKLOG)  # each connection is an open file
+    with closing(Pool(options.workers, not options.no_kernel, options.unconfined_scripts)) as pool:
         if problem := exposure_problem(address[0], pool.layers, token, options.no_token):
             raise _MistakeError(problem)
         if gap := describe_missing(pool.layers):
             if options.strict:
                 raise _MistakeError(f"{gap} Leave out --strict to serve all the same.")
             print(f"Warning: {gap} Only the portable floor does.", file=sys.stderr)
+        if not pool.runs_any_script:
+            print("Warning: /run_code is refused without --unconfined-scripts.", file=sys.stderr)
         app = create_app(pool, Settings(token, options.max_seconds, options.max_memory_mb))
         server = uvicorn.Server(
             uvicorn.Config(app, log_level="warning", timeout_keep_alive=75, backlog=_BACKLOG)

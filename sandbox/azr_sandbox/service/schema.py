@@ -46,6 +46,7 @@ class RunCodeRequest(BaseModel):
     memory_limit_MB: int | None = Field(None, description="Absent or -1: the service's default")  # noqa: N815
     files: dict[str, str | None] | None = Field(None, description="Relative path to base64")
     fetch_files: list[str] | None = None
+    read_only: bool = Field(False, description="Forbid the script to write any file")
 
     @property
     def patience(self) -> float | None:
@@ -62,7 +63,9 @@ class RunCodeRequest(BaseModel):
                 files[name] = base64.b64decode("".join((content or "").split()), validate=True)
             except ValueError:
                 raise ValueError(f"the content of {name!r:.80} is not base64") from None
-        return Script(self.code, self.stdin or "", files, self.fetch_files or ())
+        return Script(
+            self.code, self.stdin or "", files, self.fetch_files or (), read_only=self.read_only
+        )
 
     def limits(self, default_memory_mb: int) -> Limits:
         asked = self.memory_limit_MB or -1

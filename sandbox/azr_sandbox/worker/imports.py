@@ -21,7 +21,7 @@ PURE_SYS = (
     "set_int_max_str_digits", "setrecursionlimit", "stderr", "stdout",
 )  # fmt: skip
 
-# What scripts may import besides, where the kernel does not confine them.
+# What read-only scripts may import besides, where the kernel does not confine them.
 SCRIPT_MODULES = frozenset(
     "atexit builtins os pathlib random secrets tempfile threading time unittest".split()  # noqa: SIM905
 )

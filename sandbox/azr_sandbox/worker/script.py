@@ -30,13 +30,15 @@ class ScriptRunner:
         self._report_fd: int = settings["report_fd"]
         self._readable: list[str] = settings["readable"]
         self._needs_floor: bool = settings["needs_floor"]
+        self._read_only: bool = settings["read_only"]
         self._has_landlock = settings["ruleset_fd"] is not None
         sys.path += settings["packages"]
         self._trusted: tuple[str, ...] = settings["modules"]
-        for name in (*_PRELOADED.split(), *self._trusted):
-            __import__(name)
         if self._needs_floor:
             __import__("numpy")  # it loads ctypes, which the floor would refuse
+            floor.close_unwatched_ways(_refuse)
+        for name in (*_PRELOADED.split(), *self._trusted):
+            __import__(name)
         if self._has_landlock:
             os.close(settings["ruleset_fd"])  # each script gets one that includes its folder
             confinement.file_rules([], []).close()  # loads the library while it still can
@@ -53,9 +55,7 @@ class ScriptRunner:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         if not self._has_landlock:
             return None
-        with confinement.file_rules(
-            self._readable, [job["folder"], *job["streams"], os.devnull]
-        ) as ruleset:
+        with confinement.file_rules(*self._paths(job)) as ruleset:
             return os.dup(ruleset.fileno())
 
     def run(self, job: dict[str, Any]) -> NoReturn:
@@ -70,8 +70,10 @@ class ScriptRunner:
         with open(job["file"], "rb") as file:
             source = file.read()
         if self._needs_floor:
-            vars(main)["__builtins__"] = vars(builtins) | {"__import__": self._import}
-            floor.watch(self._readable, _refuse, job["folder"], self._trusted)
+            if self._read_only:  # it may be running without the user's leave
+                vars(main)["__builtins__"] = vars(builtins) | {"__import__": self._import}
+            readable, writable = self._paths(job)
+            floor.watch([*readable, "/dev/fd"], _refuse, writable, self._trusted)  # macOS's stdin
         try:
             exec(compile(source, job["file"], "exec", dont_inherit=True), vars(main))
         except SystemExit:
@@ -81,6 +83,11 @@ class ScriptRunner:
             traceback.print_exception(type(error), error, its_frames)
             sys.exit(1)
         sys.exit(0)
+
+    def _paths(self, job: dict[str, Any]) -> tuple[list[str], list[str]]:
+        """Return what the script may read, and what it may also write, with its folder first."""
+        own = [job["folder"], *job["streams"], os.devnull]
+        return (self._readable + own, []) if self._read_only else (self._readable, own)
 
     def _import(self, name: str, *details: Any, **named: Any) -> Any:
         load: Any = __import__ if name in self._trusted else _restricted_import

@@ -66,7 +66,7 @@ def _make_runner(settings: dict[str, Any]) -> Any:
 
     Its `prepare(job)` gives a child's Landlock ruleset, and `run(job)` does the work and exits.
     """
-    if settings["flavour"] == "probe":
+    if settings["flavour"] in ("probe", "script_probe"):
         from azr_sandbox.worker.probe import ProbeRunner
 
         return ProbeRunner(settings)
