@@ -82,7 +82,7 @@ class ModelShape:
 @cache
 def _measure(config_json: str) -> tuple[Mapping[str, Any], Weights]:
     """Return the language model's settings, and the model's weights."""
-    architecture = json.loads(config_json, object_hook=_with_infinities)
+    architecture = json.loads(config_json)
     if architecture.get("model_type") not in _PLAIN:
         from transformers import CONFIG_MAPPING
 
@@ -91,11 +91,6 @@ def _measure(config_json: str) -> tuple[Mapping[str, Any], Weights]:
     # A model that brings its own code, which must not run here, is taken to be like Llama.
     config = architecture.get("text_config", architecture)
     return config, _count_as_llama(config)
-
-
-def _with_infinities(part: dict[str, Any]) -> Any:
-    """JSON has no infinity, so transformers writes it as an object. Mamba's layers have one."""
-    return float(part["__float__"]) if "__float__" in part else part
 
 
 def _build_and_count(architecture: dict[str, Any]) -> tuple[Mapping[str, Any], Weights]:

@@ -8,6 +8,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -124,11 +125,23 @@ def _write_to_disk(path: Path, mode: str, text: str | Iterable[str]) -> None:
 
 def _unzipped(data: bytes, path: str | Path) -> bytes:
     """Decompress gzip data. Its size is checked first, so that a huge file takes no memory."""
-    with gzip.open(io.BytesIO(data)) as stream:
-        while stream.read(_BLOCK_BYTES):
-            if stream.tell() > MAX_UNZIPPED_BYTES:
-                raise UserError(f"{path} unpacks to more than 4 GiB. Unpack it yourself.")
+    if _gzip_size(io.BytesIO(data), MAX_UNZIPPED_BYTES) > MAX_UNZIPPED_BYTES:
+        raise UserError(f"{path} unpacks to more than 4 GiB. Unpack it yourself.")
     return gzip.decompress(data)
+
+
+def unzipped_bytes(path: Path, limit: int) -> int:
+    """Return a file's size, unpacked if it is gzip. Counting stops once it is past `limit`."""
+    with suppress(OSError, EOFError, zlib.error):  # it is not gzip, or reading it will say why
+        return _gzip_size(path, limit)
+    return path.stat().st_size
+
+
+def _gzip_size(file: Path | io.BytesIO, limit: int) -> int:
+    with gzip.open(file) as stream:
+        while stream.tell() <= limit and stream.read(_BLOCK_BYTES):
+            pass
+        return stream.tell()
 
 
 def _with_distinct_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,9 +8,18 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from azr.data.files import FORMATS, read_lines
-from azr.data.hub import explain_hub_failure, quieten_retries
-from azr.data.tables import DELIMITERS, TableRow, read_delimited, read_parquet, unpacked
+from azr.data.files import FORMATS, read_lines, unzipped_bytes
+from azr.data.hub import explain_hub_failure, first_cause, quieten_retries
+from azr.data.large_rows import read_large_rows
+from azr.data.tables import (
+    DELIMITERS,
+    CommaNumber,
+    TableRow,
+    parquet_bytes,
+    read_delimited,
+    read_parquet,
+    unpacked,
+)
 from azr.errors import UserError
 
 ENDINGS = (
@@ -44,13 +53,15 @@ class Record:
                 value = self.fields
                 for part in name.split("."):
                     value = self._field(self._unpacked(value, name), part)
+            if isinstance(value, CommaNumber):
+                raise self.error(f"the field {name} {value.doubt}")
             if value is not None:
                 return value
         return None
 
     def require(self, *names: str) -> Any:
         if (value := self.get(*names)) is None:
-            present = ", ".join(name for name in self.fields if self.get(name) is not None)
+            present = ", ".join(n for n in self.fields if self._field(self.fields, n) is not None)
             raise self.error(f"the field {' or '.join(names)} is missing; it has {present:.300}")
         return value
 
@@ -131,7 +142,7 @@ def read_records(path: str | Path) -> list[Record]:
     """Read a file in any supported format, keeping broken lines. `-` is standard input."""
     path = Path(path).expanduser()
     if _is_parquet(path):
-        return _from_table(read_parquet(path), str(path))
+        return _numbered(_rows_of(read_parquet(path)), str(path))
     delimiter = DELIMITERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
     lines = list(read_delimited(path, delimiter) if delimiter else read_lines(path))
     source = "standard input" if str(path) == "-" else path
@@ -144,21 +155,32 @@ def read_records(path: str | Path) -> list[Record]:
 
 
 def read_hub(source: HubSet, remedy: str) -> list[Record]:
-    import datasets
+    quieten_retries()
+    try:
+        rows = _rows_of_files(source) if source.files else _rows_of_split(source)
+    except Exception as error:  # it has no common base for its many failures
+        cause = explain_hub_failure(error, "data set") or first_cause(error)
+        raise UserError(f"Cannot load {source.name}: {cause} {remedy}") from None
+    return _numbered(rows, source.name)
+
+
+def _rows_of_files(source: HubSet) -> list[Mapping[str, Any]]:
     from huggingface_hub import hf_hub_download
 
-    quieten_retries()
+    paths = (hf_hub_download(source.name, file, repo_type="dataset") for file in source.files)
+    return [row for path in paths for row in read_large_rows(Path(path))]
+
+
+def _rows_of_split(source: HubSet) -> list[Mapping[str, Any]]:
+    import datasets
+
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # it would report each load
-    try:
-        if source.files:
-            paths = [hf_hub_download(source.name, f, repo_type="dataset") for f in source.files]
-            rows = datasets.load_dataset("json", data_files=paths, split="train")
-        else:
-            rows = datasets.load_dataset(source.name, source.subset, split=source.split)
-    except Exception as error:  # it has no common base for its many failures
-        cause = explain_hub_failure(error, "data set") or str(error).strip().partition("\n")[0]
-        raise UserError(f"Cannot load {source.name}: {cause} {remedy}") from None
-    return _from_table(rows.data, source.name)
+    return _rows_of(datasets.load_dataset(source.name, source.subset, split=source.split).data)
+
+
+def unpacked_bytes(path: Path, limit: int) -> int:
+    """Return a file's size without its compression. Counting may stop once it is past `limit`."""
+    return parquet_bytes(path) if _is_parquet(path) else unzipped_bytes(path, limit)
 
 
 def _is_parquet(path: Path) -> bool:
@@ -169,9 +191,12 @@ def _is_parquet(path: Path) -> bool:
         return False
 
 
-def _from_table(table: Any, source: str) -> list[Record]:
-    rows = range(table.num_rows)
-    return [Record(TableRow(table, n), n, f"{source}, row {n}", n + 1) for n in rows]
+def _rows_of(table: Any) -> list[Mapping[str, Any]]:
+    return [TableRow(table, number) for number in range(table.num_rows)]
+
+
+def _numbered(rows: list[Mapping[str, Any]], source: str) -> list[Record]:
+    return [Record(row, n, f"{source}, row {n}", n + 1) for n, row in enumerate(rows)]
 
 
 def _folded(name: object) -> str:

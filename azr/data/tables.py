@@ -16,6 +16,8 @@ from azr.errors import UserError
 from azr_sandbox.syntax import parse_expression
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_EXCEL_HINT = re.compile(r"\Asep=[,;\t](?=\n)")
+_COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d.]*,\d+(E[-+]?\d+)?\s*%?\s*", re.IGNORECASE)
 _STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 
@@ -23,17 +25,33 @@ class Cell(str):
     """Text from a CSV file, where a list can only be written as text."""
 
 
-def read_delimited(path: Path, delimiter: str) -> Iterator[Line]:
+class CommaNumber(Cell):
+    """A cell such as `0,5` in a file with semicolons, where the comma has several meanings."""
+
+    @property
+    def doubt(self) -> str:
+        point, listed = self.replace(".", "").replace(",", "."), self.replace(",", ", ")
+        return (
+            f"is {self!r:.40}, whose comma may be a decimal mark. Write {point:.40} if so, or else "
+            f"{self.replace(',', ''):.40} or the list {listed!r:.40}"
+        )
+
+
+def read_delimited(path: Path, usual: str) -> Iterator[Line]:
     """Read a CSV or TSV file. Cells stay text, so `025` keeps its zero. Empty ones are missing."""
     csv.field_size_limit(MAX_LINE_CHARACTERS)
-    reader = csv.reader(io.StringIO(read_text(path)), delimiter=delimiter, strict=True)
+    text = _EXCEL_HINT.sub("", read_text(path))
+    delimiter, is_spaced = _layout(text, usual)
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=is_spaced, strict=True
+    )
     names: list[str] = []
     number = 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
                 if names:
-                    yield _row(number, names, cells)
+                    yield _row(number, names, cells, delimiter)
                 else:
                     names = _header(cells, f"{path}, line {number}")
             number = reader.line_num + 1
@@ -73,6 +91,17 @@ def read_parquet(path: Path) -> Any:
         raise UserError(f"{path} is a damaged parquet file: {error}") from None
 
 
+def parquet_bytes(path: Path) -> int:
+    """Return the size of a parquet file's columns without compression, or 0 if it is damaged."""
+    import pyarrow
+    import pyarrow.parquet
+
+    with suppress(pyarrow.ArrowException, OSError):  # reading it will say why
+        metadata = pyarrow.parquet.read_metadata(path)
+        return sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
+    return 0
+
+
 @dataclass(frozen=True, eq=False)
 class TableRow(Mapping[str, Any]):
     """A row of an Arrow table. Fields are read on demand, as some sets hold gigabytes of tests."""
@@ -105,24 +134,34 @@ def _as_written(scalar: Any) -> Any:
     return list(map(_as_written, scalar)) if is_list else scalar.as_py()
 
 
+def _layout(text: str, usual: str) -> tuple[str, bool]:
+    """Return the delimiter that the header has most often, and whether a space follows each."""
+    header = re.search(r"^.*\w.*", text, re.MULTILINE)
+    unquoted = re.sub('"[^"]*"', "", header[0]) if header else ""
+    delimiter = max((usual, ",", ";", "\t"), key=unquoted.count)
+    return delimiter, 0 < unquoted.count(delimiter) == unquoted.count(f"{delimiter} ")
+
+
 def _header(cells: list[str], place: str) -> list[str]:
     names = [cell.strip() for cell in cells]
-    if len(names) == 1 and re.search("[;,\t]", names[0]):
-        raise UserError(
-            f"{place}: the header {names[0]!r:.80} is one column. A .csv file parts its columns "
-            "with commas, and a .tsv file with tabs."
-        )
     if twice := next((name for name in names if name and names.count(name) > 1), None):
         raise UserError(f"{place}: two columns are called {twice!r:.40}.")
     return names
 
 
-def _row(number: int, names: list[str], cells: list[str]) -> Line:
+def _row(number: int, names: list[str], cells: list[str], delimiter: str) -> Line:
     if any(map(str.strip, cells[len(names) :])):
         problem = (
             f"it has {len(cells)} cells, but the header has {len(names)}. The first line must "
             "name the columns, and a cell that holds the delimiter needs quotes"
         )
         return Line(number, {}, problem)
-    fields = {name: Cell(cell) for name, cell in zip(names, cells, strict=False) if cell}
+    fields = {
+        name: _cell(text, delimiter) for name, text in zip(names, cells, strict=False) if text
+    }
     return Line(number, dict.fromkeys(names) | fields)
+
+
+def _cell(text: str, delimiter: str) -> Cell:
+    # Spreadsheets write semicolons in the countries whose decimal mark is a comma.
+    return CommaNumber(text) if delimiter == ";" and _COMMA_NUMBER.fullmatch(text) else Cell(text)

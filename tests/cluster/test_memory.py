@@ -41,7 +41,7 @@ def test_a_second_model_counts_and_more_so_if_it_is_trained():
 
 
 def shape_of(config):
-    return ModelShape.of(json.loads(config.to_json_string()))
+    return ModelShape.of(config.to_dict())
 
 
 @pytest.mark.parametrize(

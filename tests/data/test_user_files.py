@@ -78,7 +78,11 @@ def test_a_float32_gold_is_what_was_written(tmp_path, graders):
         ("a.jsonl", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("a.arrow", b"ARROW1\0\0", "an Arrow file. Rows are read from"),
         ("a.txt", b"question,answer\nOne?,1\n", "not valid JSON.*csv"),
-        ("a.csv", b"question;answer\nHalf?;0,5\n", "is one column"),
+        (
+            "a.csv",
+            b"question;answer\nHalf?;0,5\n",
+            "line 2: the field answer is .0,5., whose comma",
+        ),
         ("a.csv", b"My sums\nquestion,answer\n", "line 2: it has 2 cells.*name the columns"),
         ("a.csv", b'question,answer\n"One?,1\n', "line 2: a cell's quotes"),
         ("a.csv", b"question,answer\nOne?,['a' 'b']\n", "without commas"),

@@ -1,18 +1,20 @@
 """A user's corpus of code or text, cut into passages that are short enough for a prompt."""
 
-import textwrap
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from azr.data.files import read_text
-from azr.data.records import ENDINGS, read_file
+from azr.data.records import ENDINGS, read_file, unpacked_bytes
 from azr.errors import UserError
 
 _KEY = "selfplay.proposer.corpus"
 _PASSAGE_CHARACTERS = 600
 _MAX_BYTES = 256 << 20
+# As many whole words as fit in a passage, or else the start of a word that is longer.
+_PIECE = re.compile(rf"\S(?:.{{0,{_PASSAGE_CHARACTERS - 2}}}\S)?(?!\S)|\S{{{_PASSAGE_CHARACTERS}}}")
 
 
 class Passage(NamedTuple):
@@ -35,8 +37,12 @@ def read_corpus(source: str) -> Corpus:
     if not root.exists():
         raise UserError(f"{_KEY}: there is no file or folder {root}.")
     files = _visible_files(root) if root.is_dir() else [root]
-    if sum(file.stat().st_size for file in files) > _MAX_BYTES:
-        raise UserError(f"{_KEY}: {root} is larger than {_MAX_BYTES >> 20} MiB. Take a sample.")
+    room = _MAX_BYTES
+    for file in files:
+        if (room := room - unpacked_bytes(file, room)) < 0:
+            raise UserError(
+                f"{_KEY}: {root} is larger than {_MAX_BYTES >> 20} MiB, unpacked. Take a sample."
+            )
     for file in files:
         try:
             name = file.relative_to(root) if root.is_dir() else file.name
@@ -71,7 +77,7 @@ def _cut(text: str) -> Iterator[tuple[int, str]]:
     first, passage = 0, ""
     for number, line in enumerate(text.split("\n"), 1):
         is_long = len(line) > _PASSAGE_CHARACTERS
-        for piece in textwrap.wrap(line, _PASSAGE_CHARACTERS) if is_long else [line.rstrip()]:
+        for piece in _PIECE.findall(line) if is_long else [line.rstrip()]:
             starts_paragraph = passage.endswith("\n\n") and piece[:1].strip()
             room = (
                 _PASSAGE_CHARACTERS // 2 if starts_paragraph else _PASSAGE_CHARACTERS - len(piece)
