@@ -81,11 +81,19 @@ ARCHITECTURES = [*PACKED, *PADDED, "gpt2"]  # the last runs one sequence at a ti
 
 
 def tiny_config(architecture, vocabulary=800, **settings):
-    """`gemma3` is multimodal, and the Gemma 4s have the config of such a model, without towers."""
+    """`gemma3` and `qwen3_5` are multimodal. The Gemma 4s have such a config, without towers."""
     if architecture in ("gemma4", "gemma4_unified"):
         own = FAMILIES["gemma4_text"] | {"pad_token_id": 0, "use_bidirectional_attention": "vision"}
         text = tiny_config(f"{architecture}_text", vocabulary, **own | settings)
         return AutoConfig.for_model(architecture, text_config=text, initializer_range=0.2)
+    if architecture in ("qwen3_5", "qwen3_5_moe"):
+        text = tiny_config(f"{architecture}_text", vocabulary, **settings)
+        vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+        vision |= {"out_hidden_size": 32, "patch_size": 2, "num_position_embeddings": 4}
+        parts = {"text_config": text.to_dict(), "vision_config": vision}
+        return AutoConfig.for_model(
+            architecture, **parts, tie_word_embeddings=text.tie_word_embeddings
+        )
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     if architecture != "gpt2":
         sizes |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import GenerationConfig, PreTrainedModel
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
@@ -30,7 +30,15 @@ from azr.model.hardware import (
 )
 from azr.model.lora import merged_weights
 from azr.model.norms import use_fused_norms
-from azr.model.vocabulary import Vocabulary, explained_failures
+from azr.model.towers import UnloadedTowers
+from azr.model.vocabulary import Vocabulary
+from azr.model.weights import load_weights
+
+_PROCESSOR_FILES = (
+    "preprocessor_config.json",
+    "processor_config.json",
+    "video_preprocessor_config.json",
+)
 
 
 class LogitForm(NamedTuple):
@@ -59,35 +67,32 @@ class Policy:
     revision: str | None = None
     kernels: str = "plain"  # see `choose_kernels`
     fused_norms: FastPart | None = None
+    towers: UnloadedTowers | None = None
 
     @classmethod
-    def load(cls, config: ModelConfig, with_weights: bool = True) -> Self:
+    def load(cls, config: ModelConfig, with_weights: bool = True, needs_head: bool = True) -> Self:
         """Load the model. Without weights it takes no memory, and FSDP's first rank sends them."""
         logging.disable_progress_bar()
         device, vocabulary = choose_device(config.device), Vocabulary.load(config)
         if device.type == "cpu":
             keep_freed_memory()
             limit_kernel_caches()
-        with explained_failures(config.path):
-            model: Any = AutoModelForCausalLM.from_pretrained(
-                config.path,
-                revision=config.revision,
-                dtype="auto",
-                device_map=None if with_weights else "meta",
-                trust_remote_code=config.trust_remote_code,
-            )
+        model = load_weights(config, with_weights, needs_head)
+        towers = UnloadedTowers.of(model, config) if with_weights else None
         choose_attention(model)
         freeze_other_modalities(model)
         precision = choose_precision(config.precision, device)
         kernels = choose_kernels(config.kernels, device)
-        return cls(
-            model.eval(), vocabulary, device, precision, model.dtype, config.revision, kernels
-        )
+        parts = (model.eval(), vocabulary, device, precision, model.dtype, config.revision, kernels)
+        return cls(*parts, towers=towers)
 
     def load_peer(self, config: ModelConfig, key: str, with_weights: bool) -> Self:
         """Load another model that uses this one's token ids. `key` is the option that names it."""
+        needs_head = key != "critic.path"  # a critic gets a value head in its place
         try:
-            peer = self.load(replace(config, precision=self.precision_name), with_weights)
+            peer = self.load(
+                replace(config, precision=self.precision_name), with_weights, needs_head
+            )
         except UserError as error:
             raise UserError(str(error).replace("model.path", key)) from None
         ours, theirs = (policy.vocabulary.tokenizer.get_vocab() for policy in (self, peer))
@@ -208,22 +213,42 @@ class Policy:
                 weights[name] = narrow(weight.cpu())
         if folder is None:
             return
+        self._save_weights(weights, folder)
+        # Its `save_pretrained` refuses settings that many published models have.
+        self._generation_settings().to_json_file(folder / "generation_config.json")
+        self.vocabulary.tokenizer.save_pretrained(folder)
+        if self.towers or _is_multimodal(self.model):
+            self._copy_processor(folder)
+
+    def _save_weights(self, weights: dict[str, Tensor], folder: Path) -> None:
         config = copy.deepcopy(self.model.config)
         with torch.device("meta"):
             plain: Any = self._model_class._from_config(config, attn_implementation="eager")
-        plain.generation_config = self.model.generation_config
-        buffers = {n: b.cpu() for n, b in self.model.named_buffers() if n in plain.state_dict()}
-        plain.load_state_dict(weights | buffers, strict=False, assign=True)
-        plain.tie_weights()
-        plain.save_pretrained(folder)
-        self.vocabulary.tokenizer.save_pretrained(folder)
-        if _is_multimodal(self.model):
-            self._copy_processor(folder)
+        plain.generation_config = GenerationConfig()
+        names = plain.state_dict().keys()
+        tensors = weights | {n: b.cpu() for n, b in self.model.named_buffers() if n in names}
+        plain.load_state_dict(tensors, strict=False, assign=True)
+        if names - tensors.keys():  # else the source's head is its own, whatever its config says
+            plain.tie_weights()
+        if self.towers:
+            plain._weight_conversions = self.model._weight_conversions  # to the source's names
+            self.towers.save_with(plain, tensors, folder)
+        else:
+            plain.save_pretrained(folder)
+
+    def _generation_settings(self) -> GenerationConfig:
+        """Return the source's settings, with every token that ended a reply in training."""
+        settings: Any = copy.deepcopy(self.model.generation_config)
+        ends = settings.eos_token_id
+        ends = [ends] if isinstance(ends, int) else list(ends or [])
+        if added := sorted(self.vocabulary.end_tokens - {*ends}):
+            settings.eos_token_id = [*ends, *added]
+        return settings
 
     def _copy_processor(self, folder: Path) -> None:
         """Copy the image processor's settings, without which servers refuse a multimodal model."""
-        for name in ("preprocessor_config.json", "processor_config.json"):
-            with suppress(OSError):  # it may have only one of them
+        for name in _PROCESSOR_FILES:
+            with suppress(OSError):  # it may have only some of them
                 if file := cached_file(str(self.model.name_or_path), name, revision=self.revision):
                     shutil.copyfile(file, folder / name)
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Self
 
 from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
-    AutoTokenizer,
     GenerationConfig,
     PreTrainedConfig,
     PreTrainedTokenizerBase,
@@ -18,8 +18,9 @@ from transformers import (
 from azr.config.schema import ModelConfig, PromptConfig, SamplerConfig
 from azr.data.hub import explain_hub_failure, read_architecture
 from azr.errors import UserError
+from azr.model.tokenizer import load_tokenizer
 from azr.prompts.builder import PromptBuilder
-from azr.prompts.encoding import Encoder
+from azr.prompts.encoding import Encoder, MidTextDecoder
 from azr.prompts.styles import make_style
 
 
@@ -36,9 +37,7 @@ class Vocabulary:
     def load(cls, model: ModelConfig) -> Self:
         configs: list[Any] = [read_config(model)]
         with explained_failures(model.path):
-            tokenizer = AutoTokenizer.from_pretrained(
-                model.path, revision=model.revision, trust_remote_code=model.trust_remote_code
-            )
+            tokenizer = load_tokenizer(model)
             with suppress(OSError):
                 configs.append(
                     GenerationConfig.from_pretrained(model.path, revision=model.revision or "main")
@@ -61,8 +60,13 @@ class Vocabulary:
         return cls(tokenizer, frozenset(ends), len(tokenizer), context)
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """Return a reply's text as it stands after its prompt, without its end token."""
         known = [token for token in tokens if token < self.size and token not in self.end_tokens]
-        return str(self.tokenizer.decode(known, clean_up_tokenization_spaces=False))
+        return self._decoder.decode(known)
+
+    @cached_property
+    def _decoder(self) -> MidTextDecoder:
+        return MidTextDecoder(self.tokenizer)
 
 
 def read_config(model: ModelConfig) -> PreTrainedConfig:

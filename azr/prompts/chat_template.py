@@ -62,6 +62,10 @@ class ChatTemplate:
 
     def reply(self, solution: str) -> str:
         """Fit a worked answer to a prompt without `thinking`, leaving one think block at most."""
+        reply = self._with_one_think_block(solution)
+        return reply if reply[:1].isspace() else self._space_before_reply + reply
+
+    def _with_one_think_block(self, solution: str) -> str:
         reasoning, has_reasoning, answer = solution.rpartition("</think>")
         if self.skips_thinking:
             return answer.lstrip() if has_reasoning else answer
@@ -78,6 +82,11 @@ class ChatTemplate:
             return "\n</think>\n\n"
         before = self._exchange.rpartition(_MARK)[0]
         return before[before.rindex("<think>") :] if _EMPTY_BLOCK.search(before) else ""
+
+    @cached_property
+    def _space_before_reply(self) -> str:
+        """The space that a template such as Llama 2's writes between a prompt and its reply."""
+        return " " if self._exchange.startswith(f"{self._render([_QUESTION])} ") else ""
 
     @cached_property
     def _exchange(self) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,23 @@ THINK_TAGS = ("<think>", "</think>")
 _COMMON_TOKENS = 8000
 
 
+class MidTextDecoder:
+    """Decodes tokens as they read after other text. Alone, Llama 2's lose their first space."""
+
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase") -> None:
+        self._tokenizer = tokenizer
+        self._lead = tokenizer.encode("a", add_special_tokens=False)
+        self._lead_length = len(self._after_lead([]))
+        self.starts_with_space = self.decode(self._lead) != "a"  # the tokenizer adds it to a text
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._after_lead(tokens)[self._lead_length :]
+
+    def _after_lead(self, tokens: Sequence[int]) -> str:
+        tokens = [*self._lead, *tokens]
+        return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+
 class Encoder:
     """Tokenizes prompts, with one BOS if the model uses one. A task never yields control tokens."""
 
@@ -28,6 +45,7 @@ class Encoder:
         template_args: dict[str, str] | None = None,
     ) -> None:
         self._tokenizer = tokenizer
+        self._decoder = MidTextDecoder(tokenizer)
         self._end_tokens = end_tokens
         self._bos = tokenizer.bos_token_id
         self._uses_bos = self._bos is not None and tokenizer.encode("a")[0] == self._bos
@@ -56,7 +74,7 @@ class Encoder:
         """The tokens that the chat template writes after the assistant's text."""
         if not self.has_chat_template:
             return []
-        return self._with_control_tokens(self.template.after_reply)
+        return self._mid_text(self._with_control_tokens, self.template.after_reply)
 
     @cached_property
     def words(self) -> list[str]:
@@ -69,10 +87,11 @@ class Encoder:
         return self._with_one_bos(self._as_text(text))
 
     def continuation(self, text: str) -> Tokens:
-        return tuple(self._as_text(text))
+        """Encode text that follows other tokens."""
+        return tuple(self._mid_text(self._as_text, text))
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+        return self._decoder.decode(tokens)
 
     def without_end(self, tokens: Tokens) -> Tokens:
         return tokens[:-1] if tokens[-1] in self._end_tokens else tokens
@@ -99,13 +118,11 @@ class Encoder:
 
         turns = [{"role": "system", "content": system}] if system else []
         prompt = self.template.prompt([*turns, *map(as_text, messages)], thinking)
-        ids = []
-        for place, part in enumerate(prompt.split("\0")):
-            is_hidden = place % 2
-            if is_hidden:
-                ids += self._as_text(hidden[int(part)])
-            else:
-                ids += self._with_control_tokens(part)
+        start, *parts = prompt.split("\0")
+        ids = self._with_control_tokens(start)
+        for number, after in zip(parts[::2], parts[1::2], strict=True):
+            ids += self.continuation(hidden[int(number)])
+            ids += self._mid_text(self._with_control_tokens, after)
         return self._with_one_bos(ids)
 
     def part_of_reply(self, text: str, chat: bool) -> Tokens:
@@ -113,7 +130,8 @@ class Encoder:
         own_tags = [tag for tag in THINK_TAGS if chat and self._control_text.fullmatch(tag)]
         ids = []
         for part in re.split(f"({'|'.join(own_tags)})", text) if own_tags else [text]:
-            ids += self._with_control_tokens(part) if part in own_tags else self._as_text(part)
+            encode = self._with_control_tokens if part in own_tags else self._as_text
+            ids += self._mid_text(encode, part)
         return tuple(ids)
 
     def reply(self, text: str, chat: bool) -> Tokens:
@@ -122,6 +140,13 @@ class Encoder:
         tokens = self.part_of_reply(text, chat)
         end = next((token for token in ends if token is not None), None)
         return tokens if end is None else (*tokens, end)
+
+    def _mid_text(self, encode: Callable[[str], list[int]], text: str) -> list[int]:
+        """Encode text without the space that SentencePiece puts at the start of one."""
+        if not self._decoder.starts_with_space:
+            return encode(text)
+        # The space goes before this character instead, which no token joins with the next.
+        return encode(f"\0{text}")[len(encode("\0")) :]
 
     def _with_control_tokens(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)

@@ -42,13 +42,11 @@ class Stops:
     def _could_complete_a_string(self, token: int) -> bool:
         if not self._strings:
             return False
-        # Its text is read after another token, since some tokenizers drop a text's first space.
-        alone, twice = (self._vocabulary.decode([token] * count) for count in (1, 2))
-        text = twice.removeprefix(alone)
+        text = self._vocabulary.decode([token])
         return any(
             stop in text
             or any(text.startswith(stop[start:]) for start in range(1, len(stop)))
-            or (_PART_OF_A_CHARACTER in alone and not stop.isascii())
+            or (_PART_OF_A_CHARACTER in text and not stop.isascii())
             for stop in self._strings
         )
 

@@ -47,4 +47,4 @@ def test_the_tokenizer_runs_only_for_new_tokens_and_those_that_could_end_a_stop_
     stops = Stops(VOCABULARY, ("</answer>",))
     with patch.object(Vocabulary, "decode", autospec=True, side_effect=Vocabulary.decode) as decode:
         assert stops.first_end(tokens, 0) is None
-    assert decode.call_count == 2 * len(set(tokens))
+    assert decode.call_count == len(set(tokens))
