@@ -18,6 +18,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from azr.config.credentials import refuse_secret_variables
 from azr.config.presets import GROUPS, Presets
 from azr.config.schema import Config, EvalCommandConfig
 from azr.config.validate import check, nearest, options
@@ -67,6 +68,9 @@ def compose(
         composed.merge_with({name: chosen[name] for name in groups if name in types})
         with open_dict(composed):
             del composed["hydra"]
+        free_form = [key for key, kind in types.items() if kind in (dict[str, str], dict[str, Any])]
+        free_form = [key for key in free_form if not key.endswith("data")]  # those hold paths
+        refuse_secret_variables(OmegaConf.to_container(composed), free_form)
         config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), composed))
     assert isinstance(config, schema)
     check(config)

@@ -4,16 +4,17 @@ import difflib
 import math
 import operator
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import Field, fields, is_dataclass
 from typing import Any
 
+from azr.config.credentials import refuse_secrets
+from azr.config.own_options import option_use
 from azr.config.schema import Config, EvalCommandConfig, EvalConfig, HintsConfig
 from azr.config.schema.model import is_url
 from azr.errors import UserError
-from azr.plugins import is_import_path
+from azr.plugins import is_import_path, load_plugin
 
-_SECRET = r"(^|_)((hf|api|auth|access)_?(token|key)|secret|password)$|^token$"
 _PLAIN_URL = r"https?://[^/@?]+(/[^?]*)?"
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
 
@@ -48,12 +49,7 @@ def nearest(word: str, known: Iterable[str], list_all: bool = False) -> str:
 
 def check(config: Config | EvalCommandConfig) -> None:
     for key, field, value in options(config):
-        names = value if isinstance(value, dict) and not key.endswith("data") else ()
-        for name in names:
-            if re.search(_SECRET, name, re.IGNORECASE):
-                raise UserError(
-                    f"{key}.{name} would be written to the run folder. Use an environment variable."
-                )
+        refuse_secrets(key, value, names_are_settings=not key.endswith("data"))
         if field.type == dict[str, Any]:
             continue  # each generator checks its own settings
         items = list(value.values()) if isinstance(value, dict) else value
@@ -166,6 +162,36 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
         for key in given:
             if key.startswith(starts) and not is_met:
                 raise UserError(f"{key} has no effect without {need}.")
+    readers = {"selfplay.kinds": rules.kinds, "mix.environments": used}
+    refuse_unread_options(config.options, readers, given)
+
+
+def refuse_unread_options(
+    names: Collection[str], readers: Mapping[str, Iterable[str]], given: Collection[str]
+) -> None:
+    """Raise UserError for an `options.NAME` that none of the user's classes reads.
+
+    `readers` has the kinds and environments in use, by the key that names them. A name that a
+    preset sets, or that may be read in a way that the source hides, is refused only as a typo.
+    """
+    if not names:
+        return
+    paths = [(path, key) for key in readers for path in readers[key] if is_import_path(path)]
+    plugins = [load_plugin(path, key) for path, key in paths]
+    use = option_use(plugin for plugin in plugins if isinstance(plugin, type))
+    known = use.names | use.words if use.is_open else use.names
+    for name in sorted({*names} - known):
+        unset = sorted(known - {*names})
+        if use.is_open:  # a word may be part of a name that is computed
+            unset = [word for word in unset if not (name.startswith(word) or name.endswith(word))]
+        is_certain = f"options.{name}" in given and not use.is_open
+        if meant := difflib.get_close_matches(name, unset, cutoff=0.6 if is_certain else 0.8):
+            advice = f"Did you mean options.{meant[0]}?"
+        elif is_certain:
+            advice = f"They read {', '.join(sorted(known))}." if known else "Leave it out."
+        else:
+            continue
+        raise UserError(f"options.{name} is read by no task kind or environment in use. {advice}")
 
 
 def _check_eval(config: EvalConfig, prefix: str) -> None:
@@ -277,8 +303,10 @@ def _check_shared(config: Config | EvalCommandConfig) -> None:
             "With sandbox.urls, each service sets its own workers and confinement. "
             "Leave out sandbox.workers and sandbox.kernel."
         )
-    if any("@" in url for url in config.sandbox.urls):
-        raise UserError("sandbox.urls must hold no credentials. Set AZR_SANDBOX_TOKEN instead.")
+    if any(re.search("[@?#]", url) for url in config.sandbox.urls):
+        raise UserError(
+            "sandbox.urls must hold no credentials or query. Set AZR_SANDBOX_TOKEN instead."
+        )
     if config.prompt.chat and config.prompt.style == "plain":
         raise UserError(
             "prompt.chat=true needs prompt.style=think or direct: the plain style has no chat "
