@@ -1,9 +1,11 @@
 import ast
 import json
+import time
+from contextlib import suppress
 from random import Random
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import azr
@@ -15,6 +17,7 @@ from azr.runs.outward import columns_of
 from azr.tasks.held_out import domain_tasks, is_reserved_for
 from azr.tasks.registry import make_kinds
 from tests.helpers import ROOT, read_rows
+from tests.sandbox.serving import without_layers
 
 ROWS, QUERY = make_kinds(SelfPlayConfig(["sql_rows", "sql_query"]))
 PETS = """CREATE TABLE pets (name TEXT, age INT);
@@ -83,7 +86,7 @@ def test_rows_are_compared_as_sql_means_them(sandbox, query, answer, verdict):
             "not allowed",
         ),
         (f"CREATE TABLE t AS {ENDLESS} SELECT i FROM n;", "SELECT 1", "runs too long"),
-        ('CREATE TABLE t ("a b"); INSERT INTO t VALUES (1);', "SELECT 1", "one word"),
+        ('CREATE TABLE t ("a\nb"); INSERT INTO t VALUES (1);', "SELECT 1", "on a line"),
     ],
 )
 def test_what_is_unsafe_endless_or_open_is_no_task(sandbox, tmp_path, tables, query, reason):
@@ -94,12 +97,10 @@ def test_what_is_unsafe_endless_or_open_is_no_task(sandbox, tmp_path, tables, qu
 
 
 def test_it_holds_without_the_kernels_confinement(tmp_path):
-    with azr_sandbox.Sandbox(kernel=False) as floor:
+    with without_layers("landlock", "seccomp"), azr_sandbox.Sandbox() as floor:
         assert task("SELECT MAX(age) FROM pets", floor).outputs == ("[(5,)]",)
         with pytest.raises(azr.RejectedError, match="not authorized"):
             task("SELECT 1", floor, tables=f"{PETS} ATTACH '{tmp_path}/made.db' AS other;")
-        untrusted = floor.run_script(azr_sandbox.Script("import sqlite3"), azr_sandbox.Limits())
-    assert "needs the kernel's confinement" in untrusted.stderr
 
 
 def test_a_query_must_also_be_right_on_the_hidden_tables(sandbox):
@@ -116,6 +117,163 @@ def test_a_query_must_also_be_right_on_the_hidden_tables(sandbox):
     }
     assert {query: QUERY.grade(posed, query, sandbox).verdict for query in verdicts} == verdicts
     assert QUERY.verify(posed, sandbox) == posed
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT name, MAX(age) FROM pets WHERE age < 5",
+        "SELECT name, COUNT(*) FROM pets",
+        "SELECT SUM(age) FROM (SELECT age FROM pets LIMIT 2)",
+        "SELECT age FROM pets GROUP BY age LIMIT 1",
+        "SELECT MAX(age) FROM (SELECT age FROM pets GROUP BY 1 LIMIT 2)",
+        "SELECT name FROM pets UNION SELECT 'Zed' LIMIT 2",
+        "SELECT (SELECT name FROM pets GROUP BY name)",
+        "WITH t AS (SELECT age FROM pets GROUP BY age ORDER BY COUNT(*) LIMIT 1) SELECT * FROM t",
+        "SELECT name, row_number() OVER (ORDER BY age) FROM pets",
+        "SELECT age, row_number() OVER (ORDER BY COUNT(*)) FROM pets GROUP BY 1",
+        "SELECT age, lag(age) OVER w FROM pets GROUP BY age WINDOW w AS ()",
+        "SELECT age, SUM(age) OVER (ORDER BY COUNT(*) ROWS 1 PRECEDING) FROM pets GROUP BY age",
+        "SELECT group_concat(name) FROM (SELECT name FROM pets GROUP BY name)",
+        "SELECT b.name, MAX(a.age) FROM pets a JOIN pets b ON a.age = b.age WHERE a.age < 5",
+    ],
+)
+def test_a_query_with_two_right_results_is_no_task(sandbox, query):
+    with pytest.raises(azr.RejectedError, match="leaves open"):
+        task(query, sandbox)
+
+
+def test_a_tie_that_the_first_and_last_rows_hide_is_found(sandbox):
+    tables = "CREATE TABLE t (a, b); INSERT INTO t VALUES ('x', 1), ('y', 1), ('x', 1);"
+    with pytest.raises(azr.RejectedError, match="leaves open"):
+        task("SELECT a, MAX(b) FROM t", sandbox, tables=tables)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT name, MAX(age) FROM pets",
+        "SELECT SUM(age) FROM (SELECT age FROM pets ORDER BY age LIMIT 2)",
+        "SELECT age FROM pets GROUP BY age ORDER BY COUNT(*) DESC LIMIT 1 -- the commonest",
+        "SELECT name FROM pets UNION SELECT 'Zed' ORDER BY 1 LIMIT 2",
+        "SELECT name, rank() OVER (ORDER BY age), SUM(age) OVER () FROM pets",
+        "SELECT name, row_number() OVER (ORDER BY age, name) FROM pets",
+        "SELECT group_concat(name) FROM (SELECT name FROM pets ORDER BY name)",
+        "SELECT SUM(age * 0.1) AS over FROM pets",
+    ],
+)
+def test_a_query_with_one_right_result_is_a_task(sandbox, query):
+    assert task(query, sandbox).outputs
+
+
+@pytest.mark.parametrize(
+    ("query", "mistakes"),
+    [
+        (
+            "SELECT DISTINCT name FROM pets WHERE age > 2 OR name = 'Al' ORDER BY name",
+            [(">", ">="), ("DISTINCT", ""), ("OR name = 'Al'", ""), ("ORDER BY name", "")],
+        ),
+        (
+            "SELECT MAX(age) FROM pets WHERE age <= 40 AND name != 'Kit'",
+            [("<=", "<"), ("40", "41"), ("AND name != 'Kit'", ""), ("MAX", "SUM")],
+        ),
+    ],
+)
+def test_the_hidden_tables_tell_a_query_from_its_near_misses(sandbox, query, mistakes):
+    posed = task(query, sandbox, QUERY)
+    hidden = azr.Task(query, posed.inputs[2:], posed.outputs[2:])
+    answers = [query, *(query.replace(*mistake) for mistake in mistakes)]
+    verdicts = [QUERY.grade(hidden, answer, sandbox).verdict for answer in answers]
+    assert verdicts == ["correct"] + ["wrong"] * len(mistakes)
+    assert QUERY.verify(posed, sandbox) == posed
+
+
+def test_aliases_make_no_task_new():
+    queries = [
+        "SELECT name, COUNT(*) FROM pets WHERE age <> 3 ORDER BY name",
+        "SELECT t0.name, COUNT(*) n FROM pets t0 WHERE t0.age != 3 ORDER BY t0.name ASC",
+        'SELECT "a b".name AS rows, COUNT(*) AS \'n\' FROM pets AS "a b" WHERE age != 3 ORDER BY 1',
+        "SELECT pets.name x, COUNT(*) FROM main.pets WHERE pets.age != 3 ORDER BY x",
+    ]
+    assert len({ROWS.shape_of(azr.Task(query)) for query in queries}) == 1
+    common = "WITH {0} AS (SELECT age FROM pets) SELECT {1}.* FROM (SELECT * FROM {0}) {1}"
+    assert len({ROWS.shape_of(azr.Task(common.format(f"c{n}", f"t{n}"))) for n in range(3)}) == 1
+
+
+def test_numbers_are_rounded_only_to_be_shown(sandbox):
+    tables = "CREATE TABLE t (a, b); INSERT INTO t VALUES (19.99, 0.125), (5.5, NULL);"
+    mean = task("SELECT AVG(a) FROM t", sandbox, tables=tables)
+    verdicts = {"12.74": "correct", "12.745": "correct", "12.75": "correct", "12.76": "wrong"}
+    assert {n: ROWS.grade(mean, f"[({n},)]", sandbox).verdict for n in verdicts} == verdicts
+    product = task("SELECT b * 1000 FROM t", sandbox, tables=tables)
+    assert product.outputs == ("[(125.0,), (None,)]",)
+    assert ROWS.grade(product, "[(NULL,), (125,)]", sandbox).verdict == "correct"
+    assert ROWS.grade(product, "[('NULL',), (125,)]", sandbox).verdict == "wrong"
+
+
+@given(st.lists(st.tuples(st.floats(0, 0.05), st.sampled_from("ab")), max_size=6), st.randoms())
+def test_rounded_rows_match_in_any_order_and_a_changed_row_does_not(rows, random):
+    rounded = random.sample(database.read_rows(database.written(rows)), len(rows))
+    assert database.same_rows("SELECT 1", rows, rounded)
+    assert not database.same_rows("SELECT 1", rows, [(0.06, "a"), *rounded[1:]])
+
+
+@pytest.mark.parametrize("label", ["sql\n", "sql ", "SQLite\n", "python\n", "\n"])
+def test_an_answer_is_found_in_any_usual_fence(label):
+    posed = azr.Task("SELECT 1", ("CREATE TABLE t (a);",) * 5, ("[(1,)]",) * 5)
+    query, rows = "SELECT 'it''s' FROM t;", "[(1,)]"
+    reply = f"So:\n```{label}{query}\n```\nIt gives:\n```{label}{rows}\n```"
+    assert ROWS.ask_solver(posed).instruction.read(reply) == rows
+    reply = f"So:\n```{label}{query}\n```\nIt gives:\n```\n{rows}\n```"
+    assert QUERY.ask_solver(posed).instruction.read(reply) == query
+
+
+def test_ordinary_ways_to_make_a_table_are_taken(sandbox):
+    tables = """DROP TABLE IF EXISTS "group";
+    CREATE TABLE "group" (id INTEGER PRIMARY KEY AUTOINCREMENT, "order" INT, [unit price] REAL);
+    CREATE UNIQUE INDEX by_order ON "group" ("order");
+    INSERT INTO "group" ("order", [unit price]) VALUES (4, 2), (7, 3), (9, 9);
+    DELETE FROM "group" WHERE id = 3;"""
+    query = 'SELECT id FROM "group" WHERE "order" * "unit price" > 9'
+    assert task(query, sandbox, QUERY, tables).outputs[0] == "[(2,)]"
+
+
+def test_tasks_that_a_release_stored_load_and_keep_their_tables(sandbox):
+    mean, names = map(azr.Task.from_row, read_rows(ROOT / "tests/domains/sql_buffer_0.2.0.jsonl"))
+    assert ROWS.verify(mean, sandbox) == mean
+    assert ROWS.grade(mean, "[(12.75,)]", sandbox).verdict == "correct"
+    assert QUERY.grade(names, names.program, sandbox).verdict == "correct"
+    assert QUERY.verify(names, sandbox).pairs[:5] == names.pairs
+    assert ROWS.shape_of(mean) == "select avg ? from ? where ? > ?"  # so the held-out shapes stay
+
+
+PIECES = [*"'\"`[]();.,0a \n", "/*", "--", "```", "```sql\n", "; SELECT ", "ORDER BY", " AS "]
+
+
+@pytest.mark.slow
+@settings(max_examples=30)
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=3).map("".join))
+@example("[")
+@example("'")
+@example("/*")
+@example("```")
+def test_reading_a_long_repetitive_reply_takes_linear_time(piece):
+    posed = azr.Task("SELECT 1", ("",), ("[(1,)]",))
+    questions = [ROWS.ask_proposer([]), ROWS.ask_solver(posed), QUERY.ask_solver(posed)]
+    readers = [way.read for each in questions for way in (each.instruction, each.completion)]
+    readers += [database.read_rows, lambda reply: ROWS.shape_of(azr.Task(reply))]
+    readers += [lambda reply: QUERY.hindsight(posed, reply)]
+
+    def seconds(characters):
+        reply = "```sql\n; SELECT " + piece * (characters // len(piece))
+        began = time.thread_time()
+        for read in readers:
+            with suppress(azr.RejectedError):
+                read(reply)
+        return time.thread_time() - began
+
+    # Sixteen times the text would take 256 times as long in quadratic time.
+    assert seconds(16_000) < 64 * max(seconds(1000), 0.001)
 
 
 def test_names_constants_and_comments_make_no_task_new(sandbox):
@@ -143,7 +301,6 @@ def test_a_row_of_an_exported_table_is_a_seed(sandbox):
 def test_any_text_is_read_without_an_error(text):
     rows = database.read_rows(text)
     assert rows is None or database.read_rows(repr(rows)) == rows
-    assert len(database.outline(text)) == len(text)
 
 
 def test_labels_and_proposals_read_back_in_every_style(sandbox):

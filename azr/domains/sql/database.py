@@ -1,98 +1,105 @@
-"""Asking SQLite in the sandbox, and writing and comparing what it says."""
+"""Asking SQLite in the sandbox, and writing and reading what it says."""
 
 import ast
 import json
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from azr import RejectedError
+from azr.domains.sql import runner
+from azr.domains.sql.rewrites import with_ties_broken
+from azr.domains.sql.runner import Tables
+from azr.domains.sql.text import RESERVED, is_ordered
 from azr_sandbox import Limits, SandboxError, Script, Verdict, Verifier
 
-Tables = dict[str, dict[str, list[Any]]]  # by name: the `columns` and the `rows`
 Rows = list[tuple[Any, ...]]
 
-_RUNNER = Path(__file__).with_name("runner.py").read_text(encoding="utf-8")
+_RUNNER = Path(runner.__file__).read_text(encoding="utf-8")
 _LIMITS = Limits(cpu_seconds=2, memory_mb=256)
 _MAX_CHARACTERS = 4000
-# A text, a quoted name or a comment, in which SQL's own words mean nothing.
-QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|$)""", re.DOTALL)
 
 
-def load(script: str, verifier: Verifier) -> Tables:
-    """Run CREATE and INSERT statements, and return the tables. Raises RejectedError."""
-    (report,) = _run([script], [], verifier)
-    tables: Tables = _checked(report)["tables"]
-    for name, table in tables.items():
-        if not all(re.fullmatch(r"[A-Za-z_]\w*", word) for word in (name, *table["columns"])):
-            raise RejectedError.invalid("sql", "a table or a column needs a name of one word")
-        if not table["rows"]:
-            raise RejectedError.invalid("sql", f"the table {name} is empty")
-    return tables
+class Example(NamedTuple):
+    """A database on which a query has one right result."""
+
+    tables: Tables
+    rows: Rows
+    killed: frozenset[int]  # the numbers of the mutants that give other rows here
 
 
-def ask(query: str, scripts: Sequence[str], verifier: Verifier) -> list[Rows]:
-    """Return the query's rows on each script's tables. Raises RejectedError."""
-    return [
-        _rows(_checked(report)["results"][0])
-        for report in _run(scripts, [(query, False)], verifier)
-    ]
+def load(scripts: Sequence[str], verifier: Verifier) -> list[Tables]:
+    """Run each script's CREATE and INSERT statements, and return its tables.
 
-
-def settled_rows(query: str, script: str, verifier: Verifier) -> Rows:
-    """Return the query's rows. Raise RejectedError if SQL would allow others too.
-
-    That happens with ties under ORDER BY, with LIMIT and no order, and with ungrouped columns.
+    Raises RejectedError if the first is at fault. Any other that is at fault is left out.
     """
-    (rows,) = ask(query, [script], verifier)
-    if not rows:
-        raise RejectedError.invalid("no_rows", "the query returns no row")
-    if len(repr(rows)) > _MAX_CHARACTERS:
-        raise RejectedError.invalid("sql", f"the rows are longer than {_MAX_CHARACTERS} characters")
-    rivals = [
-        (_with_ties_broken(query, len(rows[0]), way), way == "DESC") for way in ("ASC", "DESC")
-    ]
-    (report,) = _run([script], rivals, verifier)
-    if not all(same_rows(query, rows, _rows(other)) for other in _checked(report)["results"]):
-        raise RejectedError.invalid("ambiguous", "the rows depend on an order that SQL leaves open")
-    return rows
+    _check_length(scripts[:1])
+    fitting = [script for script in scripts if len(script) <= _MAX_CHARACTERS]
+    first, *others = _run({"scripts": fitting, "queries": []}, verifier)
+    return [_checked(first)["tables"], *(each["tables"] for each in others if "tables" in each)]
 
 
-def uses_values(query: str, tables: Tables, rows: Rows, verifier: Verifier) -> bool:
-    """Whether the query would give other rows than these if every value were NULL."""
+def ask(queries: Sequence[str], scripts: Sequence[str], verifier: Verifier) -> list[list[Rows]]:
+    """Return each query's rows, for each script's tables. Raises RejectedError."""
+    _check_length([*scripts, *queries])
+    reports = _run({"scripts": scripts, "queries": queries}, verifier)
+    return [list(map(_rows, _checked(report)["results"])) for report in reports]
+
+
+def settled_rows(query: str, tables: Tables, verifier: Verifier) -> tuple[Rows, bool]:
+    """Return the query's rows, and whether they would differ if every value were NULL.
+
+    Raises RejectedError if there are none, or if SQL would allow others too.
+    """
     blank = {
         name: table | {"rows": [[None] * len(row) for row in table["rows"]]}
         for name, table in tables.items()
     }
-    (report,) = _run([script_of(blank)], [(query, False)], verifier)
-    return "error" in report or _rows(report["results"][0]) != rows
+    report, on_blank = _examine(query, [tables, blank], [], 2, verifier)
+    rows = _rows(_checked(report)["rows"])
+    if not rows:
+        raise RejectedError.invalid("no_rows", "the query returns no row")
+    if len(written(rows)) > _MAX_CHARACTERS:
+        raise RejectedError.invalid("sql", f"the rows are longer than {_MAX_CHARACTERS} characters")
+    if not report["is_settled"]:
+        raise RejectedError.invalid("ambiguous", "the rows depend on an order that SQL leaves open")
+    return rows, on_blank.get("rows") != report["rows"]
+
+
+def survey(
+    query: str, databases: Sequence[Tables], mutants: list[str], enough: int, verifier: Verifier
+) -> list[Example]:
+    """Return `enough` databases that settle the query, and each later one that kills a new mutant.
+
+    They must all have the same tables and columns.
+    """
+    fitting = [tables for tables in databases if len(script_of(tables)) <= _MAX_CHARACTERS]
+    reports = _examine(query, fitting, mutants, enough, verifier) if fitting else []
+    examples = [
+        Example(tables, _rows(report["rows"]), frozenset(report["killed"]))
+        for tables, report in zip(fitting, reports, strict=False)
+        if report.get("is_settled")
+    ]
+    return [each for each in examples if len(written(each.rows)) <= _MAX_CHARACTERS]
 
 
 def same_rows(query: str, right: Rows, given: Rows) -> bool:
     """Compare rows. Their order counts only if the query as a whole has an ORDER BY."""
-    return right == given if is_ordered(query) else Counter(right) == Counter(given)
+    return runner.same_rows(right, given, is_ordered(query))
 
 
-def is_ordered(query: str) -> bool:
-    return bool(re.search(r"\bORDER\s+BY\b", outline(query), re.IGNORECASE))
-
-
-def outline(sql: str) -> str:
-    """Blank out texts, comments and whatever is in parentheses. Every character keeps its place."""
-    depth, characters = 0, []
-    for character in QUOTED.sub(lambda match: " " * len(match[0]), sql):
-        depth += character == "("
-        characters.append(" " if depth else character)
-        depth -= character == ")" and depth > 0
-    return "".join(characters)
+def written(rows: Rows) -> str:
+    """Write rows as a task stores and shows them, with two decimals at most."""
+    return repr([tuple(round(v, 2) if isinstance(v, float) else v for v in row) for row in rows])
 
 
 def read_rows(text: str) -> Rows | None:
     """Read a list of tuples, or return None. A row of one column may be its bare value."""
+    if len(text) > _MAX_CHARACTERS:
+        return None
     try:
-        rows = ast.literal_eval(text.strip()) if len(text) <= _MAX_CHARACTERS else None
+        rows = ast.literal_eval(_NullAsNone().visit(ast.parse(text.strip(), mode="eval")))
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
         return None
     if not isinstance(rows, list):
@@ -102,41 +109,50 @@ def read_rows(text: str) -> Rows | None:
     return rows if is_plain else None
 
 
+class _NullAsNone(ast.NodeTransformer):
+    """Lets an answer write a missing value as SQL and JSON do."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(None) if node.id.lower() == "null" else node
+
+
 def script_of(tables: Tables) -> str:
     """Write the statements that make these tables."""
     return "\n".join(
-        f"CREATE TABLE {name} ({', '.join(table['columns'])});\nINSERT INTO {name} VALUES "
-        + ", ".join(f"({', '.join(map(literal, row))})" for row in table["rows"])
-        + ";"
+        f"CREATE TABLE {_name(name)} ({', '.join(map(_name, table['columns']))});\n"
+        f"INSERT INTO {_name(name)} VALUES {runner.values(table['rows'])};"
         for name, table in tables.items()
     )
 
 
-def literal(value: object) -> str:
-    if isinstance(value, str):
-        return "'" + value.replace("'", "''") + "'"
-    return "NULL" if value is None else repr(value)
+def _name(name: str) -> str:
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name) and name.lower() not in RESERVED
+    return name if is_plain else runner.quoted(name)
 
 
 def _rows(rows: Sequence[Sequence[Any]]) -> Rows:
-    return [tuple(round(v, 2) if isinstance(v, float) else v for v in row) for row in rows]
+    return list(map(tuple, rows))
 
 
-def _with_ties_broken(query: str, columns: int, way: str) -> str:
-    if not is_ordered(query):
-        return query
-    limit = re.search(r"\bLIMIT\b|;|\Z", outline(query), re.IGNORECASE)
-    assert limit
-    more = "".join(f", {number} {way}" for number in range(1, columns + 1))
-    return f"{query[: limit.start()]}\n{more} {query[limit.start() :]}"
+def _examine(
+    query: str, databases: Sequence[Tables], mutants: list[str], enough: int, verifier: Verifier
+) -> list[Any]:
+    script = script_of(databases[0])
+    _check_length([script, query])
+    job = {"script": script, "databases": databases, "mutants": mutants, "enough": enough}
+    job |= {"query": query, "is_ordered": is_ordered(query), "rivals": with_ties_broken(query)}
+    return _run(job, verifier)
 
 
-def _run(scripts: Sequence[str], queries: list[tuple[str, bool]], verifier: Verifier) -> list[Any]:
-    if any(len(text) > _MAX_CHARACTERS for text in (*scripts, *dict(queries))):
+def _check_length(texts: Sequence[str]) -> None:
+    if any(len(text) > _MAX_CHARACTERS for text in texts):
         raise RejectedError.invalid("sql", f"the SQL is longer than {_MAX_CHARACTERS} characters")
-    job = json.dumps({"scripts": scripts, "queries": queries})
+
+
+def _run(job: dict[str, Any], verifier: Verifier) -> list[Any]:
+    script = Script(_RUNNER, json.dumps(job), modules=["sqlite3"], read_only=True)
     try:
-        result = verifier.run_script(Script(_RUNNER, job, modules=["sqlite3"]), _LIMITS)
+        result = verifier.run_script(script, _LIMITS)
     except SandboxError as fault:
         raise RejectedError(Verdict("error", str(fault), "sandbox")) from None
     if result.breach or "MemoryError" in result.stderr:

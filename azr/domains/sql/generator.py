@@ -1,9 +1,10 @@
 """Random tables and queries, for seeds and held-out tasks, and other rows for known tables."""
 
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from azr.domains.sql.database import Tables, literal
+from azr.domains.sql.runner import MAX_ROWS, Tables, literal
 
 _TEXTS = {
     "name": ("Ann", "Bob", "Eve", "Joe", "Kim", "Max", "Sam", "Tom"),
@@ -14,6 +15,7 @@ _TEXTS = {
 }
 _NUMBERS = ("age", "price", "score", "size", "stock", "rank", "cost")
 _TABLES = ("users", "orders", "pets", "games", "shops", "staff", "sales")
+_MORE_ROWS = 4  # than the proposer's, at most, in a table that probes a query
 
 
 def draw_task(random: Random) -> tuple[Tables, str]:
@@ -75,6 +77,37 @@ def redrawn(tables: Tables, random: Random) -> Tables:
         }
         for name, table in tables.items()
     }
+
+
+def probing(tables: Tables, constants: Sequence[Any], random: Random) -> Tables:
+    """Return redrawn tables of any size, with repeated rows and values near a query's constants."""
+    probes: Tables = {}
+    for name, table in tables.items():
+        columns = list(zip(*table["rows"], strict=True))
+        size = len(table["rows"]) + random.choice((0, random.randint(-2, _MORE_ROWS)))
+        rows: list[list[Any]] = []
+        for _ in range(max(1, min(size, MAX_ROWS))):
+            is_repeat = rows and random.random() < 0.15
+            rows.append(
+                random.choice(rows) if is_repeat else [_near(c, constants, random) for c in columns]
+            )
+        probes[name] = {"columns": table["columns"], "rows": rows}
+    return probes
+
+
+def _near(column: tuple[Any, ...], constants: Sequence[Any], random: Random) -> Any:
+    value = _like(column, random)
+    if value is None or random.random() < 0.6:
+        return value
+    alike = [each for each in constants if isinstance(each, str) == isinstance(value, str)]
+    if not alike and len(set(column)) > 1:
+        return value
+    chosen = random.choice(alike or [value])
+    if isinstance(value, str):  # it may be a pattern for LIKE. A letter more makes another text
+        text = chosen.replace("%", "")
+        return random.choice((text, text, text, f"{text}s", f"A{text}", text[:-1] or text))
+    step = 0.5 if float in (type(value), type(chosen)) else 1
+    return round(chosen + step * random.choice((-1, 0, 0, 1)), 9)
 
 
 def _like(column: tuple[Any, ...], random: Random) -> Any:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from random import Random
 
 from azr import Brief, Completion, DomainKind, Instruction, Question, RejectedError, Task
-from azr.domains.sql import database
+from azr.domains.sql import database, text
 from azr.domains.sql.generator import draw_task, redrawn
-from azr_sandbox import Verdict, Verifier
+from azr.domains.sql.hidden import SHOWN, further_examples
+from azr_sandbox import Verdict, Verifier, fenced
 
 _PROPOSER_INSTRUCTION = """\
 You write SQL puzzles. A puzzle is one or two small SQLite tables and a query on them. The query \
@@ -40,9 +40,8 @@ It will also be tried on other rows, so look for the rule, and keep it short. Th
 in an `sql` block."""
 
 _RESULT = "-- Result:"
-_SHOWN, _HIDDEN, _TRIES = 2, 3, 12  # databases, in a task whose query is asked for
-_WORD = re.compile(rf"{database.QUOTED.pattern}|\d[\d.]*|\w+|\S", re.DOTALL)
-_SCRIPT_WORDS = {"create", "table", "insert", "into", "values", "null"}
+_SQL_LABELS = ("sql", "sqlite", "sqlite3")
+_OTHER_LABELS = ("", "python", "python3", "py", "json", "text", "plaintext")
 
 
 class SqlKind(DomainKind):
@@ -73,7 +72,7 @@ class SqlKind(DomainKind):
         lead = "CREATE TABLE"
         return Question(
             Instruction(
-                instruction, lambda reply: _draft(_block("sql", reply)), openings=("```sql\n",)
+                instruction, lambda reply: _draft(_sql_block(reply)), openings=("```sql\n",)
             ),
             Completion(
                 f"{script}{heading}{lead}", ("\n\n", "\n--"), lambda rest: _draft(lead + rest), lead
@@ -84,28 +83,19 @@ class SqlKind(DomainKind):
         """Run the query. The tables are rewritten plainly, and also kept in `data`."""
         if not draft.inputs:
             raise RejectedError.invalid("input", "there are no tables")
-        tables = database.load(draft.inputs[0], verifier)
+        (tables,) = database.load(draft.inputs[:1], verifier)
+        rows, uses_values = database.settled_rows(draft.program, tables, verifier)
         script = database.script_of(tables)
-        rows = database.settled_rows(draft.program, script, verifier)
-        uses_values = database.uses_values(draft.program, tables, rows, verifier)
         data = {"tables": tables, "uses_values": uses_values}
-        return replace(draft, inputs=(script,), outputs=(repr(rows),), data=data)
+        return replace(draft, inputs=(script,), outputs=(database.written(rows),), data=data)
 
     def shape_of(self, task: Task) -> str:
-        """Return the query without its names, constants, parentheses and comments."""
-        names = {word for word in _words("".join(task.inputs[:1])) if word.isidentifier()}
-        words = _words(task.program)
-        names |= {after for before, after in pairwise(words) if before == "as"}
-        names -= _SCRIPT_WORDS
-        kept = (word for word in words if not word.startswith((";", "(", ")", "--", "/*")))
-        return " ".join(
-            "?" if word in names or word[0] in "'\"`[0123456789" else word for word in kept
-        )
+        return text.shape_of(task.program)
 
     def is_trivial(self, task: Task) -> bool:
         """Whether the query ignores the values in its tables, or gives a table back as it is."""
-        tables, rows = task.data["tables"], database.read_rows(task.outputs[0])
-        is_copy = any(list(map(tuple, table["rows"])) == rows for table in tables.values())
+        tables = task.data["tables"].values()
+        is_copy = any(database.written(table["rows"]) == task.outputs[0] for table in tables)
         return is_copy or not task.data["uses_values"]
 
     def generate(self, random: Random) -> Task:
@@ -127,7 +117,7 @@ class RowPrediction(SqlKind):
         return Question(
             Instruction(
                 _ROWS_INSTRUCTION.format(**fields),
-                lambda reply: _block("output", reply),
+                _rows_block,
                 openings=("```output\n",),
                 answer=f"```output\n{rows}\n```",
             ),
@@ -147,6 +137,11 @@ class RowPrediction(SqlKind):
             return Verdict("error", "the task's own rows cannot be read", "task")
         if given is None:
             return Verdict("wrong", "the answer is not a list of rows", "format")
+        if any(isinstance(value, float) for row in right for value in row):  # they were rounded
+            try:
+                ((right,),) = database.ask([task.program], task.inputs, verifier)
+            except RejectedError as rejection:
+                return replace(rejection.verdict, verdict="error")
         if database.same_rows(task.program, right, given):
             return Verdict("correct", "the rows match")
         return Verdict("wrong", "the query returns other rows", "mismatch")
@@ -171,33 +166,28 @@ class QueryInduction(SqlKind):
 
     def verify(self, draft: Task, verifier: Verifier) -> Task:
         task = super().verify(draft, verifier)
-        random, examples = self.seeded_random(task.id), {task.inputs[0]: task.outputs[0]}
-        others = (database.script_of(redrawn(task.data["tables"], random)) for _ in range(_TRIES))
-        for script in (*draft.inputs[1:], *others):
-            if len(examples) < _SHOWN + _HIDDEN:
-                try:
-                    examples[script] = repr(database.settled_rows(task.program, script, verifier))
-                except RejectedError as rejection:
-                    if rejection.verdict.verdict == "error":
-                        raise
-        if len(examples) < _SHOWN + _HIDDEN:
-            raise RejectedError.invalid("few_examples", "too few other tables give a result")
-        return replace(task, inputs=tuple(examples), outputs=tuple(examples.values()))
+        given = database.load(draft.inputs, verifier)[1:] if draft.inputs[1:] else []
+        further = further_examples(task, given, verifier)
+        return replace(
+            task,
+            inputs=(*task.inputs, *(database.script_of(each.tables) for each in further)),
+            outputs=(*task.outputs, *(database.written(each.rows) for each in further)),
+        )
 
     def is_trivial(self, task: Task) -> bool:
         """Also if a query that returns constants would pass the hidden tables."""
-        return super().is_trivial(task) or len(set(task.outputs[_SHOWN:])) == 1
+        return super().is_trivial(task) or len(set(task.outputs[SHOWN:])) == 1
 
     def ask_solver(self, task: Task) -> Question[str]:
         examples = "\n\n".join(
-            f"{script}\n{_RESULT} {_as_values(rows)}" for script, rows in task.pairs[:_SHOWN]
+            f"{script}\n{_RESULT} {_as_values(rows)}" for script, rows in task.pairs[:SHOWN]
         )
         script, lead = f"{examples}\n\n-- The query that gives both results:\n", "SELECT"
         is_one_line = task.program.startswith(lead) and "\n" not in task.program
         return Question(
             Instruction(
                 _QUERY_INSTRUCTION.format(examples=examples),
-                lambda reply: _block("sql", reply),
+                _sql_block,
                 openings=("```sql\n",),
                 answer=f"```sql\n{task.program}\n```",
             ),
@@ -213,12 +203,12 @@ class QueryInduction(SqlKind):
 
     def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
         try:
-            results = database.ask(answer, task.inputs, verifier)
+            results = database.ask([task.program, answer], task.inputs, verifier)
         except RejectedError as rejection:
             verdict = rejection.verdict
             return verdict if verdict.verdict == "error" else replace(verdict, verdict="wrong")
-        for output, given in zip(task.outputs, results, strict=True):
-            if not database.same_rows(task.program, database.read_rows(output) or [], given):
+        for right, given in results:  # the stored rows are rounded
+            if not database.same_rows(task.program, right, given):
                 return Verdict("wrong", "the query returns other rows", "mismatch")
         return Verdict("correct", "the rows match on all tables")
 
@@ -229,21 +219,15 @@ class QueryInduction(SqlKind):
         return None
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
-        return [f"The query must return {rows}." for rows in task.outputs[:_SHOWN]]
+        return [f"The query must return {rows}." for rows in task.outputs[:SHOWN]]
 
 
 def _draft(sql: str) -> Task:
     """Split a proposal at its first query. The query goes on one line, without its comments."""
-    match = re.search(r";\s*((?:SELECT|WITH)\b[^;]*)", database.outline(sql), re.IGNORECASE)
-    if match is None:
+    if (parts := text.split_at_query(sql)) is None:
         raise RejectedError.invalid("format", "the tables are not followed by a query")
-    query = re.sub(
-        rf"{database.QUOTED.pattern}|\s+",
-        _on_one_line,
-        sql[match.start(1) : match.end(1)],
-        flags=re.DOTALL,
-    )
-    return Task(f"{query.strip()};", (sql[: match.start(1)],))
+    script, query = parts
+    return Task(query, (script,))
 
 
 def _as_values(output: str) -> str:
@@ -257,15 +241,20 @@ def _as_list(values: str) -> str:
     return values if values.startswith("[") else f"[{values}]"
 
 
-def _on_one_line(part: re.Match[str]) -> str:
-    return " " if part[0].isspace() or part[0].startswith(("--", "/*")) else part[0]
+def _sql_block(reply: str) -> str:
+    return _block(reply, _SQL_LABELS, ("select", "with", "create", "drop", "--", "/*"))
 
 
-def _block(label: str, reply: str) -> str:
-    if not (blocks := re.findall(rf"```{label}\s(.*?)```", reply, re.DOTALL | re.IGNORECASE)):
-        raise RejectedError.invalid("format", f"the answer needs a block labelled {label}")
-    return str(blocks[-1]).strip()
+def _rows_block(reply: str) -> str:
+    return _block(reply, ("output",), ("[",))
 
 
-def _words(sql: str) -> list[str]:
-    return _WORD.findall(sql.lower())
+def _block(reply: str, labels: tuple[str, ...], beginnings: tuple[str, ...]) -> str:
+    """Return the last block with such a label, or else the last other one that begins so."""
+    others = fenced(reply, *_OTHER_LABELS, *_SQL_LABELS)
+    # On the fence's own line, as in ```sql SELECT 1```, a label is a part of the content.
+    others = [re.sub(r"(?i)\Asql(?:ite)?\s+", "", block) for block in others]
+    blocks = fenced(reply, *labels) or [b for b in others if b.lower().startswith(beginnings)]
+    if not blocks:
+        raise RejectedError.invalid("format", f"the answer needs a block labelled {labels[0]}")
+    return blocks[-1]
