@@ -61,6 +61,6 @@ def describe_refusal(config: SandboxConfig, verifier: Verifier) -> str:
     if verifier.layers["writes"] or config.unconfined_scripts or config.urls or not config.kernel:
         return ""
     return (
-        " Code benchmarks, code rewards and the python tool run here only with "
+        " Code benchmarks, code rewards, reasoning-gym and the python tool run here only with "
         "sandbox.unconfined_scripts=true."
     )

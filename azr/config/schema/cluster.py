@@ -98,8 +98,8 @@ class SandboxConfig:
     unconfined_scripts: bool = option(
         False,
         "Run the model's scripts even on a host whose kernel cannot confine their writes, such as "
-        "macOS. Code benchmarks, code rewards and the python tool need it there. Self-play does "
-        "not.",
+        "macOS. Code benchmarks, code rewards, reasoning-gym and the python tool need it there. "
+        "Self-play does not.",
     )
     urls: list[str] = option(
         [],
