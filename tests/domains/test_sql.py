@@ -12,7 +12,7 @@ import azr
 import azr_sandbox
 from azr.cli import main
 from azr.config.schema import SelfPlayConfig
-from azr.domains.sql import database
+from azr.domains.sql import database, rewrites
 from azr.runs.outward import columns_of
 from azr.tasks.held_out import domain_tasks, is_reserved_for
 from azr.tasks.registry import make_kinds
@@ -245,6 +245,14 @@ def test_tasks_that_a_release_stored_load_and_keep_their_tables(sandbox):
     assert QUERY.grade(names, names.program, sandbox).verdict == "correct"
     assert QUERY.verify(names, sandbox).pairs[:5] == names.pairs
     assert ROWS.shape_of(mean) == "select avg ? from ? where ? > ?"  # so the held-out shapes stay
+
+
+WORDS = "SELECT WITH ( ) ; , . ' a 1 OVER AS ORDER LIMIT WHERE AND ROWS lag -- -"
+
+
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=12).map(" ".join))
+def test_a_broken_query_is_rewritten_without_an_error(query):
+    assert query not in rewrites.with_ties_broken(query) + rewrites.mutants_of(query, ["a", "b"])
 
 
 PIECES = [*"'\"`[]();.,0a \n", "/*", "--", "```", "```sql\n", "; SELECT ", "ORDER BY", " AS "]

@@ -90,7 +90,7 @@ def mutants_of(query: str, columns: Sequence[str]) -> list[str]:
         f"{query[:start]} {text} {query[end:]}"
         for start, end, text in _mistakes(tokens_of(query), [name.lower() for name in columns])
     )
-    return list(dict.fromkeys(mutants))[:_MAX_MUTANTS]
+    return list(dict.fromkeys(islice(mutants, _MAX_MUTANTS)))
 
 
 def _mistakes(tokens: list[Token], columns: list[str]) -> Iterator[tuple[int, int, str]]:
