@@ -2,13 +2,14 @@
 
 import ast
 
+from azr_sandbox.syntax import parse_program
 from azr_sandbox.worker.imports import is_allowed
 
 # Through any of these, a result can depend on the hash seed or on memory addresses.
 _HASH_DEPENDENT_NAMES = frozenset(
     "eval exec frozenset getattr globals hash id literal_eval object set vars WeakSet".split()  # noqa: SIM905
 )
-_ITERATORS = ("enumerate", "filter", "iter", "map", "reversed", "zip")
+_DIGESTS = {"hashlib", "hmac", "hash", "__hash__", "crc32", "crc_hqx", "adler32"}
 _SET_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Sub)
 
 
@@ -26,6 +27,41 @@ def imported_modules(tree: ast.AST) -> list[str]:
 def import_statements(tree: ast.AST) -> list[str]:
     nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom))
     return list(dict.fromkeys(map(ast.unparse, nodes)))
+
+
+def without_idle_imports(program: str) -> str:
+    """Drop each import that is not allowed and that nothing uses. Raises ParseError."""
+    tree = parse_program(program)
+    if all(map(is_allowed, imported_modules(tree))):
+        return program
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} | {"*"}
+
+    class Remover(ast.NodeTransformer):
+        def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.stmt:
+            node.names = [
+                alias
+                for alias in node.names
+                if (alias.asname or alias.name.partition(".")[0]) in used
+                or is_allowed(getattr(node, "module", None) or alias.name)
+            ]
+            return node if node.names else ast.Pass()
+
+        def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+            return self.visit_Import(node)
+
+    try:
+        return ast.unparse(Remover().visit(tree))
+    except (RecursionError, ValueError):
+        return program
+
+
+def computes_a_digest(tree: ast.AST) -> bool:
+    """Whether the code calls on a hash or a checksum, whose result no reader can work out."""
+    nodes = list(ast.walk(tree))
+    names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    names |= {node.name for node in nodes if isinstance(node, ast.alias)}
+    names |= {getattr(node.func, "id", "") for node in nodes if isinstance(node, ast.Call)}
+    return bool(_DIGESTS & {*names, *imported_modules(tree)})
 
 
 def forbidden_use(*trees: ast.AST) -> str | None:
@@ -50,7 +86,7 @@ def forbidden_use(*trees: ast.AST) -> str | None:
 
 
 def may_depend_on_hashing(*trees: ast.AST) -> bool:
-    """Whether the code could iterate over a set, or see a hash or an address."""
+    """Whether the code could iterate over a set, or see a hash or an `id`."""
     nodes = [node for tree in trees for node in ast.walk(tree)]
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names = attributes | {node.id for node in nodes if isinstance(node, ast.Name)}
@@ -60,28 +96,5 @@ def may_depend_on_hashing(*trees: ast.AST) -> bool:
     return (
         combines_dict_views
         or any(isinstance(node, ast.Set | ast.SetComp) for node in nodes)
-        or _may_write_an_address(nodes)
         or any(name in _HASH_DEPENDENT_NAMES or name.startswith("__") for name in names)
     )
-
-
-def _may_write_an_address(nodes: list[ast.AST]) -> bool:
-    """Whether a function, an iterator or an instance is turned into text."""
-    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    classes = {node.name for node in nodes if isinstance(node, ast.ClassDef)}
-    for node in nodes:
-        match node:
-            case (
-                ast.Call(ast.Name("str" | "repr" | "ascii" | "format"), [shown, *_])
-                | ast.Call(ast.Attribute(attr="format"), [shown, *_])
-                | ast.BinOp(ast.Constant(str()), ast.Mod(), shown)
-                | ast.FormattedValue(shown)
-            ):
-                called = getattr(getattr(shown, "func", None), "id", None)
-                if (
-                    isinstance(shown, ast.Lambda | ast.GeneratorExp | ast.Attribute)
-                    or getattr(shown, "id", None) in defined
-                    or called in {*_ITERATORS, *classes}
-                ):
-                    return True
-    return False

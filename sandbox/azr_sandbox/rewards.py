@@ -14,6 +14,7 @@ from typing import Any
 
 from azr_sandbox.pool import SandboxError
 from azr_sandbox.replies import extract_answer
+from azr_sandbox.replies.layout import with_reasoning
 from azr_sandbox.rows import KINDS, Verifier
 from azr_sandbox.sandbox import Sandbox
 
@@ -50,7 +51,7 @@ def verl_reward(
     given = ground_truth if isinstance(ground_truth, Mapping) else {"output": ground_truth}
     fields = [("kind", data_source), *(extra_info or {}).items(), *given.items()]
     task = {str(name).lower(): value for name, value in fields if value is not None}
-    return _score(task, solution_str, sandbox or shared_sandbox())
+    return _score(task, text_of(solution_str), sandbox or shared_sandbox())
 
 
 def trl_reward(
@@ -77,11 +78,14 @@ def trl_reward(
 
 
 def text_of(completion: Any) -> str:
-    """Return a completion's text. Of a list of chat messages, that is the last one's."""
-    reply = completion if isinstance(completion, str) else completion[-1]["content"]
-    if isinstance(reply, list):  # a message in parts
-        return "".join(part.get("text") or "" for part in reply)
-    return reply or ""
+    """Return a completion's text, with its reasoning. Of several chat messages, the last counts."""
+    if isinstance(completion, str):
+        return completion
+    message = completion if isinstance(completion, Mapping) else completion[-1]
+    content = message.get("content") or ""
+    if isinstance(content, list):  # a message in parts
+        content = "".join(part.get("text") or "" for part in content)
+    return with_reasoning(content, message)
 
 
 def _score(task: Mapping[str, Any], reply: str, verifier: Verifier) -> float:

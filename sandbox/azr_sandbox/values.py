@@ -8,6 +8,7 @@ import sys
 
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 64
+_ROUNDING = 1e-12  # as a share of a float: what another order of operations can change
 
 _DICTS = {
     ("builtins", "dict"),
@@ -34,6 +35,24 @@ def render_arguments(args: tuple[object, ...], kwargs: dict[str, object]) -> str
 def same(left: object, right: object) -> bool:
     """Compare plain data by type and content: `True` is not `1`, `2` is `2.0`, nan is nan."""
     return fingerprint(left) == fingerprint(right)
+
+
+def same_but_for_rounding(result: object, expected: object) -> bool:
+    """Compare as `same` does, but let an expected float be off in its last digits."""
+    if same(result, expected):
+        return True
+    if isinstance(expected, float) and isinstance(result, float | int):
+        margin = abs(expected) * _ROUNDING
+        return not isinstance(result, bool) and expected - margin < result < expected + margin
+    if isinstance(expected, dict) and isinstance(result, dict):
+        one, other = ({fingerprint(k): v for k, v in d.items()} for d in (result, expected))
+        return one.keys() == other.keys() and all(
+            same_but_for_rounding(one[key], other[key]) for key in one
+        )
+    if isinstance(expected, list | tuple) and isinstance(result, list | tuple):
+        is_alike = type(result) is type(expected) and len(result) == len(expected)
+        return is_alike and all(map(same_but_for_rounding, result, expected))
+    return False
 
 
 def fingerprint(value: object) -> object:

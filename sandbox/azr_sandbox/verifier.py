@@ -5,17 +5,23 @@ compared here, as plain data.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from azr_sandbox import addresses
 from azr_sandbox.execution import Call, Failed, Limits, Returned, execute
 from azr_sandbox.literals import are_literal_arguments, read_arguments, read_result, read_value
 from azr_sandbox.pool import Pool, SandboxError
-from azr_sandbox.programs import forbidden_use, import_statements, may_depend_on_hashing
+from azr_sandbox.programs import (
+    forbidden_use,
+    import_statements,
+    may_depend_on_hashing,
+    without_idle_imports,
+)
 from azr_sandbox.rows import Row, Verdict
 from azr_sandbox.syntax import ParseError, parse_argument_list, parse_program
-from azr_sandbox.values import same
+from azr_sandbox.values import same, same_but_for_rounding
 
 # Each further seed halves the chance of missing the order of a two-element set.
 HASH_SEEDS = 16
@@ -59,6 +65,9 @@ class Rules:
         first = self._run([program], given, self._task_limits)
         if isinstance(first, Failed):
             return Verdict("invalid", first.reason, first.cause)
+        if self._shows_an_address(program, given):
+            reason = "it turns an address into text, and that differs between runs"
+            return Verdict("invalid", reason, "nondeterministic")
         for again in self._reruns(program, given):
             if isinstance(again, Failed) and again.cause == "timeout":
                 return Verdict("invalid", again.reason, again.cause)
@@ -81,6 +90,13 @@ class Rules:
         if any(_error_label(r) != _error_label(first) for r in self._reruns(program, given)):
             return Verdict("invalid", "the outcome differs between runs", "nondeterministic")
         return Verdict("valid", "ends in the same way each time", None, _error_label(first))
+
+    def _shows_an_address(self, program: str, given: str) -> bool:
+        if (sources := addresses.watched(program, given)) is None:
+            return False
+        call = Call(sources, given, are_literal_arguments(given))
+        result = execute(self._pool, call, self._task_limits)
+        return isinstance(result, Failed) and result.exception == addresses.EXCEPTION
 
     def _reruns(self, program: str, given: str) -> Iterator[Returned | Failed]:
         hashing_matters = may_depend_on_hashing(parse_program(program), parse_argument_list(given))
@@ -123,12 +139,16 @@ class Rules:
 
     def _grade_function(self, row: Row) -> Verdict:
         sources = [row.answer]
+        with suppress(ParseError):
+            sources = [without_idle_imports(row.answer)]
         with suppress(ParseError):  # the solver never saw the program's imports
             imports = import_statements(parse_program(row.program))
             sources[:0] = (line for line in imports if not forbidden_use(parse_program(line)))
         expected = [self._expected(row, index) for index in range(len(row.inputs))]
         for number, (given, output) in enumerate(zip(row.inputs, expected, strict=True), 1):
-            verdict = _compare(self._run(sources, given, self._answer_limits), output)
+            # The pairs cannot show whether the rule is `x / 10 * 3` or `3 * x / 10`.
+            result = self._run(sources, given, self._answer_limits)
+            verdict = _compare(result, output, same_but_for_rounding)
             if verdict.verdict == "wrong":
                 return replace(
                     verdict, reason=f"pair {number} of {len(expected)}: {verdict.reason}"
@@ -183,12 +203,14 @@ def _returns(result: Returned | Failed, expected: object) -> bool:
     return isinstance(result, Returned) and same(result.value, expected)
 
 
-def _compare(result: Returned | Failed, expected: object) -> Verdict:
+def _compare(
+    result: Returned | Failed, expected: object, equal: Callable[[object, object], bool] = same
+) -> Verdict:
     if isinstance(result, Failed):
         return Verdict("wrong", result.reason, result.cause)
     return (
         _CORRECT
-        if same(result.value, expected)
+        if equal(result.value, expected)
         else Verdict("wrong", "the result differs", "mismatch")
     )
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from azr import Task, TaskSet
 from azr_sandbox import Sandbox, SandboxError, rewards, trl_reward, verl_reward
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.replies.layout import answer_block
@@ -75,6 +76,20 @@ def test_trls_signature_with_mixed_kinds_and_conversations():
         0,
         1,
     ]
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "thinking"])
+def test_reasoning_in_a_field_of_its_own_is_read_as_reasoning(field):
+    def message(content):
+        return [{"role": "assistant", field: "```output\n49\n```", "content": content}]
+
+    completions = [message("<answer>```output\n49\n```</answer>"), message(None)]
+    columns = {name: [value] * 2 for name, value in TASK.items()}
+    assert trl_reward(completions, **columns) == [1, 0]
+    assert [verl_reward("", completion, TASK) for completion in completions] == [1, 0]
+    tasks = TaskSet(style="think")
+    row = tasks.row("code_o", Task(PROGRAM, ("7",), ("49",)))
+    assert tasks.trl_reward(completions, **{name: [row[name]] * 2 for name in row}) == [1, 0]
 
 
 def test_a_fault_or_a_malformed_task_is_never_a_zero():

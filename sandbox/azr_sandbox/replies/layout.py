@@ -2,14 +2,32 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 PYTHON_LABELS = ("python", "python3", "py", "")
 
 _ANSWER_TAGS = re.compile(r"(?:<answer>|\[ANSWER\])(.*?)(?:</answer>|\[/ANSWER\]|\Z)", re.DOTALL)
-_END_TOKEN = re.compile(r"(?:<\|\w+\|>|<\uff5cend\S{1,20}>|</s>|<eos>|<end_of_turn>)\Z")
-_OPENING = re.compile(r"`{3,}|^[ \t]*(~{3,})(?!.*~)", re.MULTILINE)
+# The marks that open and close each family's reasoning.
+_REASONING_MARKS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel|>analysis": "<|channel|>final<|message|>",
+    "<|channel>thought": "<channel|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+}
+_REASONING_OPENS = re.compile(rf"""(?<!['"`])(?:{"|".join(map(re.escape, _REASONING_MARKS))})""")
+_REASONING_CLOSES = re.compile("|".join(map(re.escape, _REASONING_MARKS.values())))
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_END_TOKEN = re.compile(
+    r"(?:<\|?\w+\|>|<\uff5cend\S{1,20}>|</s>|<(?:seed:)?eos>|<pad>|<end_of_turn>)\s*\Z"
+)
+_OPENING = re.compile(r"`{3,}|^[ \t]*+(~{3,}+)(?!.*~)", re.MULTILINE)
+_MAX_LOOK_BACK = 1000  # characters, from a fence towards the start of its line
 # These labels are known even where the content follows on the same line.
 _KNOWN_LABEL = re.compile(r"[ \t]*(python3?|py|input|output|message|text)(?![\w=])", re.IGNORECASE)
 _LABEL_LINE = re.compile(r"[ \t]*([A-Za-z][\w+#.:-]*)(?: +(?:[\w-]+=\"[^\"\n]*\"))*[ \t\r]*\n")
@@ -35,14 +53,29 @@ def conclusion(reply: str) -> str:
     """Return the part of a reply that holds its answer.
 
     That is the answer block right after the reasoning, else the last answer block, else whatever
-    follows the reasoning.
+    follows the reasoning. Reasoning that never closes holds no answer.
     """
     if (answer := answer_block(reply)) is not None:
         return answer
-    rest = reply.rpartition("</think>")[2]
-    if _END_TOKEN.search(rest.rstrip()[-40:]):  # other trainers decode it with the reply
-        rest = _END_TOKEN.sub("", rest.rstrip())
-    return (_ANSWER_TAGS.findall(rest) or [rest])[-1]
+    rest = _REASONING_OPENS.split(_REASONING_CLOSES.split(reply)[-1], maxsplit=1)[0]
+    return (_ANSWER_TAGS.findall(rest) or [_without_end_tokens(rest)])[-1]
+
+
+def with_reasoning(content: str, message: Mapping[str, Any]) -> str:
+    """Put the reasoning that a chat message holds in a field of its own back before its content."""
+    fields = (message.get(name) for name in _REASONING_FIELDS)
+    reasoning = next((text for text in fields if isinstance(text, str) and text.strip()), None)
+    if reasoning is None or content.lstrip().startswith("<think>"):
+        return content
+    return f"<think>\n{reasoning.strip()}\n</think>\n\n{content}"
+
+
+def _without_end_tokens(text: str) -> str:
+    """Remove the end and padding tokens that other trainers decode with a reply."""
+    end = stripped = len(text.rstrip())
+    while token := _END_TOKEN.search(text, max(0, end - 40), end):
+        end = token.start()
+    return text if end == stripped else text[:end]
 
 
 def fenced(text: str, *labels: str) -> list[str]:
@@ -63,7 +96,7 @@ def _blocks(text: str) -> Iterator[Block]:
     while opening := _OPENING.search(text, end):
         body_end, end = _closing(text, opening.end(), opening[1] or opening[0])
         body = text[opening.end() : body_end]
-        if text[text.rfind("\n", 0, opening.start()) + 1 : opening.start()].strip() == ">":
+        if _line_before(text, 0, opening.start()).strip() == ">":
             body = re.sub(r"\n[ \t]*> ?", "\n", body)  # it stands in a quotation
         yield Block(*_split_label(body), opening.start(), end)
 
@@ -71,7 +104,7 @@ def _blocks(text: str) -> Iterator[Block]:
 def _closing(text: str, start: int, fence: str) -> tuple[int, int]:
     """Where a block's body ends, and where the text after the block begins."""
     for run in re.compile(f"{fence}{fence[0]}*").finditer(text, start):
-        if _is_in_a_string(text[max(start, text.rfind("\n", 0, run.start())) : run.start()]):
+        if _is_in_a_string(_line_before(text, start, run.start())):
             continue
         if len(run[0]) >= 2 * len(fence):  # the next block opens at once
             return run.start(), run.start() + len(fence)
@@ -80,9 +113,13 @@ def _closing(text: str, start: int, fence: str) -> tuple[int, int]:
     return len(text), len(text)
 
 
+def _line_before(text: str, start: int, end: int) -> str:
+    return text[max(start, end - _MAX_LOOK_BACK) : end].rpartition("\n")[2]
+
+
 def _is_in_a_string(line_so_far: str) -> bool:
     """Whether a Python string is open at the end of this text."""
-    code = re.sub(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|#.*""", "", line_so_far[-1000:])
+    code = re.sub(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|#.*""", "", line_so_far)
     return bool(re.search(r"""(?<![A-Za-z])[bfr]?['"]""", code))
 
 

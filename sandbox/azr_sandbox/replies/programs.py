@@ -115,13 +115,13 @@ def _helpers(statements: Sequence[ast.stmt], blocks: Sequence[str]) -> list[ast.
         for statement in _statements(block)
         if isinstance(statement, (*_DEFINITIONS, ast.Assign))
     ]
-    taken: list[ast.stmt] = []
+    taken: set[ast.stmt] = set()
     for _ in range(_MAX_BLOCKS):
         missing = _free([*taken, *statements])
         needed = [s for s in offered if s not in taken and _bound([s]) & missing]
         if not needed:
             break
-        taken += needed
+        taken.update(needed)
     return [statement for statement in offered if statement in taken]
 
 

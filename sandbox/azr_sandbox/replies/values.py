@@ -18,6 +18,7 @@ _ANNOUNCEMENT = re.compile(
     re.IGNORECASE,
 )
 _ANY_LEAD = re.compile(r"\b(?:is|are|be)\b:?|:")
+_ASSIGNED_CALL = re.compile(r"\w+ *= *f\(")
 _ERROR_NAME = re.compile(r"\b(?:\w*(?:Error|Exception)|StopIteration)\b")
 
 Reader = Callable[[str], str | None]
@@ -49,7 +50,7 @@ def arguments_in(block: str) -> str:
 def read_error_name(reply: str) -> str | None:
     def error_in(text: str) -> str | None:
         last_line = text.strip().rpartition("\n")[2]  # a traceback ends with its exception
-        return last_line if re.match(r"""(<class )?['"]?[\w.]+(\W*$|[:(])""", last_line) else None
+        return last_line if re.match(r"""(<class )?['"]?[\w.]++(\W*$|[:(])""", last_line) else None
 
     def check_name(text: str) -> None:
         if not _ERROR_NAME.search(text):
@@ -69,7 +70,9 @@ def _read(reply: str, label: str, read: Reader, check: Callable[[str], object]) 
             return answer
     blocks = blocks_of(text)
     if labelled := [block for block in blocks if block.label == label]:
-        return read(labelled[-1].content.strip())
+        content = labelled[-1].content.strip()
+        calls = [line for line in _lines(content) if _ASSIGNED_CALL.match(line)]
+        return read(calls[0] if len(calls) == 1 and not _statement(content) else content)
 
     # The last answer that is stated as one, or is plain data, beats the steps of the working.
     fallback = None
@@ -140,7 +143,8 @@ def _without_markup(said: str) -> str:
 
 
 def _uses_f(line: str) -> bool:
-    return line.startswith(("assert ", "print(f(")) or _is_assertion(line)
+    is_call = line.startswith(("assert ", "print(f(")) or bool(_ASSIGNED_CALL.match(line))
+    return is_call or _is_assertion(line)
 
 
 def _is_assertion(text: str) -> bool:
@@ -178,6 +182,8 @@ def _call_in(text: str) -> str | None:
         return ast.get_source_segment(text, call)
     match _statement(text):
         case ast.Expr(ast.Call(ast.Name("print"), [call])) if _calls_f(call):
+            return ast.get_source_segment(text, call)
+        case ast.Assign([ast.Name()], ast.Call(ast.Name("f")) as call):
             return ast.get_source_segment(text, call)
         case ast.Expr(value) if _calls_f(value):
             return text
