@@ -136,6 +136,16 @@ def test_gold_answers_are_right_and_another_is_wrong(graders, name):
     assert {id: v for id, v in verdicts.items() if v != [True, True, False, False]} == {}
 
 
+def test_gsm8ks_worked_solutions_are_right_and_a_run_of_digits_after_one_is_wrong(graders):
+    def scores(problem, row):
+        rambling = f"{row['answer'].partition('####')[0]} It is {'3' * 600}"
+        return [bool(problem.score(reply, graders)) for reply in (row["answer"], rambling)]
+
+    assert all(
+        v == [True, False] for v in for_each("gsm8k", "gsm8k_test.jsonl", scores, 60).values()
+    )
+
+
 def in_unicode(latex):
     latex = re.sub(r"\\sqrt\{?(\d+)\}?(?!\d)", r"√\1", re.sub(r"\^\{?\\circ\}?", "°", latex))
     latex = re.sub(r"\^([2-5])(?!\d)", lambda power: "²³⁴⁵"[int(power[1]) - 2], latex)

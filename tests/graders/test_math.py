@@ -75,6 +75,53 @@ RIGHT = [
     ("36", "The answer is:\n\n$$\n36\n$$\n\nThat took 2 steps."),
     ("36", "#### 1. Count the rows\nThere are 6.\n#### 2. Multiply\nThat gives 36."),
     ("1, 3", "The solutions are 1 and 3."),
+    # names, working and rounding
+    (r"\theta \approx 0.64", "0.64"),
+    (r"\sqrt{2} \approx 1.41", r"\boxed{1.41}"),
+    ("7.07", r"\boxed{d = 5\sqrt{2} \text{ cm} \approx 7.07 \text{ cm}}"),
+    (r"\pi", r"\boxed{\pi \approx 3.14}"),
+    ("3", r"\boxed{\approx 3}"),
+    (r"4\pi", r"\boxed{A = \pi r^2 = 4\pi}"),
+    ("2x", r"\boxed{\frac{dy}{dx} = 2x}"),
+    ("x-1", r"\boxed{f^{-1}(x) = x - 1}"),
+    ("30", r"\boxed{\angle ABC = 30^\circ}"),
+    ("6", r"\boxed{|AB| = 6}"),
+    ("2", r"\boxed{\sigma^2 = 2}"),
+    ("18", "She makes 9 x 2 = 18 dollars."),
+    ("7", r"\boxed{a + b = 3 + 4 = 7}"),
+    (r"v_{\max} = 3", r"\boxed{v = 3}"),
+    ("y = 2x + 3", r"\boxed{2x - y + 3 = 0}"),
+    ("x + y = 5", r"\boxed{y + x = 5}"),
+    # products, ratios and upright letters
+    ("-6", r"\boxed{-2(3)}"),
+    ("1", r"\boxed{2\left(\frac{1}{2}\right)}"),
+    ("-2.5", r"\boxed{-2\frac12}"),
+    ("1:2:3", r"\boxed{2 : 4 : 6}"),
+    ("e^{ix}", r"\boxed{\mathrm{e}^{x\mathrm{i}}}"),
+    # lists and sets of numbers
+    ("a=1, b=4", r"\boxed{(1, 4)}"),
+    ("(1, 2)", r"\boxed{y = 2, x = 1}"),
+    ("a=1, b=4", r"\boxed{(b, a) = (4, 1)}"),
+    ("1, 4", r"\boxed{x_1 = 4, x_2 = 1}"),
+    ("1, 1, 2", r"\boxed{2, 1, 1}"),
+    (r"\{1, 3\}", r"\boxed{x = 3 \text{ or } x = 1}"),
+    ("(1, 2), (3, 4)", r"\boxed{\{(3, 4), (1, 2)\}}"),
+    (r"\frac{1+\sqrt5}{2}, \frac{1-\sqrt5}{2}", r"\boxed{x = \frac{1 \pm \sqrt{5}}{2}}"),
+    ("0.5", r"\boxed{\frac12 \text{ or } 0.5}"),
+    ("1200, 3400", r"\boxed{1,200 \text{ and } 3,400}"),
+    (r"x \in (1, 3]", r"\boxed{x > 1 \text{ and } x \le 3}"),
+    (r"(-\infty, 2) \cup (2, \infty)", r"\boxed{\{x \in \mathbb{R} : x \neq 2\}}"),
+    (r"(-\infty, \infty)", r"\boxed{\mathbb{R}}"),
+    (r"\begin{pmatrix} 2 \\ 4 \end{pmatrix}", r"\boxed{2\begin{pmatrix} 1 \\ 2 \end{pmatrix}}"),
+    ("AC", r"\boxed{(C) \text{ and } (A)}"),
+    # parts of a unit
+    (r"5 \text{ km east}", "5 kilometers"),
+    (r"20^\circ C", r"\boxed{20 \text{ degrees Celsius}}"),
+    (r"3 \text{ m/s}^2", r"\boxed{3\,\mathrm{m\,s^{-2}}}"),
+    (r"60 \text{ mph}", "60 miles per hour"),
+    ("120000", "答案是12万。"),
+    # a later remark leaves the box standing
+    ("5", r"\boxed{5}. So the answer is 2 more than 3."),
 ]
 WRONG = [
     ("no", "on"),
@@ -113,6 +160,31 @@ WRONG = [
     ("(1, 0.0000001)", "(1, 0.0000003)"),
     ("4.5e33", "4.5e32"),
     ("5", "I do not know"),
+    ("7", r"\boxed{5 \approx 7}"),
+    (r"\frac{1}{3} \approx 0.3", r"\boxed{\frac{2}{7} \approx 0.3}"),
+    ("5", r"\boxed{x + y = 5}"),
+    ("0", r"\boxed{x(x - 1) = 0}"),
+    ("4", r"\boxed{x^2 = 4}"),
+    ("5", r"\boxed{x = 5, y = 5}"),
+    ("36", r"\boxed{x = 35 = 36}"),
+    ("2.5", r"\boxed{2\left(\frac{1}{2}\right)}"),
+    ("1:2:3", r"\boxed{0:0:0}"),
+    ("1:2:3", r"\boxed{\frac{1}{6}}"),
+    ("a=1, b=4", r"\boxed{4, 1}"),
+    ("(1, 3)", r"\boxed{\{1, 3\}}"),
+    ("[1, 3)", r"\boxed{[1, 3]}"),
+    ("1, 1, 2", r"\boxed{1, 2}"),
+    ("(-2, 2)", r"\boxed{x^2 < 4}"),
+    ("x > 3", r"\boxed{y > 3}"),
+    ("x > 3", r"\boxed{x \ge 3}"),
+    ("(1, 3)", r"\boxed{x > 1 \text{ or } x < 3}"),
+    ("ABD", r"\boxed{A, B}"),
+    ("(a) 5, (b) 7", r"\boxed{(a) 5, (b) 8}"),
+    (r"5 \text{ MPa}", r"\boxed{5 \text{ GPa}}"),
+    (r"5 \text{ m/s}", r"\boxed{5 \text{ meters per minute}}"),
+    (r"4 \text{ milligrams}", "4 kg"),
+    ("12", r"\boxed{12万}"),
+    ("5", "We get \\boxed{5} for a, so the sum is 13.\nAnswer: 13"),
 ]
 
 
@@ -136,6 +208,15 @@ def test_an_endless_answer_is_wrong_and_other_threads_go_on():
     with closing(MathGrader(cpu_seconds=0.5)) as grader, ThreadPoolExecutor(4) as threads:
         verdicts = list(threads.map(lambda answer: grader.equal("2", answer), answers))
     assert verdicts == [False, True, False, True]
+
+
+@given(st.lists(st.integers(-9, 9), min_size=2, max_size=4), st.randoms())
+def test_a_list_may_be_in_any_order_and_a_tuple_may_not(graders, numbers, random):
+    shuffled = random.sample(numbers, len(numbers))
+    gold, answer = (", ".join(map(str, values)) for values in (numbers, shuffled))
+    assert graders.math.equal(gold, answer)
+    assert not graders.math.equal(gold, f"{answer}, {shuffled[0]}")
+    assert graders.math.equal(f"({gold})", f"({answer})") == (numbers == shuffled)
 
 
 BALANCED = st.recursive(
