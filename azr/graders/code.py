@@ -36,7 +36,7 @@ class FailedError(Exception):
 class Tests:
     """The tests of one function."""
 
-    source: str  # statements that raise unless `function` is right
+    source: str  # statements, comparisons or test functions that fail unless `function` is right
     function: str
     reference: str = ""  # a right solution, if there is one. The tests see its other names
 
@@ -87,11 +87,17 @@ class CodeGrader:
     def _find_calls(self, tests: Tests) -> tuple[list[str], float]:
         try:
             failure, calls, seconds = self._test(tests, {})
+            job = {"tests": tests.source, "function": tests.function}
+            can_fail = bool(tests.reference) or self._run("sceptic", job, _TEST_SECONDS)
         except FailedError as error:
             raise BrokenTestsError(f"the tests do not run: {error}") from None
         if not calls:
             why = f"raise {failure} before they call" if failure else "never call"
             raise BrokenTestsError(f"the tests {why} {tests.function}")
+        if not can_fail:
+            raise BrokenTestsError(
+                f"the tests pass whatever {tests.function} returns; make them assert its results"
+            )
         return calls, max(_LEAST_SECONDS, _REFERENCE_FACTOR * seconds)
 
     def _test(self, tests: Tests, outcomes: Outcomes) -> tuple[str | None, list[str], float]:
@@ -112,7 +118,7 @@ class CodeGrader:
         return outcomes
 
     def _run(self, script: str, job: Mapping[str, Any], seconds: float) -> Any:
-        files = {f"confined/{name}.py": _source(name) for name in ("wire", script)}
+        files = {f"confined/{name}.py": _source(name) for name in ("wire", "suite", script)}
         result = self._verifier.run_script(
             Script(
                 f"from confined.{script} import main\nmain()",

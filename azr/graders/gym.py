@@ -1,12 +1,16 @@
-"""Scoring by reasoning-gym's own rules. Its scorers see model text only inside the sandbox."""
+"""Judging by reasoning-gym's own scorers, which see model text only inside the sandbox.
+
+Only full marks count. Their partial credit goes by likeness of text, so it would pay `-12157` more
+than a sentence that ends in the right 12157.
+"""
 
 import json
-import math
+import re
 from pathlib import Path
 
 from azr.data.gym import EXTRA
 from azr.data.records import Record
-from azr.graders.math_answers import last_boxes
+from azr.graders.math_answers import announced, last_boxes, read_math
 from azr.graders.problem import Graders, Judge
 from azr.plugins import require_extras
 from azr_sandbox import Limits, SandboxError, Script
@@ -26,15 +30,30 @@ def gym_judge(record: Record) -> Judge:
         "entry": {"answer": None} | parts,
     }
 
-    def judge(response: str, graders: Graders) -> float:
-        text = conclusion(response)
-        question = json.dumps(job | {"answer": (last_boxes(text) or text).strip()}, default=str)
+    is_number = bool(re.fullmatch(r"-?\d+(\.\d+)?", str(parts.get("answer"))))
+
+    def judge(response: str, graders: Graders) -> bool | None:
+        if not (spellings := answer_spellings(response, is_number)):
+            return None
+        question = json.dumps(job | {"spellings": spellings}, default=str)
         script = Script(_SCORER, question, modules=["reasoning_gym", "sympy"])
         result = graders.verifier.run_script(script, _LIMITS)
         if not result.stdout.startswith("ready"):
             cause = result.stderr.strip().rpartition("\n")[2]
             raise SandboxError(f"{record.place}: reasoning-gym did not start: {cause}")
-        score = 0.0 if result.code else float(result.stdout.split()[-1])  # the answer broke it
-        return score if math.isfinite(score) else 0.0
+        # A status other than 0 means that the answer broke the scorer.
+        return not result.code and float(result.stdout.split()[-1]) >= 1
 
     return judge
+
+
+def answer_spellings(response: str, is_number: bool) -> list[str]:
+    """Return the response's one answer, as it is written and without its markup."""
+    text = conclusion(response).strip()
+    if is_number:
+        answer = (read_math(response) or "").rpartition("=")[2].strip()
+    else:
+        answer = last_boxes(text) or [text, *announced(text)][-1]
+    bare = re.sub(r"^```\w*\n|\\text\{([^{}]*)\}", r"\1", answer).removesuffix(".")
+    bare = bare.strip("*`$ \n").removesuffix(".")
+    return [spelling for spelling in dict.fromkeys([answer, bare]) if spelling]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -15,13 +16,17 @@ from azr.graders.code import Tests
 from azr.graders.exact import exact_key, squad_key
 from azr.graders.gym import gym_judge
 from azr.graders.math_answers import has_box, last_boxes, read_math
+from azr.graders.options import accepted_answers, with_options
 from azr.graders.problem import Graders, Judge, Problem
 from azr.plugins import is_import_path, load_plugin
 from azr.prompts.question import Completion, Instruction, Question
-from azr_sandbox.replies.layout import conclusion
+from azr_sandbox.literals import read_value
+from azr_sandbox.replies.layout import conclusion, with_reasoning
 from azr_sandbox.replies.programs import read_function
+from azr_sandbox.syntax import ParseError
 
 _PROMPT_FIELDS = ("question", "problem", "prompt", "messages")
+_BACKGROUND_FIELDS = ("body", "passage", "context")
 _ANSWER_FIELDS = ("answer", "reward_model.ground_truth.target", "reward_model.ground_truth")
 _WORKING_FIELDS = ("solution", "response", "completion", "extra_info.answer", "answer")
 _REQUESTS = {
@@ -30,6 +35,7 @@ _REQUESTS = {
     "reasoning_gym": "\n\nGive the final answer alone, or else write it in \\boxed{}.",
 }
 _NEXT_QUESTION = ("\nQuestion:", "\n\n\n")
+_MAX_MARKUP = 4000  # the characters by which a matching answer may be longer than the gold
 
 
 def question_problems(
@@ -39,6 +45,7 @@ def question_problems(
     own = find_grader(grader, key)
     # A user's function may need no answers, but then no row has one.
     answered = any(record.get(*_ANSWER_FIELDS) is not None for record in records)
+    records = records if own else _with_chosen_options(records, grader, prompt_field)
     problems = []
     for record in records:
         name = None if own else _grader_name(record, grader)
@@ -49,9 +56,10 @@ def question_problems(
         kind = None if record.get("data_source") is None else record.text("data_source")
         problem = Problem(record.id, record.place, question, judge, kind, is_users=bool(own))
         if name in ("exact", "squad"):
-            problem = replace(problem, answers=tuple(answers_of(record)))
+            problem = replace(problem, answers=tuple(_text_golds(record)))
         if name == "math":
-            problem = replace(problem, survives_cut=has_box, math_golds=_math_golds(record))
+            golds = () if record.get("options", "choices") else _math_golds(record)
+            problem = replace(problem, survives_cut=has_box, math_golds=golds)
         problems.append(problem)
     return problems
 
@@ -60,10 +68,11 @@ def demonstration(record: Record, prompt_field: str | None, response_field: str 
     """Read a question and its worked answer, which may be the last turn of a conversation."""
     match record.messages(prompt_field or "messages"):
         case [*earlier, {"role": "assistant"} as last] if not response_field:
-            solution = _message(record, last)["content"]
+            solution = with_reasoning(_message(record, last)["content"], last)
             question = _conversation(record, earlier)
         case _:
-            solution = worked_answer(record, response_field)
+            reasoning = {"reasoning": record.get("reasoning_content")}
+            solution = with_reasoning(worked_answer(record, response_field), reasoning)
             question = _question(record, prompt_field, "math" if "\\boxed" in solution else None)
     if not solution.strip():
         raise record.error("its response is empty")
@@ -161,14 +170,38 @@ def _grader_name(record: Record, usual: str) -> str:
     return name
 
 
+def _with_chosen_options(records: Sequence[Record], grader: str, field: str | None) -> list[Record]:
+    """Give each multiple-choice row, as its answers, the ways to name its right option."""
+    rows = {
+        place: (record, answers_of(record))
+        for place, record in enumerate(records)
+        if record.get("options", "choices")
+        and _grader_name(record, grader) in ("math", "exact", "squad")
+        and _turns(record, field) is None
+    }
+    accepted = dict(zip(rows, accepted_answers(list(rows.values())), strict=True))
+    return [
+        replace(record, fields={**record.fields, "answer": accepted[place]})
+        if place in accepted
+        else record
+        for place, record in enumerate(records)
+    ]
+
+
+def _turns(record: Record, field: str | None) -> list[object] | None:
+    values = map(record.messages, [field] if field else _PROMPT_FIELDS)
+    return next((value for value in values if isinstance(value, list)), None)
+
+
 def _question(record: Record, field: str | None, grader: str | None) -> Question[str]:
-    fields = [field] if field else _PROMPT_FIELDS
-    turns = next((value for value in map(record.messages, fields) if isinstance(value, list)), None)
-    if turns is not None:
+    if (turns := _turns(record, field)) is not None:
         return _conversation(record, turns)
-    if not record.text(*fields).strip():
+    if not (text := record.text(*([field] if field else _PROMPT_FIELDS))).strip():
         raise record.error("its question is empty")
-    return worded(record.text(*fields), grader)
+    for background in () if field else map(record.get, _BACKGROUND_FIELDS):
+        if isinstance(background, str) and background.strip() not in text:
+            text = f"{background.strip()}\n{text}"
+    return worded(with_options(text, record), grader)
 
 
 def _math(record: Record) -> Judge:
@@ -184,22 +217,31 @@ def _matching(key: Callable[[str], str], record: Record) -> Judge:
         """Normalize a text, but keep one that the key would empty, such as the choice "A"."""
         return key(text) or text.strip().lower()
 
-    golds = set(map(key_of, answers_of(record)))
+    golds = set(map(key_of, _text_golds(record)))
+    longest = max(map(len, answers_of(record))) + _MAX_MARKUP
 
     def judge(response: str, graders: Graders) -> bool:
         text = conclusion(response)
-        return key_of(last_boxes(text) or text) in golds
+        answer = (last_boxes(text) or text).strip()
+        return len(answer) <= longest and key_of(answer) in golds
 
     return judge
+
+
+def _text_golds(record: Record) -> list[str]:
+    """Return the acceptable answers. Many sets store a list of them as one text."""
+    golds = answers_of(record)
+    with suppress(ParseError):
+        listed = read_value(golds[0]) if len(golds) == 1 and golds[0].startswith("[") else None
+        if isinstance(listed, list) and all(isinstance(one, str) and one.strip() for one in listed):
+            return [*listed, *golds]
+    return golds
 
 
 def _code(record: Record) -> Judge:
     field = "tests" if record.get("tests") is not None else None
     source = "\n".join(record.texts(field) if field else answers_of(record))
-    function = record.text("entry_point", "extra_info.entry_point")
-    if re.search(r"^def check\(", source, re.MULTILINE) and not re.search("^check", source, re.M):
-        source += f"\ncheck({function})"
-    return tests_judge(Tests(source, function))
+    return tests_judge(Tests(source, record.text("entry_point", "extra_info.entry_point")))
 
 
 def _conversation(record: Record, turns: list[object]) -> Question[str]:
@@ -220,6 +262,8 @@ def _conversation(record: Record, turns: list[object]) -> Question[str]:
 def _message(record: Record, turn: object) -> dict[str, str]:
     """Read a chat message, whose content is text or, as in OpenAI's layout, a list of parts."""
     match turn:
+        case {"tool_calls": [_, *_]}:
+            raise record.error("a message has tool_calls; only text is read")
         case {"role": str(role), "content": str(content)}:
             return {"role": role, "content": content}
         case {"role": str(role), "content": [*parts]}:

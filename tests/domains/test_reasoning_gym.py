@@ -1,4 +1,7 @@
 import importlib.util
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -20,11 +23,37 @@ def first(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [*EVALUATING, "chain_sum", "simple_integration", "word_sorting"])
-def test_scores_are_the_librarys_own(name, graders, monkeypatch):
+def test_an_answer_is_right_if_the_library_gives_it_full_marks(name, graders, monkeypatch):
     entry, problem = first(name, monkeypatch)
     theirs = reasoning_gym.get_score_answer_fn(name)
-    for answer in (entry["answer"], f"{entry['answer']} or so", "[1, 2]", "7"):
-        assert problem.score(f"<answer>{answer}</answer>", graders) == theirs(answer, entry)
+    for answer in (entry["answer"], f"{entry['answer']} or 7", "[1, 2]", "7"):
+        assert problem.score(f"<answer>{answer}</answer>", graders) == (theirs(answer, entry) == 1)
+
+
+@pytest.mark.parametrize("name", ["chain_sum", "word_sorting", "spell_backward"])
+def test_no_wrong_answer_earns_and_a_right_one_does_in_a_sentence(name, graders, monkeypatch):
+    entry, problem = first(name, monkeypatch)
+    gold = entry["answer"]
+    right = [f"The answer is {gold}.", f"Step 1 is done.\n**Answer:** `{gold}`", f"**{gold}**"]
+    wrong = [f"-{gold}", f"{gold}0", f"The answer is not {gold}.", f"<think>{gold}"]
+    assert [problem.score(reply, graders) for reply in right] == [1] * len(right)
+    assert not any(problem.score(reply, graders) for reply in wrong)
+
+
+def test_questions_are_the_same_in_every_process():
+    names = "ransom_note isomorphic_strings knight_swap list_functions polynomial_multiplication"
+    script = (
+        "from azr.data import gym\ngym._TEST_ROWS = 20\n"
+        f"for name in {names!r}.split():\n"
+        "    print([record.fields for record in gym.records('gym_' + name, 'test', {}, '')])"
+    )
+    one, other = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "12"
+    )
+    assert one == other and one.count(b"'question'") > 50
 
 
 def test_every_generators_own_answer_is_right(graders, monkeypatch):

@@ -4,11 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from azr.errors import UserError
 from azr.graders import code
 from azr.graders.confined import wire
 from azr_sandbox import Sandbox
 from azr_sandbox.replies.programs import read_function
 from azr_sandbox.values import same
+from tests.helpers import problems_in, write_rows
 
 SOURCE = "assert double(2) == 4\nfor n in (3, 10**30):\n    assert double(n) == n + n"
 RIGHT = "def double(n):\n    return 2 * n"
@@ -60,6 +62,53 @@ def test_it_works_on_the_portable_floor():
 def test_tests_that_cannot_judge_are_not_a_wrong_answer(graders, source):
     with pytest.raises(code.BrokenTestsError):
         graders.code.passes(RIGHT, code.Tests(source, "double"))
+
+
+CASE = (
+    "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n"
+    "        self.assertEqual(inc(1), 2)\n        self.assertEqual(inc(5), 6)\n"
+)
+LAYOUTS = {
+    "comparisons": ["inc(1) == 2", "inc(5) == 6"],
+    "one that is never asserted": "def test():\n    assert inc(1) == 2\n    inc(5) == 6",
+    "a check that returns": "def check(f):\n    return f(1) == 2 and f(5) == 6",
+    "and is called": "def check(f):\n    return all(f(n) == n + 1 for n in (1, 5))\ncheck(inc)",
+    "unittest alone": CASE,
+    "unittest's main": CASE + "if __name__ == '__main__':\n    unittest.main()",
+    "its result": CASE + "assert unittest.main(exit=False).result.wasSuccessful()",
+    "its runner": CASE + "unittest.TextTestRunner().run(unittest.TestSuite([T('test_it')]))",
+    "uncalled": "assert inc(1) == 2\ndef test_five():\n    assert inc(5) == 6",
+    "a class": "class TestInc:\n    def test_five(self):\n        assert inc(5) == 6",
+    "a main guard": "assert inc(1) == 2\nif __name__ == '__main__':\n    assert inc(5) == 6",
+    "an exit status": "import sys\nsys.exit(0 if inc(5) == 6 else 1)",
+}
+
+
+def problem_with(tests, tmp_path):
+    row = {"question": "Add one.", "entry_point": "inc", "tests": tests}
+    return problems_in("mine", write_rows(tmp_path / "rows.jsonl", [row]), "code")[0]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_tests_in_any_usual_layout_are_run(graders, tmp_path, layout):
+    problem = problem_with(LAYOUTS[layout], tmp_path)
+    scores = [problem.score(f"def inc(n):\n    return {body}", graders) for body in ("n + 1", "2")]
+    assert scores == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("tests", "cause"),
+    [
+        ("inc(5)", "pass whatever"),
+        ("print(inc(5) + 1 == 7)", "pass whatever"),
+        ("try:\n    assert inc(5) == 6\nexcept AssertionError:\n    print('no')", "pass whatever"),
+        ("def check(f):\n    return sum(f(n) == n + 1 for n in (1, 5))", "pass whatever"),
+        ("assert inc(1) == 2\ndef test_it(fixture):\n    assert inc(5) == 6", "calls test_it"),
+    ],
+)
+def test_tests_that_check_nothing_are_refused(graders, tmp_path, tests, cause):
+    with pytest.raises(UserError, match=f"line 1: .*{cause}"):
+        problem_with(tests, tmp_path).score("def inc(n):\n    return 2", graders)
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()

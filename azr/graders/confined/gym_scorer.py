@@ -1,4 +1,4 @@
-"""Runs inside the sandbox: scores one answer with reasoning-gym's own scorer.
+"""Runs inside the sandbox: scores the spellings of one answer with reasoning-gym's own scorer.
 
 Some scorers evaluate the answer as Python. The sandbox keeps such an answer from the machine, and
 the hook below keeps it from reading the right answer or printing a score of its own.
@@ -54,4 +54,5 @@ if __name__ == "__main__":
     print("ready", flush=True)
     sys.addaudithook(refuse_code)
     signal.setitimer(signal.ITIMER_PROF, _SECONDS)
-    print(f"\n{float(generator.score_answer(job['answer'], job['entry']))}")
+    scores = [float(generator.score_answer(answer, job["entry"])) for answer in job["spellings"]]
+    print(f"\n{max(scores)}")

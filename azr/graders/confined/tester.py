@@ -1,17 +1,11 @@
 """Runs tests against a proxy that replays what a solution returned. No solution runs here."""
 
-import ast
 import builtins
-import random
 import time
 from pathlib import Path
 from typing import Any
 
-from . import wire
-
-
-class _Unanswered(BaseException):
-    """The tests made a call that the solution has not been asked yet."""
+from . import suite, wire
 
 
 class _Proxy:
@@ -36,7 +30,7 @@ class _Proxy:
 
     def _ask_reference(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._reference is None:
-            raise _Unanswered
+            raise suite.Unanswered
         began = time.process_time()
         try:
             return self._reference(*args, **kwargs)
@@ -49,17 +43,7 @@ def main() -> None:
     reference: dict[str, Any] = {"__name__": "reference"}
     exec(compile(job["reference"], "<reference>", "exec", dont_inherit=True), reference)
     proxy = _Proxy(job["outcomes"], reference.get(job["function"]))
-    names = reference | {job["function"]: proxy}
-    random.seed(0)  # so that every round makes the same calls
-    failure = None
-    for statement in ast.parse(job["tests"]).body:
-        try:
-            exec(compile(ast.Module([statement], []), "<tests>", "exec", dont_inherit=True), names)
-        except _Unanswered:
-            continue  # the next statement may show more calls
-        except Exception as error:
-            failure = type(error).__name__
-            break
+    failure = suite.run(job["tests"], job["function"], reference | {job["function"]: proxy})
     Path("result").write_bytes(
         wire.dumps((failure, list(proxy.unanswered), proxy.reference_seconds))
     )
