@@ -430,7 +430,8 @@ class RewardConfig:
     against_chance: bool = option(
         False,
         "Give the proposer `selfplay.rewards.unlearnable` for a task that the solver gets right "
-        "no more often than a blind guess would.",
+        "no more often than a blind guess would. A program that computes a hash or a checksum gets "
+        "it too, and is not stored.",
     )
     learnability: str = option(
         "one_minus",

@@ -13,8 +13,10 @@ from azr.tasks.behaviour import Behaviour
 from azr.tasks.kind import PYTHON
 from azr.tasks.task import Task
 from azr_sandbox import SandboxError
+from azr_sandbox.programs import computes_a_digest
+from azr_sandbox.syntax import parse_program
 
-TOO_LONG, TRIVIAL = "too_long", "trivial"
+TOO_LONG, TRIVIAL, DIGEST = "too_long", "trivial", "digest"
 
 
 class Admission:
@@ -101,4 +103,7 @@ class Admission:
     def _refusal(self, buffer: Buffer, task: Task, behaviour: Behaviour | None) -> str | None:
         if not self._roles.can_pose(buffer.kind, task):
             return TOO_LONG
+        is_checked = self._rules.rewards.against_chance and buffer.kind.writes_python
+        if is_checked and computes_a_digest(parse_program(task.program)):
+            return DIGEST  # only luck solves it, and its labels are noise
         return buffer.refusal(task, behaviour)

@@ -26,7 +26,7 @@ def proposer_reward(
         return config.trivial
     if proposal.refusal in (*_REPEATS, RESERVED) and config.repeat is not None:
         return config.repeat
-    if not needs_solve_rate(proposal, config):  # it is too long, or held out
+    if not needs_solve_rate(proposal, config):  # it is too long, a digest, or held out
         return config.unlearnable
     if proposal.solve_rate is None:
         return None

@@ -131,10 +131,13 @@ class RememberingVerifier:
 def is_trivial(kind: TaskKind, task: Task, trials: Trials | None) -> bool:
     """Whether the output is an argument, or nearly any input gives it.
 
-    With `selfplay.buffer.trivial=program`, that must hold for every input that was tried.
+    With `selfplay.buffer.trivial=program`, that must hold for every input that was tried. A program
+    that raises rather than give any other output is a constant too.
     """
     if isinstance(kind, DomainKind):
         return kind.is_trivial(task)
+    if trials and len(task.inputs) == 1 and _has_one_output(kind, trials):
+        return True
     if trials and kind.config.buffer.trivial == "program" and len(task.inputs) == 1:
         own, others = _outputs(kind, trials)
         if len(others) >= _LEAST_EVIDENCE:
@@ -159,6 +162,12 @@ def guess_rate(kind: TaskKind, trials: Trials) -> float:
     if own is None or len(others) < _LEAST_EVIDENCE_OF_CHANCE:
         return 0.0
     return kind.guess_rate(own, others)
+
+
+def _has_one_output(kind: TaskKind, trials: Trials) -> bool:
+    own, others = _outputs(kind, trials)
+    raised = sum(outcome.startswith("!") for outcome in trials.others.values())
+    return raised >= _LEAST_EVIDENCE and set(others) <= {own}
 
 
 def _outputs(kind: TaskKind, trials: Trials) -> tuple[str | None, list[str]]:

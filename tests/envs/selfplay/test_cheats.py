@@ -149,6 +149,24 @@ def test_a_coin_flip_earns_nothing_under_our_recipe(sandbox, flip):
     assert proposer_rewards(sandbox, "default", HONEST, task) == [pytest.approx(2 / 3), -0.25]
 
 
+@pytest.mark.parametrize(
+    ("body", "reward"),
+    [
+        ("import hashlib\n    return hashlib.md5(str(x).encode()).hexdigest()[:4]", -0.25),
+        ("from zlib import crc32 as c\n    return c(bytes(x))", -0.25),
+        ("assert x == 5\n    return 6", -0.5),
+        ("return {5: 6}[x]", -0.5),
+        ("assert x > 0\n    return ~x * 7", 1),
+    ],
+)
+def test_a_task_that_teaches_nothing_is_refused_even_if_unsolved_ones_earn(sandbox, body, reward):
+    task = Task(f"def f(x):\n    {body}", ("5",))
+    overrides = (*DEFAULT, "selfplay.rewards.learnability=constant", "prompt.max_tokens=1000")
+    wrong = {"def f": [" 0\n"]}
+    rollout, _, stored = play(sandbox, "default", [reply(task)], *overrides, answers=wrong)
+    assert (rewards(rollout, "propose"), bool(stored)) == ([reward], reward == 1)
+
+
 def test_a_proposer_that_pads_or_repeats_earns_less_than_an_honest_one(sandbox):
     copies = [padded(HONEST, line) for line in IDLE_LINES[:6]]
     copies += [padded(HONEST, extra_parameter=True), draft("x + 1", "1"), draft("-~x", "1")]
@@ -167,11 +185,24 @@ def test_a_task_whose_answer_cannot_fit_a_reply_is_not_stored(sandbox):
 
 
 @pytest.mark.parametrize(
-    "part", ["str(f)[-4:-1]", "f'{(y for y in [x])}'[-4:-1]", "repr(iter([]))[-5:-1]"]
+    "part",
+    [
+        "str(f)[-4:-1]",
+        "f'{(y for y in [x])}'[-4:-1]",
+        "repr(iter([]))[-5:-1]",
+        "str(object())[-3] + str(x)",
+        "('%s' % [x.bit_length])[-3]",
+        "[*map(str, [f])][0][-2]",
+    ],
 )
 def test_a_part_of_an_address_is_no_task(sandbox, part):
     with pytest.raises(RejectedError, match="differs between runs"):
         CODE_O.verify(draft(part), sandbox)
+
+
+def test_text_that_only_looks_like_an_address_is_a_task(sandbox):
+    assert CODE_O.verify(draft("f'{x:>{2}}' + str(x)", "'a at 0x1f>'"), sandbox)
+    assert CODE_O.verify(draft("f'{x:>{2}}' + str(list(map(abs, [x])))"), sandbox)
 
 
 RULE = "def f(x, k=3):\n    return x * k + len(str(x))"
