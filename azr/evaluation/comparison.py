@@ -9,7 +9,7 @@ from azr.evaluation.folder import EvalFolder, is_same_problem
 from azr.evaluation.scores import GradedProblem, Results, by_kind
 from azr.evaluation.seeds import difference_over_seeds
 
-_SCORE_SETTINGS = ("prompt.", "temperature", "top_p", "max_tokens")
+_SCORE_SETTINGS = ("prompt.", "temperature", "top_p", "max_tokens", "max_completion_tokens")
 
 
 def compare(before: EvalFolder, after: EvalFolder) -> Results:
@@ -22,7 +22,7 @@ def compare(before: EvalFolder, after: EvalFolder) -> Results:
             )
     changes = {}
     for benchmark in sorted({*before.benchmarks()} & {*after.benchmarks()}):
-        old, new = ({row["id"]: row for row in _rows(s, benchmark)} for s in (before, after))
+        old, new = ({row["id"]: row for row in s.rows(benchmark)} for s in (before, after))
         both = [row for id, row in new.items() if id in old]
         if odd := [row["id"] for row in both if not is_same_problem(row, old[row["id"]])]:
             raise UserError(f"{benchmark}: the id {odd[0]} is another problem in each evaluation.")
@@ -36,16 +36,22 @@ def compare(before: EvalFolder, after: EvalFolder) -> Results:
 
 
 def differences(before: EvalFolder, after: EvalFolder) -> list[str]:
-    """Describe the differing settings that would move the scores even with the same weights."""
+    """Describe what differs, and would move the scores even with the same weights."""
     old, new = _settings(before), _settings(after)
-    if not (old and new) or "responses" in old | new:  # how those were made is unknown
-        return []
-    return [
+    is_known = old and new and "responses" not in old | new  # saved ones do not say how
+    found = [
         f"{key} is {old.get(key, 'unset')!r:.60} in one and {new.get(key, 'unset')!r:.60} "
         "in the other"
         for key in sorted(old | new)
-        if old.get(key) != new.get(key) and key.startswith(_SCORE_SETTINGS)
+        if is_known and old.get(key) != new.get(key) and key.startswith(_SCORE_SETTINGS)
     ]
+    theirs = before.results()
+    for name, result in after.results().items():
+        other = theirs.get(name, {})
+        for key, what in (("data_digest", "problems or gold answers"), ("grading", "graders")):
+            if key in result and other.get(key, result[key]) != result[key]:
+                found.append(f"{name} has other {what} in each")
+    return found
 
 
 def verdict_on(change: dict[str, Any]) -> Literal["gain", "loss", "noise"]:
@@ -54,16 +60,9 @@ def verdict_on(change: dict[str, Any]) -> Literal["gain", "loss", "noise"]:
 
 
 def _settings(folder: EvalFolder) -> dict[str, Any]:
-    """Return an evaluation's settings. Those made during training keep them only in the results."""
+    """Return an evaluation's settings. Its results have them as an endpoint really got them."""
     recorded = (result["settings"] for result in folder.results().values() if "settings" in result)
-    return folder.settings() or next(recorded, {})
-
-
-def _rows(folder: EvalFolder, benchmark: str) -> list[GradedProblem]:
-    rows = folder.rows(benchmark)
-    if not all("id" in row and row.get("correct") for row in rows):
-        raise UserError(f"{folder.file(benchmark)} holds no verdicts. Score it with `azr eval`.")
-    return rows
+    return next(recorded, None) or folder.settings() or {}
 
 
 def _change(old: dict[str, GradedProblem], rows: Sequence[GradedProblem]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Scoring a model, or its saved responses, on benchmarks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from azr.config.schema import EvalConfig, ToolsConfig
+from azr.data.digests import digest_value
 from azr.envs.tools.toolbox import Toolbox
 from azr.envs.tools.turns import ToolSampler
 from azr.errors import RunError, UserError
@@ -17,15 +18,35 @@ from azr.evaluation.benchmarks import (
     load_problems,
     takes_tools,
 )
+from azr.evaluation.copies import joined
 from azr.evaluation.folder import EvalFolder, is_same_problem
 from azr.evaluation.scores import GradedProblem, Results, results_of
 from azr.graders.problem import Graders, Problem
 from azr.prompts.builder import PromptBuilder
+from azr.prompts.endpoint import EndpointReply
 from azr.types import Progress, Request, Sampler, derive_seed
+from azr_sandbox.pool import describe_missing
 
 Benchmarks = Mapping[str, Sequence[Problem]]
-# A problem's responses, and which of them were cut off if that is known.
-Responses = tuple[Sequence[str], Sequence[bool] | None]
+
+
+class Responses(NamedTuple):
+    """A problem's responses, or why an endpoint gave none."""
+
+    texts: Sequence[str]
+    cut_off: Sequence[bool] | None = None  # if that is known
+    sent: Mapping[str, Any] | None = None  # as in `EndpointReply`
+    refusal: str | None = None
+
+
+class Responder(Protocol):
+    """Where responses come from: a model, or a file."""
+
+    async def __call__(self, benchmark: str, problem: Problem) -> Responses: ...
+
+    def is_void(self, benchmark: str, problem: Problem) -> bool:
+        """Whether responses that a folder holds for this problem must be replaced."""
+        ...
 
 
 def load_benchmarks(setup: BenchmarkSetup) -> Benchmarks:
@@ -45,7 +66,10 @@ def response_settings(
 
 
 class Evaluator:
-    """Collects responses to the benchmarks' problems, grades them and writes the results."""
+    """Collects responses to the benchmarks' problems, grades them and writes the results.
+
+    The results record `settings`, which decide the responses, and `grading`, for their verdicts.
+    """
 
     def __init__(
         self,
@@ -53,25 +77,56 @@ class Evaluator:
         graders: Graders,
         progress: Progress,
         settings: Mapping[str, Any],
+        grading: Mapping[str, Any] | None = None,
     ) -> None:
         self._benchmarks = benchmarks
         self._graders = graders
         self._progress = progress
+        self._settings = dict(settings)
+        self._grading = {"grading": dict(grading)} if grading else {}
         self._unparsed: dict[str, list[str]] = {}
-        packages = ("azr", "math-verify", "torch", "transformers")
-        self._record = {"settings": dict(settings), "versions": {p: version(p) for p in packages}}
+        packages, layers = ("azr", "math-verify", "torch", "transformers"), graders.verifier.layers
+        self._record: dict[str, Any] = {"versions": {p: version(p) for p in packages}}
+        if gap := describe_missing(layers):
+            self._record["weaker_confinement"] = (
+                f"{gap} Code ran under the sandbox's portable floor instead, which may refuse a "
+                "right solution's imports."
+            )
 
-    async def score(
-        self, respond: Callable[[str, Problem], Awaitable[Responses]], folder: EvalFolder
-    ) -> Results:
+    async def score(self, respond: Responder, folder: EvalFolder) -> Results:
         """Score every benchmark. Problems that the folder already holds are not asked again."""
-        rows = {name: await self._score_one(name, respond, folder) for name in self._benchmarks}
-        results = {name: result | self._record for name, result in results_of(rows).items()}
-        for name in self._benchmarks:
+        scored = {name: await self._score_one(name, respond, folder) for name in self._benchmarks}
+        results = results_of({name: joined(rows) for name, (rows, _) in scored.items()})
+        for name in results:
+            results[name] |= {"settings": self._settings} | self._grading | self._record
+        for name, (rows, refusals) in scored.items():
+            results[name] |= self._endpoint_notes(name, rows, refusals)
+            problems = self._benchmarks[name]
+            results[name]["data_digest"] = digest_value([p.content_digest for p in problems])
             if ids := await self._unparsed_golds(name):
                 results[name]["unparsed_golds"] = ids
         folder.write_results(results)
         return results
+
+    def _endpoint_notes(
+        self, name: str, rows: Sequence[GradedProblem], refusals: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """Warn of the parameters and problems that an endpoint refused, and return their record."""
+        notes: dict[str, Any] = {}
+        if sent := {key: value for row in rows for key, value in row.get("sent", {}).items()}:
+            left_out = [key for key, value in sent.items() if value is None]
+            notes |= {"settings": self._settings | sent, "not_sent": left_out}
+            self._progress.warn(
+                f"{name}: the endpoint does not take {', '.join(left_out)} as asked. `settings` "
+                "in results.json has what was sent."
+            )
+        if refusals:
+            notes["refused"], reason = dict(refusals), next(iter(refusals.values()))
+            self._progress.warn(
+                f"{name}: the endpoint refused {len(refusals)} problem(s), which are left out of "
+                f"the score and listed under `refused` in results.json: {reason}."
+            )
+        return notes
 
     async def _unparsed_golds(self, name: str) -> list[str]:
         if name not in self._unparsed:
@@ -87,55 +142,94 @@ class Evaluator:
         return self._unparsed[name]
 
     async def _score_one(
-        self, name: str, respond: Callable[[str, Problem], Awaitable[Responses]], folder: EvalFolder
-    ) -> list[GradedProblem]:
+        self, name: str, respond: Responder, folder: EvalFolder
+    ) -> tuple[list[GradedProblem], dict[str, str]]:
+        """Return a benchmark's graded rows, and the reason for each id that an endpoint refused."""
         problems = self._benchmarks[name]
-        fingerprints = {problem.id: problem.fingerprint for problem in problems}
-        rows = {row["id"]: row for row in folder.rows(name)}
-        if not all(
-            id in fingerprints and is_same_problem(row, fingerprints[id])
-            for id, row in rows.items()
-        ):
+        held = self._held_rows(name, respond, folder)
+        rows = {p.id: held[p.id] for p in problems if self._is_graded(p, held.get(p.id, {}))}
+        if held:
+            again = f", and grading {len(held) - len(rows)} of them again" * (rows != held)
+            self._progress.say(
+                f"{name}: resuming after {len(held)} of {len(problems)} problems{again}."
+            )
+        refusals: dict[str, str] = {}
+
+        async def score_problem(problem: Problem) -> None:
+            if row := held.get(problem.id):
+                responses = Responses(row["responses"], row.get("cut_off"), row.get("sent"))
+            else:
+                responses = await respond(name, problem)
+            if responses.refusal is None:
+                rows[problem.id] = await self._judge(problem, responses)
+                folder.add(name, rows[problem.id])
+            else:
+                refusals[problem.id] = responses.refusal
+                if 2 * len(refusals) > len(problems):  # a score on the rest would mislead
+                    raise UserError(
+                        f"The endpoint refuses most problems of {name}: {responses.refusal}. "
+                        "If it is their length, lower max_tokens."
+                    )
+            self._progress.count(name, len(rows) + len(refusals), len(problems))
+
+        await asyncio.gather(*(score_problem(p) for p in problems if p.id not in rows))
+        ordered = [rows[problem.id] for problem in problems if problem.id in rows]
+        folder.write_rows(name, ordered)
+        return ordered, {p.id: refusals[p.id] for p in problems if p.id in refusals}
+
+    def _held_rows(
+        self, name: str, respond: Responder, folder: EvalFolder
+    ) -> dict[str, GradedProblem]:
+        """Return the folder's rows whose responses still stand, and leave only those in it."""
+        problems = {problem.id: problem for problem in self._benchmarks[name]}
+        rows = {row["id"]: row for row in folder.stored_rows(name)}
+        if not all(id in problems and _was_asked(problems[id], row) for id, row in rows.items()):
             raise UserError(
                 f"{folder.file(name)} holds responses to problems that are not among this "
                 "evaluation's: the data has changed, or the limit is lower. Choose another output."
             )
-        if rows:
-            self._progress.say(f"{name}: resuming after {len(rows)} of {len(problems)} problems.")
+        rows = {id: row for id, row in rows.items() if not respond.is_void(name, problems[id])}
         folder.write_rows(name, list(rows.values()))
+        return rows
 
-        async def score_problem(problem: Problem) -> None:
-            row = await self._judge(problem, *await respond(name, problem))
-            rows[problem.id] = row | fingerprints[problem.id]
-            folder.add(name, rows[problem.id])
-            self._progress.count(name, len(rows), len(problems))
+    def _is_graded(self, problem: Problem, row: GradedProblem) -> bool:
+        """Whether a row's verdicts still hold."""
+        is_same = row.get("grading_digest") == self._grading_digest(problem)
+        return is_same and row.get("copy_of") == problem.copy_of and problem.rules is not None
 
-        await asyncio.gather(*(score_problem(p) for p in problems if p.id not in rows))
-        ordered = [rows[problem.id] for problem in problems]
-        folder.write_rows(name, ordered)
-        return ordered
+    def _grading_digest(self, problem: Problem) -> str:
+        return digest_value([problem.content_digest, problem.rules, self._record])[:16]
 
-    async def _judge(
-        self, problem: Problem, responses: Sequence[str], cut_off: Sequence[bool] | None
-    ) -> GradedProblem:
-        scores = await problem.score_all(
-            responses, cut_off or [False] * len(responses), self._graders
-        )
+    async def _judge(self, problem: Problem, responses: Responses) -> GradedProblem:
+        texts, cut_off = responses.texts, responses.cut_off
+        scores = await problem.score_all(texts, cut_off or [False] * len(texts), self._graders)
         row = {
             "id": problem.id,
             "kind": problem.kind,
-            "responses": list(responses),
+            "copy_of": problem.copy_of,
+            "responses": list(texts),
             "correct": [(score or 0) >= 1 for score in scores],
             "parsed": [score is not None for score in scores],
             "cut_off": cut_off,
+            "sent": responses.sent or None,
+            **problem.fingerprint,
+            "prompt_digest": problem.prompt_digest,
+            "grading_digest": self._grading_digest(problem),
         }
         return {name: value for name, value in row.items() if value is not None}
+
+
+def _was_asked(problem: Problem, row: GradedProblem) -> bool:
+    """Whether a row's responses are to this very prompt. Older rows tell less about theirs."""
+    is_same_prompt = row.get("prompt_digest") in (None, problem.prompt_digest)
+    return is_same_prompt and is_same_problem(row, problem.fingerprint)
 
 
 class EvalGenerator:
     """Samples the model's responses to benchmark problems.
 
     It builds every request up front, so that a prompt with no room for a reply fails at once.
+    `has_failed` says whether a request's stored replies were a server's failures.
     """
 
     def __init__(
@@ -145,8 +239,9 @@ class EvalGenerator:
         prompts: PromptBuilder,
         sampler: Sampler,
         tools: Toolbox,
+        has_failed: Callable[[Request], bool] = lambda _: False,
     ) -> None:
-        self._prompts = prompts
+        self._prompts, self._has_failed = prompts, has_failed
         with_tools = [name for name in benchmarks if tools and takes_tools(name)]
         self._samplers: dict[str, Sampler] = dict.fromkeys(benchmarks, sampler)
         self._samplers |= dict.fromkeys(with_tools, ToolSampler(sampler, tools))
@@ -160,11 +255,19 @@ class EvalGenerator:
 
     async def __call__(self, benchmark: str, problem: Problem) -> Responses:
         replies = await self._samplers[benchmark].submit(self._requests[benchmark, problem.id])
+        sent: dict[str, Any] = {}
         for reply in replies:
-            if reply.fault:
+            if isinstance(reply, EndpointReply):
+                if reply.fault:
+                    return Responses([], refusal=reply.fault)
+                sent |= reply.sent
+            elif reply.fault:
                 raise RunError(f"{reply.fault}. Once it is mended, the same command resumes.")
         texts = [self._prompts.style.response(problem.question, reply.text) for reply in replies]
-        return texts, [reply.truncated for reply in replies]
+        return Responses(texts, [reply.truncated for reply in replies], sent)
+
+    def is_void(self, benchmark: str, problem: Problem) -> bool:
+        return self._has_failed(self._requests[benchmark, problem.id])
 
     def _request(self, benchmark: str, problem: Problem, config: EvalConfig) -> Request:
         usual = problem.reasoning_tokens if self._prompts.style.reasons else problem.plain_tokens

@@ -28,9 +28,15 @@ def results_of(rows_by_benchmark: Mapping[str, Sequence[GradedProblem]]) -> Resu
         results[benchmark] = _score(rows)
         if kinds := by_kind(rows):
             results[benchmark]["kinds"] = {kind: _score(part) for kind, part in kinds.items()}
+    return with_averages(results)
+
+
+def with_averages(results: Results) -> Results:
+    """Add the average of each whole suite, or bring it up to date."""
+    results = dict(results)
     for name, members in _AVERAGES.items():
         if all(member in results for member in members):
-            results[name] = _average([results[member] for member in members])
+            results[name] = results.get(name, {}) | _average([results[m] for m in members])
     return results
 
 

@@ -20,7 +20,12 @@ def results_table(results: Results) -> str:
                 *(_percent(result.get(share)) for share in ("cut_off", "unparsed")),
             ]
         )
-    return aligned(lines)
+    notes = [
+        f"{name} leaves out {len(result['refused'])} problem(s) that the endpoint refused."
+        for name, result in results.items()
+        if "refused" in result
+    ]
+    return "\n".join([aligned(lines), *notes])
 
 
 def comparison_table(changes: Results, before: str = "before", after: str = "after") -> str:

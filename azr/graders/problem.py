@@ -2,8 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
+from azr.data.digests import digest_value
+from azr.data.records import Record
 from azr.errors import UserError
 from azr.graders.code import BrokenTestsError, CodeGrader
 from azr.graders.math import MathGrader
@@ -47,6 +50,22 @@ class Problem:
     survives_cut: Callable[[str], bool] = lambda response: True
     is_users: bool = False  # its judge is a user's function
     task: tuple[str, ...] = ()  # what it asks about, where the wording around that is ours
+    record: Record | None = field(default=None, compare=False)  # a benchmark's row, with its gold
+    copy_of: str | None = None  # the id of the first problem in its set that is the same
+    # The settings that it is judged by. None if a user's code judges it, and may read anything.
+    rules: tuple[object, ...] | None = None
+
+    @cached_property
+    def prompt_digest(self) -> str:
+        """A digest of all that a model is shown of it, in any style."""
+        asked = self.question.instruction
+        return digest_value([asked.earlier, asked.text, self.question.completion.text])[:16]
+
+    @cached_property
+    def content_digest(self) -> str:
+        """A digest of all that it was made from, and so of its gold answer or its tests."""
+        fields = ascii(dict(self.record.fields)) if self.record else None
+        return digest_value([self.prompt_digest, self.task, fields])
 
     @property
     def fingerprint(self) -> dict[str, str]:

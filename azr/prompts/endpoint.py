@@ -1,7 +1,8 @@
 """Prompts for a model behind an endpoint, whose tokenizer we do not have."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,10 +12,18 @@ from azr.prompts.builder import PromptBuilder
 from azr.prompts.chat_template import Message
 from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
-from azr.types import Tokens
+from azr.types import Reply, Tokens
 
 _CHAT = -1  # the first token of a prompt that holds messages
 _CHARACTERS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class EndpointReply(Reply):
+    """An endpoint's reply. If `fault` is set, the server refused the prompt, and that is why."""
+
+    # Each parameter that was not sent as asked, with its value, or None if it was left out.
+    sent: Mapping[str, Any] = field(default_factory=dict)
 
 
 class CharacterEncoder(Encoder):

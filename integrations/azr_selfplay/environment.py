@@ -21,6 +21,7 @@ from azr.graders.problem import Graders
 from azr.graders.verifier import start_verifier
 from azr.prompts.endpoint import content_of, endpoint_prompts
 from azr.runs.display import Display
+from azr.sampler.endpoint_replies import whole_text
 from azr.types import Reply, Request
 
 _SIZES = (
@@ -99,8 +100,10 @@ class _AgentSampler:
         if not trace.ok:  # a fault is never a wrong answer
             raise RuntimeError(f"the {self._role} failed: {trace.last_error}")
         episode.traces.append(trace)
+        reasoning = trace.assistant_messages[-1].reasoning_content
+        text = whole_text(trace.last_reply, reasoning, request.stop)
         # Its one token is the trace's number, by which the reward finds its way back.
-        return Reply((len(episode.traces) - 1,), (0.0,), (0,), trace.last_reply, trace.is_truncated)
+        return Reply((len(episode.traces) - 1,), (0.0,), (0,), text, trace.is_truncated)
 
 
 class SelfPlayEnv(vf.Env[SelfPlayEnvConfig]):

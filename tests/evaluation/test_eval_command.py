@@ -156,6 +156,7 @@ def test_a_run_evaluates_as_it_goes_keeps_its_best_and_is_scored_in_its_own_styl
 
     for number, path in enumerate([run.run_dir / "checkpoints" / kept[0], run.run_dir]):
         overrides = ["benchmarks=validation", "limit=10", "model.precision=float32"]
+        overrides.append("sandbox.cpu_seconds=0.5")  # as in the run, since rows record their rules
         result = azr.evaluate(
             [f"model.path={path}", *overrides, f"output={tmp_path / str(number)}"]
         )

@@ -12,12 +12,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 
+def chat(content, finish="stop", usage=None, **fields):
+    """A chat reply for `Mock`, whose message may have more fields."""
+    message = {"role": "assistant", "content": content, **fields}
+    choice = {"index": 0, "message": message, "finish_reason": finish}
+    reply = {"id": "1", "object": "chat.completion", "created": 1, "model": "m", "usage": usage}
+    return 200, reply | {"choices": [choice]}
+
+
 class Mock(ThreadingHTTPServer):
-    """Replies with `say(body)`, which is a text or else a status."""
+    """Replies with `say(body)`, which is a text, a status, or a status and its JSON."""
 
     def __init__(self, say):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.say, self.answered, self.keys = say, [], set()
+        self.say, self.asked, self.answered, self.keys = say, [], [], set()
         self.at_once = self.most_at_once = 0
         self.lock = threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
@@ -36,11 +44,14 @@ class _Handler(BaseHTTPRequestHandler):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             said = server.say(body)
+            server.asked.append(body)
             server.keys.add(self.headers["Authorization"])
             server.at_once += 1
             server.most_at_once = max(server.most_at_once, server.at_once)
         time.sleep(0.02)
         status, reply = said, {"error": {"message": f"no: {self.headers['Authorization']}"}}
+        if isinstance(said, tuple):
+            status, reply = said
         if isinstance(said, str):
             choice = {"index": 0, "text": said, "message": {"role": "assistant", "content": said}}
             status, reply = (

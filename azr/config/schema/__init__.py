@@ -4,6 +4,7 @@
 imported from here. Recipes and experiments override the defaults.
 """
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 
 import yaml
@@ -52,6 +53,8 @@ from azr.config.schema.training import (
 from azr.plugins import is_import_path
 
 PROPOSER_SCRATCH = ".proposer"  # in the run folder, for its weights on their way to an engine
+# Room for a proposal that reasons, where the experiment's limit was chosen for another proposer.
+_ENDPOINT_PROPOSAL_TOKENS, _LOCAL_PROPOSAL_TOKENS = 4096, 1024
 
 __all__ = [
     "VLLM_PREFILL_TOKENS",
@@ -151,7 +154,9 @@ class Config:
     @property
     def longest_reply(self) -> int:
         """The most tokens in a sampled reply. `seq-mean-token-sum-norm` divides by it."""
-        selfplay = max(self.selfplay.proposer.max_tokens, self.selfplay.solver.max_tokens)
+        proposer, selfplay = self.selfplay.proposer, self.selfplay.solver.max_tokens
+        if not is_url(proposer.model):
+            selfplay = max(proposer.max_tokens, selfplay)
         limits = {"selfplay": selfplay, "supervised": 1}
         dataset = self.dataset.max_tokens
         if self.tools.use:
@@ -198,6 +203,20 @@ class Config:
             rules = self.selfplay
             names += [rules.rewards.proposer or "", *rules.kinds, *rules.intrinsic.terms]
         return list(dict.fromkeys(filter(is_import_path, names)))
+
+    def fit_proposal_length(self, given: Collection[str]) -> None:
+        """Make room for a proposer that the user chose and that reasons, unless they set its limit.
+
+        `given` are the keys that the user set. An experiment's limit suits its own model and style.
+        """
+        proposer, own = self.selfplay.proposer, self.for_proposer
+        is_chosen = {"selfplay.proposer.model", "selfplay.proposer.style"} & set(given)
+        if not (own and is_chosen) or "selfplay.proposer.max_tokens" in given:
+            return
+        if own.prompt.style != "plain" and is_url(proposer.model):
+            proposer.max_tokens = max(proposer.max_tokens, _ENDPOINT_PROPOSAL_TOKENS)
+        elif own.prompt.style in ("think", "direct") and self.prompt.style == "plain":
+            proposer.max_tokens = max(proposer.max_tokens, _LOCAL_PROPOSAL_TOKENS)
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)

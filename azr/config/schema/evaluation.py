@@ -21,7 +21,8 @@ class EvalConfig:
     data: dict[str, str] = option(
         {},
         "A map from a benchmark's name to a local file. For a known benchmark, the file is read "
-        "in place of the Hub. Under a new name, it holds questions of your own.",
+        "in place of the Hub. Under a new name, it holds questions of your own, or tasks "
+        "such as a run's buffers.",
     )
     grader: str = option(
         "math",

@@ -64,8 +64,8 @@ class EndpointConfig:
     )
     retries: int = option(
         6,
-        "The number of times that a request is sent again after status 429, a server's error or a "
-        "lost connection.",
+        "The number of times that a request is sent again after status 429, a server's error, an "
+        "aborted reply or a lost connection.",
         at_least=0,
     )
     timeout_seconds: float = option(

@@ -7,8 +7,9 @@ from typing import Any
 
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.proposal import Proposal
-from azr.envs.selfplay.sampling import GradedSample
+from azr.envs.selfplay.sampling import REFUSED, GradedSample
 from azr.envs.selfplay.solver import SolverGroup
+from azr.prompts.endpoint import EndpointReply
 from azr.prompts.styles import Style, ThinkStyle
 from azr.tasks.domain import DomainKind
 from azr.tasks.kind import PYTHON, TaskKind
@@ -66,6 +67,8 @@ def _describe(
             style.encoder.decode(reply.tokens[span.start : span.stop]) for span in reply.given
         ]
         row["unaided"] = not reply.given and answer_block(reply.text) is not None
+    if isinstance(sample.reply, EndpointReply) and sample.reply.sent:
+        row["sent"] = dict(sample.reply.sent)
     return row | sample.verdict.to_dict()
 
 
@@ -76,7 +79,9 @@ def step_metrics(
     buffers: Sequence[Buffer],
 ) -> Metrics:
     metrics: Metrics = {
-        "sandbox/faults": sum(s["verdict"] == "error" for s in samples)
+        "sandbox/faults": sum(
+            s["verdict"] == "error" and s.get("cause") != REFUSED for s in samples
+        )
         + sum(a.verdict.verdict == "error" for group in groups for a in group.estimates)
         + sum(group.lost_variants for group in groups),
         "solve/labels": sum(len(group.labels) for group in groups),
@@ -126,8 +131,8 @@ def _signal(samples: Sequence[dict[str, Any]], groups: Sequence[SolverGroup]) ->
         metrics["solve/graded"] = fmean(s["verdict"] in ("correct", "wrong") for s in answers)
         metrics["solve/mixed_groups"] = sum(0 < (group.solve_rate or 0) < 1 for group in groups)
     for name, replies in (("frame", samples), ("propose", proposals), ("solve", answers)):
-        if replies and "unaided" in replies[0]:
-            metrics[f"{name}/unaided"] = fmean(sample["unaided"] for sample in replies)
+        if framed := [reply["unaided"] for reply in replies if "unaided" in reply]:
+            metrics[f"{name}/unaided"] = fmean(framed)  # the two roles may differ in style
     return metrics
 
 

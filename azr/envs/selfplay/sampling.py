@@ -9,9 +9,10 @@ from azr.config.schema import Config
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.variants import InputMutator
 from azr.envs.setup import ProposerModel
-from azr.errors import RejectedError, is_outage
+from azr.errors import RejectedError, UserError, is_outage
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.cold_start import ColdStart
+from azr.prompts.endpoint import CharacterEncoder
 from azr.prompts.question import Question
 from azr.prompts.styles import Style, ThinkStyle
 from azr.tasks.brief import Brief
@@ -23,6 +24,7 @@ from azr_sandbox.rows import Verifier
 
 T = TypeVar("T")
 
+REFUSED = "endpoint"  # the cause of a verdict, where an endpoint would not answer the prompt
 _VALID = Verdict("valid", "runs")
 _CUT_OFF = Verdict("invalid", "the reply was cut off at the token limit", "cut_off")
 _DEFAULT_THINKING_SHARE = 0.75
@@ -65,7 +67,9 @@ class RoleSampler:
         self._cold_starts: dict[Style, ColdStart] = {
             style: ColdStart(style)
             for style in (prompts.style, self.proposer_prompts.style)
-            if config.selfplay.cold_start.enabled and isinstance(style, ThinkStyle)
+            if config.selfplay.cold_start.enabled
+            and isinstance(style, ThinkStyle)
+            and not isinstance(style.encoder, CharacterEncoder)  # an endpoint continues no reply
         }
 
     def mutator(self, buffers: Iterable[Buffer], seed: int) -> InputMutator:
@@ -153,7 +157,9 @@ class RoleSampler:
             openings = question.instruction.openings
             replies = await cold_start.sample(sampler, request, budget, openings)
 
-        def read_and_grade(text: str, truncated: bool) -> Grade:
+        def read_and_grade(text: str, truncated: bool, fault: str | None) -> Grade:
+            if fault:
+                return Grade(Verdict("error", fault, REFUSED))
             if truncated:
                 return Grade(_CUT_OFF)
             try:
@@ -161,11 +167,13 @@ class RoleSampler:
             except RejectedError as rejection:
                 return Grade(rejection.verdict)
 
-        distinct = list(dict.fromkeys((reply.text, reply.truncated) for reply in replies))
+        distinct = list(
+            dict.fromkeys((reply.text, reply.truncated, reply.fault) for reply in replies)
+        )
         grades = await asyncio.gather(*(asyncio.to_thread(read_and_grade, *d) for d in distinct))
         grade_of = dict(zip(distinct, grades, strict=True))
         return [
-            GradedSample(request.prompt, reply, *grade_of[reply.text, reply.truncated])
+            GradedSample(request.prompt, reply, *grade_of[reply.text, reply.truncated, reply.fault])
             for reply in replies
         ]
 
@@ -183,6 +191,12 @@ def _first_that_runs(kind: TaskKind, drafts: Sequence[Task], verifier: Verifier)
 
 def check_for_outage(samples: Sequence[GradedSample]) -> None:
     """Stop if the sandbox failed on so many replies that the rest would be a biased batch."""
-    faults = [sample.verdict for sample in samples if sample.verdict.verdict == "error"]
+    errors = [sample.verdict for sample in samples if sample.verdict.verdict == "error"]
+    faults = [error for error in errors if error.cause != REFUSED]
+    if errors and not faults and len(errors) == len(samples):
+        raise UserError(
+            f"The proposer's endpoint refuses every prompt: {errors[0].reason}. "
+            "If it is their length, lower selfplay.proposer.max_tokens."
+        )
     if is_outage(len(faults), len(samples)):
         raise SandboxError(f"{faults[0].reason}, for {len(faults)} of {len(samples)} replies")

@@ -3,14 +3,24 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from azr.config.schema import EvalConfig, SandboxConfig
 from azr.config.validate import nearest
 from azr.data import generated, gym
-from azr.data.records import HubSet, Record, read_file, read_hub
+from azr.data.records import ENDINGS, HubSet, Record, read_file, read_hub
 from azr.errors import UserError
-from azr.evaluation.benchmarks import cruxeval, evalplus, held_out, livecodebench, math, reference
+from azr.evaluation.benchmarks import (
+    cruxeval,
+    evalplus,
+    held_out,
+    livecodebench,
+    math,
+    reference,
+    task_files,
+)
 from azr.evaluation.benchmarks.mbpp_prediction import prediction_records
+from azr.evaluation.copies import with_copies_marked
 from azr.graders.problem import Problem
 from azr.graders.questions import question_problems
 from azr.tasks.held_out import RESERVED_SETS
@@ -96,6 +106,19 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
 
 
 def load_problems(name: str, setup: BenchmarkSetup) -> list[Problem]:
+    rules = (setup.config.grader, setup.sandbox.cpu_seconds, setup.sandbox.memory_mb)
+    users_kinds = [k.name for k in setup.kinds if not type(k).__module__.startswith("azr.")]
+    problems: dict[str, Problem] = {}
+    for problem in _read_problems(name, setup):
+        if not (problem.is_users or problem.kind in users_kinds):
+            problem = replace(problem, rules=rules)
+        if (first := problems.setdefault(problem.id, problem)) is not problem:
+            raise UserError(f"{problem.place}: the id {problem.id} is also that of {first.place}.")
+    distinct = list(problems.values())
+    return distinct if name in RESERVED_SETS else with_copies_marked(distinct)
+
+
+def _read_problems(name: str, setup: BenchmarkSetup) -> list[Problem]:
     config, prefix, file = setup.config, setup.prefix, setup.config.data.get(name)
     if name in RESERVED_SETS:
         return held_out.problems(name, setup.kinds, setup.sandbox, prefix)
@@ -108,22 +131,27 @@ def load_problems(name: str, setup: BenchmarkSetup) -> list[Problem]:
         if BENCHMARKS[name].ids_may_repeat and len({problem.id for problem in read}) < len(read):
             read = [replace(problem, id=str(number)) for number, problem in enumerate(read)]
     elif file:
-        records = read_file(file)
+        records = [record for path in _data_files(file) for record in read_file(path)]
         if reference.is_reference(records[0]):
             read = list(map(reference.problem, records))
-        elif held_out.are_domain_tasks(records, setup.kinds):
-            read = held_out.file_problems(records, setup.kinds, setup.sandbox)
+        elif task_files.is_task(records[0], setup.kinds):
+            return task_files.problems(records, setup.kinds, setup.sandbox, prefix)
         else:
             read = question_problems(records, config.grader, f"{prefix}grader")
     elif gym.is_gym(name):
-        read = question_problems(gym.records(name, "test", config.gym, f"{prefix}gym"), "math", "")
+        records = gym.records(name, "test", config.gym, f"{prefix}gym")
+        read = question_problems(records, "math", "")
     else:
-        read = question_problems(generated.records(name, "test"), "math", "")
-    problems: dict[str, Problem] = {}
-    for problem in read:
-        if (first := problems.setdefault(problem.id, problem)) is not problem:
-            raise UserError(f"{problem.place}: the id {problem.id} is also that of {first.place}.")
-    return list(problems.values())
+        records = generated.records(name, "test")
+        read = question_problems(records, "math", "")
+    return [replace(p, record=record) for p, record in zip(read, records, strict=True)]
+
+
+def _data_files(source: str) -> list[Path]:
+    """Return the file, or a folder's data files, as in a run's `buffers` or an export."""
+    path = Path(source).expanduser()
+    inside = (file for ending in ENDINGS for file in path.glob(f"[!.]*{ending}"))
+    return (path.is_dir() and sorted(inside)) or [path]
 
 
 def takes_tools(name: str) -> bool:
@@ -132,12 +160,13 @@ def takes_tools(name: str) -> bool:
 
 
 def first_problems(name: str, problems: list[Problem], limit: int | None) -> list[Problem]:
-    """Return the first `limit` problems.
+    """Return the first `limit` problems, with their copies.
 
     Our own sets give that many of each kind, so that the three kinds keep equal weight in the mean.
     """
     if name not in RESERVED_SETS:
-        return problems[:limit]
+        first = set(list(dict.fromkeys(p.copy_of or p.id for p in problems))[:limit])
+        return [problem for problem in problems if (problem.copy_of or problem.id) in first]
     chosen = []
     for kind in dict.fromkeys(problem.kind for problem in problems):
         chosen += [problem for problem in problems if problem.kind == kind][:limit]

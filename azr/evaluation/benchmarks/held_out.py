@@ -5,8 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from azr.config.schema import SandboxConfig, SelfPlayConfig
-from azr.data.records import Record
-from azr.errors import RejectedError, UserError, raise_if_ours
+from azr.errors import RejectedError, UserError
 from azr.graders.problem import Graders, Problem
 from azr.graders.verifier import start_verifier
 from azr.prompts.question import Question
@@ -14,8 +13,8 @@ from azr.tasks.domain import DomainKind
 from azr.tasks.held_out import domain_tasks, reserved_tasks
 from azr.tasks.kind import TaskKind
 from azr.tasks.registry import make_kinds
-from azr.tasks.task import ROW_LISTS, ROW_TEXTS, Task
-from azr_sandbox import SandboxError, Verifier
+from azr.tasks.task import Task
+from azr_sandbox import SandboxError
 from azr_sandbox.replies import find_answer
 from azr_sandbox.replies.layout import conclusion
 
@@ -47,31 +46,6 @@ def problems(
         for kind in tasks
         for number, task in enumerate(tasks[kind])
     ]
-
-
-def are_domain_tasks(records: Sequence[Record], kinds: Sequence[TaskKind]) -> bool:
-    return any(isinstance(k, DomainKind) and k.name == records[0].get("kind") for k in kinds)
-
-
-def file_problems(
-    records: Sequence[Record], kinds: Sequence[TaskKind], sandbox: SandboxConfig
-) -> list[Problem]:
-    """Make problems of a seed file's rows, each of which names its kind."""
-
-    def problem(record: Record, verifier: Verifier) -> Problem:
-        if not (kind := next((k for k in kinds if k.name == record.get("kind")), None)):
-            raise record.error(f"its kind is none of {', '.join(k.name for k in kinds)}")
-        try:
-            draft = replace(Task.from_row(record.select(ROW_TEXTS, ROW_LISTS)), outputs=())
-            return task_problem(record.id, record.place, kind, kind.verify(draft, verifier))
-        except RejectedError as rejection:
-            raise_if_ours(rejection)
-            raise record.error(rejection.verdict.reason) from None
-        except ValueError as error:
-            raise record.error(str(error)) from None
-
-    with closing(start_verifier(sandbox)) as verifier:
-        return [problem(record, verifier) for record in records]
 
 
 def task_problem(id: str, place: str, kind: TaskKind, task: Task) -> Problem:
