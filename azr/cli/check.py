@@ -71,12 +71,14 @@ def run(options: Namespace) -> None:
 
 def _kinds(overrides: list[str], seeds: "list[Seed]") -> "list[TaskKind]":
     """Make the Python kinds, those that the overrides name, and any of ours that a row names."""
-    from azr.config.compose import compose
+    from azr.config.compose import compose, key_of
     from azr.config.schema import Config
+    from azr.config.validate import refuse_unread_options
     from azr.tasks.registry import DOMAIN_KINDS, KINDS, make_kinds
 
     given, named = compose(Config, overrides), {name for seed in seeds for name in seed.kinds}
     names = dict.fromkeys([*KINDS, *given.selfplay.kinds, *sorted(named & DOMAIN_KINDS.keys())])
+    refuse_unread_options(given.options, {"selfplay.kinds": names}, list(map(key_of, overrides)))
     return make_kinds(replace(compose(Config, []).selfplay, kinds=list(names)), given.options)
 
 

@@ -69,6 +69,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from azr.config.compose import compose, key_of
     from azr.config.schema import SeedConfig
+    from azr.config.validate import refuse_unread_options
     from azr.tasks.kind import PYTHON
     from azr.tasks.registry import make_kinds
     from azr.trainer.seeding import run_seeding
@@ -79,7 +80,9 @@ def run(options: Namespace) -> None:
         _READ + _READ_BY_SOURCE[config.source],
         f"azr seed source={config.source}",
     )
-    if "difficulty" in map(key_of, options.overrides):
+    given = list(map(key_of, options.overrides))
+    refuse_unread_options(config.options, {"selfplay.kinds": config.selfplay.kinds}, given)
+    if "difficulty" in given:
         kinds = make_kinds(config.selfplay, config.options)
         if all(kind.domain != PYTHON for kind in kinds):
             raise UserError("difficulty has no effect without a Python kind in selfplay.kinds.")

@@ -73,6 +73,8 @@ def compose(
         refuse_secret_variables(OmegaConf.to_container(composed), free_form)
         config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), composed))
     assert isinstance(config, schema)
+    if isinstance(config, Config):
+        config.fit_proposal_length(list(map(key_of, overrides)))
     check(config)
     return config
 

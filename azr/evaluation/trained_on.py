@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from azr.config.schema import EvalCommandConfig, SelfPlayConfig
+from azr.config.validate import refuse_unread_options
 from azr.errors import UserError
 from azr.evaluation.benchmarks import BenchmarkSetup
 from azr.plugins import is_import_path
@@ -28,6 +29,8 @@ def as_trained(config: EvalCommandConfig) -> BenchmarkSetup:
                     f"{run.path} was trained on task kinds of its own. To load their code, add "
                     f"kinds=[{','.join(names)}]. For the Python tasks, add kinds=[code_o]."
                 )
+    given = [f"options.{name}" for name in config.options]
+    refuse_unread_options(config.options, {"kinds": names}, given)
     return BenchmarkSetup(config, "", config.sandbox, make_kinds(SelfPlayConfig(names), options))
 
 

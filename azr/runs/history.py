@@ -20,6 +20,7 @@ _INCIDENTAL = (
 # Keys that fit a run to its machine, and change its result only by rounding.
 _PLACEMENT = (
     *("cluster.", "model.device", "model.kernels", "sandbox.urls", "sandbox.outage_seconds"),
+    "sandbox.unconfined_scripts",
     *("sampler.max_sequences", "sampler.cache_tokens", "sampler.memory_share", "sampler.sleep"),
     *("sampler.tensor_parallel", "learner.micro_batch_tokens", "learner.cpu_offload"),
     *("learner.activation_checkpointing", "learner.sequence_parallel"),

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from azr.config.schema import UploadConfig
-from azr.data.hub import upload
-from azr.errors import RunError
+from azr.data.hub import refuse_public, upload
+from azr.errors import RunError, UserError
 from azr.runs.checkpoints import step_name
 from azr.runs.stored import StoredRun
 from azr.types import Progress
@@ -24,6 +24,13 @@ class Uploads:
         self._waiting: tuple[Future[None], Path] | None = None
 
     def __enter__(self) -> Self:
+        if self._config.repo and not self._config.public:
+            try:
+                refuse_public(self._config.repo, "model")
+            except UserError:
+                raise
+            except Exception:  # it is new, or the Hub is out of reach. Each upload asks again
+                pass
         shutil.rmtree(self._staging, ignore_errors=True)
         return self
 
@@ -59,7 +66,7 @@ class Uploads:
     def _send(self, folder: Path, branch: str | None) -> None:
         try:
             url = upload(folder, self._config.repo or "", "model", self._config.public, branch)
-        except RunError as error:
+        except (RunError, UserError) as error:
             self._progress.warn(f"{error} `azr share` can send the model later.")
         else:
             self._progress.say(f"Uploaded {branch or 'the model'} to {url}")

@@ -180,7 +180,8 @@ def _type_of(source: str) -> Type | None:
 
 def _run(job: dict[str, Any], verifier: Verifier) -> dict[str, Any]:
     report: dict[str, Any] = {}
-    for line in verifier.run_script(Script(_prober(), json.dumps(job)), _LIMITS).stdout.split("\n"):
+    script = Script(_prober(), json.dumps(job), read_only=True)
+    for line in verifier.run_script(script, _LIMITS).stdout.split("\n"):
         with suppress(ValueError, TypeError, RecursionError):
             report |= json.loads(line)
     return report

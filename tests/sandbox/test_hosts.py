@@ -15,6 +15,8 @@ from fastapi.testclient import TestClient
 from azr.config.schema import SandboxConfig
 from azr.errors import UserError
 from azr.graders.verifier import describe_refusal, start_verifier
+from azr.tasks.behaviour import examine
+from azr.tasks.task import Task
 from azr_sandbox import Limits, RemoteSandbox, Sandbox, SandboxError, Script
 from azr_sandbox.service.app import create_app
 from azr_sandbox.service.settings import Settings
@@ -107,6 +109,12 @@ def test_once_allowed_a_script_imports_what_it_could_under_the_kernel(allowed):
     assert result.stdout == "True in\n", result.stderr
 
 
+def test_self_play_probes_programs_there_as_it_does_here(weak, sandbox):
+    program = "import numpy, re\ndef f(s):\n    return int(numpy.sum([len(re.split('a', s))]))"
+    here, there = (examine(Task(program, ("'bab'",)), ["''"], each) for each in (sandbox, weak))
+    assert here == there and here.behaviour
+
+
 def test_a_service_refuses_such_a_script_and_does_not_call_it_failed(weak):
     with TestClient(create_app(weak._pool, Settings())) as client:
         refused = client.post("/run_code", json={"code": "print(1)"})
@@ -125,7 +133,9 @@ def test_a_service_keeps_a_script_read_only_and_decides_its_own_confinement(serv
 def test_it_needs_no_call_that_macos_lacks():
     verdicts = in_new_python(f"""
         import json, os, resource, select, sys, sysconfig
-        from azr_sandbox import Limits, Sandbox, Script
+        from azr.tasks.behaviour import examine
+from azr.tasks.task import Task
+from azr_sandbox import Limits, Sandbox, Script
         for name in "waitid sched_getaffinity pipe2 pidfd_open memfd_create O_PATH".split():
             vars(os).pop(name, None)
         vars(resource).pop("prlimit", None), vars(select).pop("epoll", None)
@@ -167,7 +177,9 @@ def test_packages_outside_the_interpreters_folder_import_and_the_users_files_sta
         f"""
         import json, sys
         sys.path.insert(1, {str(target)!r})
-        from azr_sandbox import Limits, Sandbox, Script, confinement
+        from azr.tasks.behaviour import examine
+from azr.tasks.task import Task
+from azr_sandbox import Limits, Sandbox, Script, confinement
         confinement.numpy_home = confinement._site_folders = list  # as if they were empty
         with Sandbox(workers=1, unconfined_scripts=True) as sandbox:
             result = sandbox.run_script(Script({script!r}), Limits())

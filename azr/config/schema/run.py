@@ -42,7 +42,7 @@ class UploadConfig:
     public: bool = option(
         False,
         "Make the Hub repository public, if the upload has to create it. If false, it is created "
-        "as private.",
+        "as private, and one that is already public is refused.",
     )
 
 

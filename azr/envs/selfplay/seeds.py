@@ -66,7 +66,7 @@ def seed_files(sources: Iterable[str]) -> list[Path]:
 
 
 def read_seeds(path: str | Path) -> list[Seed]:
-    return [_read(record) for record in read_records(path)]
+    return [read_seed(record) for record in read_records(path)]
 
 
 def read_sound_seeds(path: Path) -> list[Seed]:
@@ -158,7 +158,7 @@ def add_generated(buffer: Buffer, count: int, run_seed: int, verifier: Verifier)
             return
 
 
-def _read(record: Record) -> Seed:
+def read_seed(record: Record) -> Seed:
     if record.problem:
         return Seed(record.line, problem=record.problem)
     try:
