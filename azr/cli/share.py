@@ -20,7 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("what", choices=("model", "adapter", "buffers"))
     parser.add_argument("--output", metavar="DIR", type=Path, help="a new folder to write")
     parser.add_argument("--repo", metavar="OWNER/NAME", help="a Hub repository to upload to")
-    parser.add_argument("--public", action="store_true", help="a new repository is else private")
+    parser.add_argument(
+        "--public", action="store_true", help="allow a public repository, or make one"
+    )
     parser.add_argument(
         "--trust-remote-code",
         action="store_true",

@@ -166,6 +166,11 @@ class ThinkStyle(Style):
             raise malformed("the reply is not a think block followed by an answer block")
         return question.instruction.read(answer)
 
+    def response(self, question: Question[T], reply: str) -> str:
+        """If the reasoning never closes, show that the prompt opened it. It holds no answer."""
+        text = super().response(question, reply)
+        return text if "</think>" in text else self.opening + text.removeprefix(self.opening)
+
     def answer_opening(self, reasoning: str) -> str:
         """Return the tags that lead from this reasoning to the answer, on a line of their own."""
         return "</think> <answer>\n" if reasoning.endswith("\n") else "\n</think> <answer>\n"

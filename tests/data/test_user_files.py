@@ -128,7 +128,8 @@ def test_unparsed_golds_are_listed_and_other_prompts_are_warned_of(tmp_path, cap
     files += [f"responses={write_rows(tmp_path / 'r.jsonl', responses)}"]
     for style in ("plain", "think"):
         result = azr.evaluate(["benchmarks=mine", *files, f"output={tmp_path / style}"])
-        (tmp_path / style / "settings.json").write_text(json.dumps({"prompt.style": style}))
+        as_if_sampled = {"mine": result.results["mine"] | {"settings": {"prompt.style": style}}}
+        (tmp_path / style / "results.json").write_text(json.dumps(as_if_sampled))
     assert result.results["mine"]["unparsed_golds"] == ["1", "2"]
     assert main(["compare", str(tmp_path / "plain"), str(tmp_path / "think")]) == 0
     assert "prompt.style is 'plain' in one and 'think' in the other" in capsys.readouterr().err

@@ -8,6 +8,7 @@ from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
 from azr.tasks.held_out import reserved_tasks
 from azr.tasks.task import Task
+from azr_sandbox.replies.layout import conclusion
 from tests.helpers import SMOKE_MODEL, kinds
 
 CODE_I, CODE_O, CODE_F = kinds(inputs=4)
@@ -109,3 +110,10 @@ def test_every_plain_prompt_ends_at_a_token_boundary(real, request):
         ]:
             prompt = encoder.text(question.completion.text)
             assert encoder.text(question.completion.text + reply)[: len(prompt)] == prompt
+
+
+def test_reasoning_that_never_closes_holds_no_answer():
+    style = make_style(PromptConfig("think"), Encoder(tokenizer_with(), frozenset()))
+    guess = "It may be \\boxed{5}, but"
+    assert "boxed" not in conclusion(style.response(QUESTION, guess))
+    assert "boxed" in conclusion(style.response(QUESTION, f"Sure.</think>{guess}"))
