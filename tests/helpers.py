@@ -1,6 +1,8 @@
+import gc
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -86,3 +88,19 @@ class Notes:
 def selfplay(config, prompts, verifier, progress=None):
     """The environment alone. It uses no tools."""
     return SelfPlay(Setup(config, prompts, Graders(verifier), None, progress or Notes()))
+
+
+def takes_linear_time(read, reply_of):
+    """Sixteen times the characters would take 256 times as long in quadratic time."""
+
+    def seconds(reply):
+        gc.disable()  # a collection takes as long as the other tests have made the heap
+        try:
+            began = time.thread_time()
+            read(reply)
+            return time.thread_time() - began
+        finally:
+            gc.enable()
+
+    allowed = 64 * seconds(reply_of(1000)) + 0.05
+    return any(seconds(reply_of(16_000)) < allowed for _ in range(3))  # a busy machine slows one

@@ -38,6 +38,8 @@ class MidTextDecoder:
 class Encoder:
     """Tokenizes prompts, with one BOS if the model uses one. A task never yields control tokens."""
 
+    begins_replies = True  # a chat prompt can end inside the reply, as in its opening <think>
+
     def __init__(
         self,
         tokenizer: "PreTrainedTokenizerBase",

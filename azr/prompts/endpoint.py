@@ -30,6 +30,7 @@ class CharacterEncoder(Encoder):
     """Takes each character as a token, so that a request carries its text to the endpoint."""
 
     has_chat_template = is_chat_model = True
+    begins_replies = False
 
     def __init__(self) -> None:
         template: Any = SimpleNamespace(arguments={}, opens_thinking=False, skips_thinking=False)

@@ -169,7 +169,9 @@ class ThinkStyle(Style):
     def response(self, question: Question[T], reply: str) -> str:
         """If the reasoning never closes, show that the prompt opened it. It holds no answer."""
         text = super().response(question, reply)
-        return text if "</think>" in text else self.opening + text.removeprefix(self.opening)
+        if "</think>" in text or (self._chat and not self.encoder.begins_replies):
+            return text
+        return self.opening + text.removeprefix(self.opening)
 
     def answer_opening(self, reasoning: str) -> str:
         """Return the tags that lead from this reasoning to the answer, on a line of their own."""

@@ -1,6 +1,5 @@
 import ast
 import json
-import time
 from contextlib import suppress
 from random import Random
 
@@ -16,7 +15,7 @@ from azr.domains.sql import database, rewrites
 from azr.runs.outward import columns_of
 from azr.tasks.held_out import domain_tasks, is_reserved_for
 from azr.tasks.registry import make_kinds
-from tests.helpers import ROOT, read_rows
+from tests.helpers import ROOT, read_rows, takes_linear_time
 from tests.sandbox.serving import without_layers
 
 ROWS, QUERY = make_kinds(SelfPlayConfig(["sql_rows", "sql_query"]))
@@ -272,16 +271,13 @@ def test_reading_a_long_repetitive_reply_takes_linear_time(piece):
     readers += [database.read_rows, lambda reply: ROWS.shape_of(azr.Task(reply))]
     readers += [lambda reply: QUERY.hindsight(posed, reply)]
 
-    def seconds(characters):
-        reply = "```sql\n; SELECT " + piece * (characters // len(piece))
-        began = time.thread_time()
+    def read_in_every_way(reply):
         for read in readers:
             with suppress(azr.RejectedError):
                 read(reply)
-        return time.thread_time() - began
 
-    # Sixteen times the text would take 256 times as long in quadratic time.
-    assert seconds(16_000) < 64 * max(seconds(1000), 0.001)
+    start = "```sql\n; SELECT "
+    assert takes_linear_time(read_in_every_way, lambda n: start + piece * (n // len(piece)))
 
 
 def test_names_constants_and_comments_make_no_task_new(sandbox):

@@ -1,7 +1,5 @@
 """A model that repeats itself must not stall the trainer: every reader takes linear time."""
 
-import gc
-import time
 from functools import partial
 
 import pytest
@@ -16,6 +14,7 @@ from azr.graders.math_structure import read_chain, read_listing
 from azr_sandbox.replies import find_answer
 from azr_sandbox.replies.programs import read_function, read_script
 from azr_sandbox.rows import KINDS
+from tests.helpers import takes_linear_time
 
 
 def read_as_the_math_worker_does(answer):
@@ -40,19 +39,6 @@ PIECES = [
     *("```python\n", "def f(x):\n", "    return x\n", "x = g\n", "assert f(1) == ", "f(", "Error"),
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=3).map("".join)
-# The longer replies take 16 times as long in linear time, and 256 times in quadratic time.
-SHORT, LONG, MOST_GROWTH = 1_000, 16_000, 64
-NOISE_SECONDS = 0.05
-
-
-def seconds(read, reply):
-    gc.disable()  # a collection takes as long as the other tests have made the heap
-    try:
-        began = time.thread_time()
-        read(reply)
-        return time.thread_time() - began
-    finally:
-        gc.enable()
 
 
 @pytest.mark.slow
@@ -67,7 +53,4 @@ def seconds(read, reply):
 @example("", "``` ", "")
 @example("```\ng = 1\ndef f(x): return g\n```\n```\n", "g = 1\n", "")
 def test_time_grows_no_faster_than_the_reply(name, start, repeated, end):
-    short, long = (start + repeated * (size // len(repeated)) + end for size in (SHORT, LONG))
-    read = READERS[name]
-    allowed = MOST_GROWTH * seconds(read, short) + NOISE_SECONDS
-    assert any(seconds(read, long) < allowed for _ in range(3))  # a busy machine slows one try
+    assert takes_linear_time(READERS[name], lambda n: start + repeated * (n // len(repeated)) + end)

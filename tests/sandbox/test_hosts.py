@@ -133,9 +133,7 @@ def test_a_service_keeps_a_script_read_only_and_decides_its_own_confinement(serv
 def test_it_needs_no_call_that_macos_lacks():
     verdicts = in_new_python(f"""
         import json, os, resource, select, sys, sysconfig
-        from azr.tasks.behaviour import examine
-from azr.tasks.task import Task
-from azr_sandbox import Limits, Sandbox, Script
+        from azr_sandbox import Limits, Sandbox, Script
         for name in "waitid sched_getaffinity pipe2 pidfd_open memfd_create O_PATH".split():
             vars(os).pop(name, None)
         vars(resource).pop("prlimit", None), vars(select).pop("epoll", None)
@@ -177,9 +175,7 @@ def test_packages_outside_the_interpreters_folder_import_and_the_users_files_sta
         f"""
         import json, sys
         sys.path.insert(1, {str(target)!r})
-        from azr.tasks.behaviour import examine
-from azr.tasks.task import Task
-from azr_sandbox import Limits, Sandbox, Script, confinement
+        from azr_sandbox import Limits, Sandbox, Script, confinement
         confinement.numpy_home = confinement._site_folders = list  # as if they were empty
         with Sandbox(workers=1, unconfined_scripts=True) as sandbox:
             result = sandbox.run_script(Script({script!r}), Limits())

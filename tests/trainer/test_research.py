@@ -201,7 +201,12 @@ def test_a_fork_goes_on_from_its_parents_state_with_what_it_changes(plain, tmp_p
     }
     other = azr.train({"run.fork": checkpoint, "run.dir": tmp_path / "other"} | changes)
     ours, parents = record(other.run_dir), record(plain.run_dir)
-    assert ours["parent"] == {"id": parents["id"], "step": 1, "checkpoint": str(checkpoint)}
+    assert ours["parent"] == {
+        "id": parents["id"],
+        "step": 1,
+        "checkpoint": str(checkpoint),
+        "digest": sha256((checkpoint / "manifest.json").read_bytes()).hexdigest(),
+    }
     assert ours["id"] != parents["id"] and ours["resumed_from"] == []
     assert [row["step"] for row in other.history] == [1, 2] and other.before and other.after
     assert "code_f" in {task["kind"] for task in other.tasks}
