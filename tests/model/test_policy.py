@@ -1,8 +1,10 @@
 import platform
 import re
+import subprocess
+import sys
 from contextlib import ExitStack
+from textwrap import dedent
 
-import psutil
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
@@ -62,8 +64,14 @@ def test_a_hub_revision_is_asked_for(real_model):
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
 def test_freed_memory_is_kept_until_it_is_returned():
-    hardware.keep_freed_memory()
-    torch.ones(50_000_000)
-    kept = psutil.Process().memory_info().rss
-    hardware.return_freed_memory()
-    assert kept - psutil.Process().memory_info().rss > 150_000_000
+    """In a process of its own, since what earlier tests left in the heap decides what can go."""
+    code = """
+        import psutil, torch
+        from azr.model import hardware
+        hardware.keep_freed_memory()
+        torch.ones(50_000_000)
+        kept = psutil.Process().memory_info().rss
+        hardware.return_freed_memory()
+        print(kept - psutil.Process().memory_info().rss)
+    """
+    assert int(subprocess.check_output([sys.executable, "-c", dedent(code)])) > 150_000_000
