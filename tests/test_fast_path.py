@@ -13,6 +13,10 @@ from azr.model.tree_attention import MaskedLayout
 from azr.sampler.paged import attention, step
 from azr.sampler.torch_engine import TorchEngine
 from azr.types import Episode, Request
+from scripts.bench.speed import random_model
+from scripts.bench.speed.ours import step as ours_step
+from scripts.bench.speed.plain import transformers_step
+from scripts.bench.speed.workload import Workload
 from tests.helpers import ROOT, sample
 from tests.learner.batches import (
     TEMPERATURE,
@@ -274,3 +278,10 @@ def test_on_cuda_an_update_waits_once_and_a_page_of_tokens_once():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert sum("synchronizing" in str(warning.message) for warning in caught) <= 64 // 16 + 1
+
+
+def test_the_gpu_benchmarks_sides_get_the_same_tokens_from_its_random_model(tmp_path):
+    small = {"num_hidden_layers": 1, "vocab_size": 6000, "hidden_size": 72, "head_dim": 8}
+    work = Workload(random_model.write(str(tmp_path), "135M", small), "float32", 2, 2, 9, 3)
+    ours, theirs = ours_step(work, 128, 1, 4, "reference"), transformers_step(work, 2, 1)
+    assert ours["tokens"] == theirs["tokens"] == 2 * 2 * (9 + 3) and ours["logprob_gap"] < 1e-4

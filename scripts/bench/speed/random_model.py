@@ -1,6 +1,6 @@
 """Model folders of real sizes, with random weights and made-up words, so nothing is downloaded."""
 
-from itertools import islice, product
+from itertools import chain, islice, product
 from string import ascii_lowercase
 from typing import Any
 
@@ -25,8 +25,10 @@ def write(folder: str, name: str, changes: dict[str, int]) -> str:
     with torch.device(DEVICE):
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
     words = ("Ġ" + "".join(letters) for letters in product(ascii_lowercase, repeat=4))
-    tokens = [_END, *islice(words, config.vocab_size - 1)]
-    tokenizer = Tokenizer(models.WordLevel({token: n for n, token in enumerate(tokens)}, _END))
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())  # so that any other text can be spelled
+    tokens = islice(chain([_END], letters, words), config.vocab_size)
+    ids = {token: number for number, token in enumerate(tokens)}
+    tokenizer = Tokenizer(models.BPE(ids, [], ignore_merges=True))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     wrapped = PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=_END, pad_token=_END)
