@@ -8,15 +8,17 @@ from typing import Any
 from azr.config.schema import Config, EvalCommandConfig, is_url
 from azr.config.validate import options
 from azr.data.digests import digest_files, digest_path, digest_value
-from azr.data.hub import hub_commit
+from azr.data.hub import dataset_commit, hub_commit
+from azr.data.sources import is_on_hub
 from azr.errors import UserError
 from azr.plugins import is_import_path, source_of
 
 PLUGIN = "plugin "  # and then its import path
 SETTINGS = " settings"  # after a model's key: its config and tokenizer, apart from its weights
 
+_ROW_KEYS = ("dataset.path", "supervised.path")
 _FILE_KEYS = (
-    *("prompt.template", "prompt.wording", "dataset.path", "supervised.path", "selfplay.seeds"),
+    *("prompt.template", "prompt.wording", *_ROW_KEYS, "selfplay.seeds"),
     *("selfplay.proposer.topics", "selfplay.proposer.corpus", "selfplay.proposer.targets"),
     *("tools.search.corpus", "eval.data", "data", "responses"),
 )
@@ -32,14 +34,19 @@ _MODEL_SETTINGS = (".json", ".jinja", ".model", ".txt", ".tiktoken", ".py")
 
 
 def inputs_of(config: Config | EvalCommandConfig) -> dict[str, str]:
-    """Return a digest for each key that names local files or a model, and for each plug-in.
+    """Return a digest for each key that names files, data or a model, and for each plug-in.
 
     What is missing is left out, since its reader explains that better.
     """
     values = {key: value for key, _, value in options(config)}
     inputs = {}
     for key in _FILE_KEYS:
-        if digests := _digests_in(values.get(key)):
+        digests = _digests_in(values.get(key))
+        section = key.partition(".")[0]
+        if key in _ROW_KEYS and isinstance(config, Config) and section in config.mix.in_use:
+            commits = _commits_of(values[key], section)
+            digests = [*digests, *filter(None, commits)] if all(commits) else []
+        if digests:
             inputs[key] = digests[0] if len(digests) == 1 else digest_value(digests)
     for key, revision in _MODEL_KEYS.items():
         if path := values.get(key):
@@ -66,6 +73,11 @@ def model_inputs(key: str, path: str, revision: str | None) -> dict[str, str]:
         key + part: digest_files(folder, (name for name in names if name.suffix in endings))
         for part, endings in (("", _WEIGHTS), (SETTINGS, _MODEL_SETTINGS))
     }
+
+
+def _commits_of(sources: list[str], section: str) -> list[str | None]:
+    elsewhere = (source for source in sources if not Path(source).expanduser().exists())
+    return [dataset_commit(source) for source in elsewhere if is_on_hub(source, section)]
 
 
 def _digests_in(value: Any) -> list[str]:

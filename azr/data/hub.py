@@ -37,6 +37,16 @@ def hub_commit(path: str, revision: str | None) -> str:
     return model_folder(path, revision).name
 
 
+def dataset_commit(name: str) -> str | None:
+    """Return a Hub data set's newest commit, or None if the Hub does not say."""
+    from huggingface_hub import HfApi
+
+    try:
+        return HfApi().dataset_info(name, timeout=10).sha
+    except Exception:  # its failures have no common base, and reading the rows will explain them
+        return None
+
+
 def _config_file(path: str, revision: str | None) -> Path:
     folder = Path(path)
     if folder.exists():

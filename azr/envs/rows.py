@@ -2,27 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from pathlib import Path
 from random import Random
 from typing import Generic, TypeVar
 
 from azr.config.schema import RowsConfig
 from azr.data import generated, gym
-from azr.data.records import ENDINGS, HubSet, Record, read_file, read_hub
+from azr.data.records import HubSet, Record, read_file, read_hub
+from azr.data.sources import is_on_hub
 from azr.errors import UserError
 from azr.graders.problem import Problem
 from azr.types import Progress, derive_seed
 
 T = TypeVar("T")
-
-
-def is_on_hub(source: str, section: str) -> bool:
-    """Whether `source` names a Hub data set. Raises UserError if it looks like a missing file."""
-    if source in generated.SETS or gym.is_gym(source) or Path(source).expanduser().is_file():
-        return False
-    if Path(source).is_dir() or not (source.endswith(ENDINGS) or source.startswith(tuple("/.~"))):
-        return True
-    raise UserError(f"{section}.path: there is no file {source}.")
 
 
 def read_rows(config: RowsConfig, section: str) -> list[Record]:

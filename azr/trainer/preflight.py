@@ -15,8 +15,8 @@ from azr.config.schema import Config, EvalCommandConfig, is_url
 from azr.config.validate import nearest, refuse_unused
 from azr.data import gym
 from azr.data.hub import read_architecture
+from azr.data.sources import is_on_hub
 from azr.envs.mix import find_environment
-from azr.envs.rows import is_on_hub
 from azr.envs.selfplay.grounding import Grounding
 from azr.envs.selfplay.judging import ProposalJudge
 from azr.envs.selfplay.seeds import read_sound_seeds, seed_files

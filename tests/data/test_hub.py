@@ -4,8 +4,11 @@ import math
 import pytest
 from huggingface_hub import constants
 
+from azr.config.inputs import inputs_of
+from azr.config.schema import Config, DatasetConfig, ModelConfig
 from azr.data.hub import read_architecture, upload
 from azr.errors import UserError
+from tests.helpers import SMOKE_MODEL
 from tests.runs.hub import stand_in
 
 
@@ -52,3 +55,15 @@ def test_an_infinity_in_a_models_config_is_a_number(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(stored))
     architecture = read_architecture(str(tmp_path), None)
     assert architecture == {"text_config": {"time_step_limit": [0.0, math.inf]}}
+
+
+def test_a_data_set_on_the_hub_is_known_by_its_commit(hub):
+    def digest(*sources):
+        config = Config(model=ModelConfig(SMOKE_MODEL), dataset=DatasetConfig(list(sources)))
+        config.mix.environments = ["dataset"]
+        return inputs_of(config).get("dataset.path")
+
+    hub.private["datasets", "rows"] = False
+    assert digest("me/rows", "arithmetic") == "0" * 40
+    hub.commit = "1" * 40
+    assert digest("me/rows") == "1" * 40 and digest("me/rows", "me/unknown") is None

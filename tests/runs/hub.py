@@ -15,7 +15,14 @@ class Handler(BaseHTTPRequestHandler):
             case _ if self.headers.get("Authorization") != "Bearer good":
                 self.answer(401, {})
             case [kind, owner, name] if (kind, name) in hub.private:
-                self.answer(200, {"id": f"{owner}/{name}", "private": hub.private[kind, name]})
+                self.answer(
+                    200,
+                    {
+                        "id": f"{owner}/{name}",
+                        "private": hub.private[kind, name],
+                        "sha": hub.commit,
+                    },
+                )
             case [kind, _, name, "tree", branch]:
                 entry = {"type": "file", "oid": "0" * 40, "size": 0}
                 paths = hub.files.get((kind, name, branch), {})
@@ -74,6 +81,7 @@ class Handler(BaseHTTPRequestHandler):
 def stand_in():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.url, hub.created, hub.files = f"http://127.0.0.1:{hub.server_port}", [], {}
+        hub.commit = "0" * 40
         hub.private = {}  # by the kind and name of each repository that exists
         threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
         try:
