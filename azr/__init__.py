@@ -16,8 +16,8 @@ from azr.envs.selfplay.own_reward import Answer, Proposal
 from azr.envs.setup import Setup
 from azr.envs.tools.tool import Tool
 from azr.errors import RejectedError, RunError, UserError
+from azr.interop.task_set import TaskSet
 from azr.prompts.question import Completion, Instruction, Question
-from azr.runs.outward import TaskSet
 from azr.tasks.brief import Brief
 from azr.tasks.code_i import InputPrediction
 from azr.tasks.code_o import OutputPrediction

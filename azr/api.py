@@ -129,7 +129,7 @@ def evaluate(overrides: Overrides) -> EvalResult:
     from azr.config.compose import compose, key_of
     from azr.config.overrides import listed
     from azr.config.schema import EvalCommandConfig
-    from azr.evaluation.run import run_evaluation
+    from azr.eval_command.run import run_evaluation
     from azr.trainer.preflight import check_evaluation
 
     config = compose(EvalCommandConfig, listed(overrides))

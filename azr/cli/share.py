@@ -35,8 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from azr.data.hub import upload
+    from azr.interop.sharing import prepare
     from azr.runs.checkpoints import whole_folder
-    from azr.runs.sharing import prepare
 
     if not (options.repo or (options.output and not options.public)):
         raise UserError("Say where it goes: --output DIR, or --repo OWNER/NAME with any --public.")

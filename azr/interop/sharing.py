@@ -10,9 +10,9 @@ import pyarrow.parquet
 
 from azr.config.schema import ModelConfig
 from azr.errors import UserError
+from azr.interop.task_set import TaskSet, columns_of
 from azr.plugins import is_import_path
 from azr.runs.card import write_card
-from azr.runs.outward import TaskSet, columns_of
 from azr.runs.stored import StoredRun, write_note
 from azr.tasks.task import Task
 

@@ -13,6 +13,7 @@ from azr.config.schema import EvalCommandConfig, ModelConfig, is_url
 from azr.data.digests import digest_value
 from azr.data.lock import hold
 from azr.envs.tools.toolbox import Toolbox
+from azr.eval_command.trained_on import as_trained
 from azr.evaluation.benchmarks import BenchmarkSetup
 from azr.evaluation.evaluator import (
     Benchmarks,
@@ -24,7 +25,6 @@ from azr.evaluation.evaluator import (
 from azr.evaluation.folder import INPUTS, EvalFolder
 from azr.evaluation.saved import SavedResponses
 from azr.evaluation.summary import results_table
-from azr.evaluation.trained_on import as_trained
 from azr.graders.problem import Graders
 from azr.graders.verifier import start_verifier
 from azr.prompts.endpoint import endpoint_prompts
