@@ -23,6 +23,7 @@ from azr_sandbox import Limits, Sandbox, SandboxError, Verdict
 from azr_sandbox.pool import LAYERS, available_cores
 from azr_sandbox.rows import Row
 from azr_sandbox.scripts import Script, ScriptResult
+from azr_sandbox.study import Findings, Study
 
 if TYPE_CHECKING:
     from azr.cluster.learner_worker import LearnerWorker
@@ -201,6 +202,12 @@ class RaySandboxes:
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
         return self._run(lambda sandbox: sandbox.grade(row))
+
+    def validate(self, program: str, inputs: Sequence[str], enough: int) -> dict[str, Verdict]:
+        return self._run(lambda sandbox: sandbox.validate(program, inputs, enough))
+
+    def study(self, study: Study) -> Findings:
+        return self._run(lambda sandbox: sandbox.study(study))
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:
         return self._run(lambda sandbox: sandbox.run_script(script, limits))

@@ -5,9 +5,10 @@ from azr_sandbox.pool import SandboxError
 from azr_sandbox.remote import RemoteSandbox
 from azr_sandbox.replies.layout import fenced
 from azr_sandbox.rewards import trl_reward, verl_reward
-from azr_sandbox.rows import Verdict, Verifier
+from azr_sandbox.rows import Verifier
 from azr_sandbox.sandbox import Sandbox
 from azr_sandbox.scripts import Script, ScriptResult
+from azr_sandbox.verdict import Verdict
 
 __all__ = [
     "Limits",

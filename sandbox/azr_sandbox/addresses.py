@@ -10,22 +10,22 @@ from azr_sandbox.syntax import parse_program
 
 EXCEPTION = "_AddressShown"
 
-_SIGN = " at 0x"
+SIGN = " at 0x"
 _MAKES_TEXT = re.compile(r"""\bstr\b|repr|ascii|format|print|%[-\d.]*[sra]|\b(?i:r?fr?)['"]""")
 _WATCH = f"""\
 class {EXCEPTION}(BaseException):
     pass
 
 def _watch(value, text=str, type=type):
-    if type(value) is text and {_SIGN!r} in value:
+    if type(value) is text and {SIGN!r} in value:
         raise {EXCEPTION}
     return value
 """
 
 
-def watched(program: str, given: str) -> tuple[str, str] | None:
+def watched(program: str) -> tuple[str, str] | None:
     """Return sources that raise `EXCEPTION` where the program sees an address, if it could."""
-    if not _MAKES_TEXT.search(program) or _SIGN in program + given:
+    if not _MAKES_TEXT.search(program) or SIGN in program:
         return None
     try:
         return _WATCH, ast.unparse(_Watcher().visit(parse_program(program)))

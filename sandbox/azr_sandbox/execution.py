@@ -1,14 +1,18 @@
-"""One call of a program's `f`, in a process of its own."""
+"""Calls of a program's `f`, in a process of their own."""
 
 import signal
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from azr_sandbox.forkserver import Exit
-from azr_sandbox.literals import read_value
+from azr_sandbox.literals import are_literal_arguments, read_value
 from azr_sandbox.pool import Flavour, Pool
 from azr_sandbox.syntax import ParseError
 from azr_sandbox.values import NotPlainError, render
+
+# Calls that share a process and need longer than this are made again, one at a time.
+_SHARED_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,12 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Call:
-    """A program and the input to call its `f` with."""
+class Calls:
+    """A program and the inputs to call its `f` with."""
 
     sources: tuple[str, ...]  # run in order, in one namespace
-    input: str  # known to be one argument list
-    literal: bool  # if not, the input is evaluated among the program's names
+    inputs: tuple[str, ...]  # each known to be one argument list
+    may_share: bool = False  # whether no call can affect another, so that one process serves all
 
 
 @dataclass(frozen=True)
@@ -58,15 +62,39 @@ class Failed:
     exception: str | None = None  # the bare class name, if the program raised
 
 
-def execute(pool: Pool, call: Call, limits: Limits, hash_seed: int = 0) -> Returned | Failed:
-    return _read_exit(pool.run(vars(call) | limits.for_job(), _flavour(call), hash_seed), limits)
+def execute(
+    pool: Pool, calls: Calls, limits: Limits, hash_seed: int = 0
+) -> Iterator[Returned | Failed]:
+    """Yield each call's result, which is the same whether or not the calls share a process."""
+
+    def run(inputs: tuple[str, ...], limits: Limits) -> Exit:
+        job = {"sources": calls.sources, "inputs": [(i, are_literal_arguments(i)) for i in inputs]}
+        return pool.run(job | limits.for_job(), flavour_of(*calls.sources, *inputs), hash_seed)
+
+    left = calls.inputs
+    if calls.may_share and len(left) > 1:
+        brief = replace(limits, cpu_seconds=min(limits.cpu_seconds, _SHARED_SECONDS))
+        for report in _reports(run(left, brief)):
+            result = _read_report(report, limits)
+            if result is None or report[0] == "memory":  # earlier calls may have taken some of it
+                break
+            yield result
+            left = left[1:]
+    for given in left:
+        yield _read_exit(run((given,), limits), limits)
 
 
-def _flavour(call: Call) -> Flavour:
-    text = "".join(call.sources) + call.input
+def flavour_of(*sources: str) -> Flavour:
+    text = "".join(sources)
     if "import" not in text:
         return "bare"
     return "numpy" if "numpy" in text else "library"
+
+
+def _reports(ended: Exit) -> list[tuple[str, str, str]]:
+    """Split what a worker wrote into whole reports, each of three fields that end in a null."""
+    fields = ended.report.decode(errors="replace").split("\0")[:-1]
+    return list(zip(fields[0::3], fields[1::3], fields[2::3], strict=False))
 
 
 def _read_exit(ended: Exit, limits: Limits) -> Returned | Failed:
@@ -74,8 +102,18 @@ def _read_exit(ended: Exit, limits: Limits) -> Returned | Failed:
         return Failed("timeout", f"ran for more than {limits.cpu_seconds:g} s of CPU time")
     if ended.breach == "blocked":
         return Failed("timeout", f"was blocked for more than {limits.cpu_seconds:g} s")
-    match ended.report.decode(errors="replace").split("\0", 2):
-        case ["returned", text, literal_input] if ended.code == 0:
+    reports = _reports(ended)
+    if ended.code == 0 and reports and (result := _read_report(reports[0], limits)):
+        return result
+    how = f"status {ended.code}"
+    with suppress(ValueError):
+        how = signal.Signals(-ended.code).name
+    return Failed("crashed", f"ended with {how} and no result")
+
+
+def _read_report(report: tuple[str, str, str], limits: Limits) -> Returned | Failed | None:
+    match report:
+        case ["returned", text, literal_input]:
             try:
                 value = read_value(text)
                 # Written again here, because a program can put what it likes in its report.
@@ -90,7 +128,4 @@ def _read_exit(ended: Exit, limits: Limits) -> Returned | Failed:
             return Failed("memory", f"needed more than {limits.memory_mb} MB of memory")
         case ["no_function", _, _]:
             return Failed("no_function", "defines no function f")
-    how = f"status {ended.code}"
-    with suppress(ValueError):
-        how = signal.Signals(-ended.code).name
-    return Failed("crashed", f"ended with {how} and no result")
+    return None

@@ -5,6 +5,7 @@ import builtins
 import cmath
 import re
 import struct
+from functools import lru_cache
 from typing import Any
 
 from azr_sandbox.syntax import ParseError, parse_argument_list, parse_expression
@@ -47,6 +48,7 @@ def read_arguments(text: str) -> Arguments:
     return tuple(map(_read_safely, call.args)), kwargs
 
 
+@lru_cache(256)  # an input is asked about at each of its runs
 def are_literal_arguments(text: str) -> bool:
     try:
         read_arguments(text)

@@ -29,6 +29,7 @@ class Preparation(NamedTuple):
     hash_seed: int = 0
     modules: tuple[str, ...] = ()  # that a script's author asked for
     read_only: bool = False  # a script that may not write even in its own folder
+    studies: bool = False  # whether it tries programs on many inputs
 
 
 class SandboxError(RuntimeError):
@@ -153,6 +154,7 @@ class Pool:
             "flavour": key.flavour,
             "modules": key.modules,
             "read_only": key.read_only,
+            "studies": key.studies,
             "readable": confinement.script_readable_paths()
             if script
             else confinement.readable_paths(),

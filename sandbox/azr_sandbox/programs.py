@@ -10,6 +10,15 @@ _HASH_DEPENDENT_NAMES = frozenset(
     "eval exec frozenset getattr globals hash id literal_eval object set vars WeakSet".split()  # noqa: SIM905
 )
 _DIGESTS = {"hashlib", "hmac", "hash", "__hash__", "crc32", "crc_hqx", "adler32"}
+# With none of these, a program can change nothing but its own names and values.
+_REFLECTION = frozenset(
+    "breakpoint compile delattr eval exec getattr globals hash id locals setattr vars".split()  # noqa: SIM905
+)
+_INNER_ATTRIBUTES = ("_", "ag_", "cr_", "f_", "gi_", "tb_")
+_STATELESS_IMPORTS = (
+    "math", "itertools", "collections.Counter", "collections.OrderedDict",
+    "collections.defaultdict", "collections.deque",
+)  # fmt: skip
 _SET_OPERATORS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Sub)
 
 
@@ -98,3 +107,29 @@ def may_depend_on_hashing(*trees: ast.AST) -> bool:
         or any(isinstance(node, ast.Set | ast.SetComp) for node in nodes)
         or any(name in _HASH_DEPENDENT_NAMES or name.startswith("__") for name in names)
     )
+
+
+def keeps_no_state(tree: ast.AST) -> bool:
+    """Whether a run of the program surely leaves nothing that a later one in its process sees."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(name) if name in _REFLECTION or name.startswith("__"):
+                return False
+            case ast.Attribute(_, name, context):
+                if name.startswith(_INNER_ATTRIBUTES) or not isinstance(context, ast.Load):
+                    return False
+            case ast.Import(aliases):
+                if any(alias.name not in _STATELESS_IMPORTS for alias in aliases):
+                    return False
+            case ast.ImportFrom(module, aliases):
+                names = (f"{module}.{alias.name}" for alias in aliases)
+                if any(n not in _STATELESS_IMPORTS and not _is_public_part(n) for n in names):
+                    return False
+            case ast.MatchClass():  # its patterns read attributes too
+                return False
+    return True
+
+
+def _is_public_part(name: str) -> bool:
+    module, _, part = name.rpartition(".")
+    return module in _STATELESS_IMPORTS and not part.startswith("_")

@@ -15,8 +15,10 @@ from urllib.parse import urlsplit
 
 from azr_sandbox.execution import Limits
 from azr_sandbox.pool import LAYERS, SandboxError
-from azr_sandbox.rows import Row, Verdict
+from azr_sandbox.rows import Row
 from azr_sandbox.scripts import Script, ScriptResult
+from azr_sandbox.study import Findings, Study
+from azr_sandbox.verdict import Verdict
 
 T = TypeVar("T")
 
@@ -80,13 +82,24 @@ class RemoteSandbox:
         """
         row = row if isinstance(row, Row) else Row.from_mapping(row)
         body = {"rows": [row.to_dict()], "limits": asdict(self.limits)}
-        patience = _QUEUE_SECONDS + _RUNS_PER_INPUT * self.limits.cpu_seconds * max(
-            1, len(row.inputs)
-        )
         try:
-            return self._ask("/grade", body, patience, _read_verdict)
+            return self._ask("/grade", body, self._patience(len(row.inputs)), _read_verdict)
         except SandboxError as error:
             return Verdict("error", str(error), "sandbox")
+
+    def validate(self, program: str, inputs: Sequence[str], enough: int) -> dict[str, Verdict]:
+        """Validate a program on several inputs in one request, as `Sandbox.validate` does."""
+        body = {"program": program, "inputs": list(inputs), "enough": enough}
+        body["limits"] = asdict(self.limits)
+        try:
+            return self._ask("/validate", body, self._patience(len(inputs)), _read_verdicts)
+        except SandboxError as error:
+            return dict.fromkeys(inputs, Verdict("error", str(error), "sandbox"))
+
+    def study(self, study: Study) -> Findings:
+        """Try a program on many inputs. Raise SandboxError if no service answers."""
+        body = {"study": asdict(study), "limits": asdict(self.limits)}
+        return self._ask("/study", body, self._patience(study.validate + 3), _read_findings)
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:
         """Run a whole script on a service. Raise SandboxError if none answers or it is refused."""
@@ -110,6 +123,9 @@ class RemoteSandbox:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _patience(self, inputs: int) -> float:
+        return _QUEUE_SECONDS + _RUNS_PER_INPUT * self.limits.cpu_seconds * max(1, inputs)
 
     def _ask(self, route: str, body: object, patience: float, read: Callable[[Any], T]) -> T:
         pause = 0.05
@@ -175,6 +191,8 @@ class RemoteSandbox:
             UnicodeDecodeError,
         ) as error:
             raise _OutageError(getattr(error, "reason", None) or error) from None
+        if response.status == 404 and route in ("/validate", "/study"):
+            raise SandboxError(f"{url} runs an older azr-sandbox, with no {route}; upgrade it")
         if response.status in (401, 413, 422):  # asking again would not help
             raise SandboxError(
                 f"{url} refused the request: {content[:400].decode(errors='replace')}"
@@ -194,12 +212,30 @@ def _checked(url: str) -> str:
 def _read_verdict(reply: Any) -> Verdict:
     try:
         (given,) = reply["verdicts"]
-        verdict = Verdict(**{f.name: given[f.name] for f in fields(Verdict) if f.name in given})
+        return _verdict_of(given)
     except (KeyError, TypeError, ValueError):
         raise _OutageError("the reply holds no verdict") from None
+
+
+def _read_verdicts(reply: Any) -> dict[str, Verdict]:
+    try:
+        return {given: _verdict_of(verdict) for given, verdict in reply["verdicts"].items()}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise _OutageError("the reply holds no verdicts") from None
+
+
+def _verdict_of(given: Any) -> Verdict:
+    verdict = Verdict(**{f.name: given[f.name] for f in fields(Verdict) if f.name in given})
     if verdict.cause == "sandbox":
         raise _OutageError(verdict.reason)
     return verdict
+
+
+def _read_findings(reply: Any) -> Findings:
+    try:
+        return Findings.from_mapping(reply)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise _OutageError("the reply holds no findings") from None
 
 
 def _read_result(reply: Any) -> ScriptResult:

@@ -1,12 +1,14 @@
-"""What the verifier is asked, and what it answers."""
+"""What the verifier is asked."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Protocol, Self
 
 from azr_sandbox.execution import Limits
 from azr_sandbox.scripts import Script, ScriptResult
+from azr_sandbox.study import Findings, Study
+from azr_sandbox.verdict import Verdict
 
 _RUNS = ("run", "run_e")  # the second labels a task with its exception, or NoError
 KINDS = (*_RUNS, "code_i", "code_o", "code_e", "code_f")
@@ -60,29 +62,6 @@ class Row:
 _NEEDED_BESIDE_OUTPUT = {"code_i": ["program"], "code_o": [], "code_e": [], "code_f": ["input"]}
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """The verifier's decision on one row.
-
-    `verdict` is `valid` or `invalid` for a task, and `correct` or `wrong` for an answer. `error`
-    means that the sandbox failed or the task has no usable output. It is never a wrong answer.
-
-    `reason` explains the verdict, and `cause` names a failure in one word, for counting. For a
-    valid task, `output` is its result, and `literal_input` is its input as a literal, if one
-    exists.
-    """
-
-    verdict: Literal["valid", "invalid", "correct", "wrong", "error"]
-    reason: str
-    cause: str | None = None  # the reason in one word, for counting
-    output: str | None = None  # of a valid task
-    literal_input: str | None = None  # of a valid task, if a literal can stand for its input
-
-    def to_dict(self) -> dict[str, str]:
-        """Return the fields that are not None, ready for JSON."""
-        return {name: value for name, value in vars(self).items() if value is not None}
-
-
 class Verifier(Protocol):
     """What `Sandbox` and `RemoteSandbox` both offer, on up to `workers` threads at once."""
 
@@ -91,6 +70,14 @@ class Verifier(Protocol):
 
     def grade(self, row: Row | Mapping[str, Any]) -> Verdict:
         """Validate a Python task, or grade an answer to one."""
+        ...
+
+    def validate(self, program: str, inputs: Sequence[str], enough: int) -> dict[str, Verdict]:
+        """Validate a program on each input in turn, until at least `enough` are valid."""
+        ...
+
+    def study(self, study: Study) -> Findings:
+        """Try a program on many inputs. Raise SandboxError if the sandbox itself fails."""
         ...
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:

@@ -1,12 +1,14 @@
 """The verifier on this machine's cores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from azr_sandbox.execution import Limits
 from azr_sandbox.pool import Pool, available_cores
-from azr_sandbox.rows import Row, Verdict
+from azr_sandbox.rows import Row
 from azr_sandbox.scripts import Script, ScriptResult, run_script
+from azr_sandbox.study import Findings, Study
+from azr_sandbox.verdict import Verdict
 from azr_sandbox.verifier import Rules
 
 
@@ -51,6 +53,17 @@ class Sandbox:
         """
         row = row if isinstance(row, Row) else Row.from_mapping(row)
         return Rules(self._pool, self.limits).judge(row)
+
+    def validate(self, program: str, inputs: Sequence[str], enough: int) -> dict[str, Verdict]:
+        """Give each input in turn the verdict of a `run` row, until `enough` of them are valid.
+
+        It also stops at an input that runs out of time. Many inputs cost little more than one.
+        """
+        return Rules(self._pool, self.limits).validate(program, inputs, enough)
+
+    def study(self, study: Study) -> Findings:
+        """Try a program on many inputs. Raise SandboxError if the sandbox itself fails."""
+        return Rules(self._pool, self.limits).study(study)
 
     def run_script(self, script: Script, limits: Limits) -> ScriptResult:
         """Run a whole script with its stdin and files. Raise SandboxError if the sandbox fails."""

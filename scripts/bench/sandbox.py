@@ -14,8 +14,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from azr_sandbox.execution import Call, Limits, Returned, execute
-from azr_sandbox.literals import are_literal_arguments
+from azr_sandbox.execution import Calls, Limits, Returned, execute
 from azr_sandbox.pool import Pool, describe_missing
 
 LOCAL_COPY = Path(__file__).resolve().parents[3] / "shared/data/benchmarks/cruxeval.jsonl"
@@ -23,20 +22,20 @@ ROUNDS = 9
 BALLAST_BYTES = 2 << 30
 
 
-def confined(calls: list[Call]) -> None:
+def confined(calls: list[Calls]) -> None:
     with closing(Pool(workers=1, kernel=True)) as pool:
         for call in calls:
-            result = execute(pool, call, Limits())
+            (result,) = execute(pool, call, Limits())
             assert isinstance(result, Returned), (call, result)
 
 
-def in_new_interpreters(calls: list[Call]) -> None:
+def in_new_interpreters(calls: list[Calls]) -> None:
     for call in calls:
-        source = f"{call.sources[0]}\nprint(repr(f({call.input})))"
+        source = f"{call.sources[0]}\nprint(repr(f({call.inputs[0]})))"
         subprocess.run([sys.executable, "-I", "-S", "-c", source], capture_output=True, check=True)
 
 
-def cpu_ms_each(run: Callable[[list[Call]], None], calls: list[Call]) -> float:
+def cpu_ms_each(run: Callable[[list[Calls]], None], calls: list[Calls]) -> float:
     def used() -> float:
         usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         return sum(usage.ru_utime + usage.ru_stime for usage in usages)
@@ -46,7 +45,7 @@ def cpu_ms_each(run: Callable[[list[Call]], None], calls: list[Call]) -> float:
     return 1000 * (used() - before) / len(calls)
 
 
-def measure(calls: list[Call]) -> dict[str, float]:
+def measure(calls: list[Calls]) -> dict[str, float]:
     rounds = [
         (cpu_ms_each(confined, calls), cpu_ms_each(in_new_interpreters, calls[n::ROUNDS]))
         for n in range(ROUNDS)
@@ -59,13 +58,13 @@ def measure(calls: list[Call]) -> dict[str, float]:
     }
 
 
-def read_programs(path: Path) -> list[Call]:
+def read_programs(path: Path) -> list[Calls]:
     if path == LOCAL_COPY and not path.exists():
         from huggingface_hub import hf_hub_download
 
         path = Path(hf_hub_download("cruxeval-org/cruxeval", "test.jsonl", repo_type="dataset"))
     rows = map(json.loads, path.read_bytes().splitlines())
-    return [Call((r["code"],), r["input"], are_literal_arguments(r["input"])) for r in rows]
+    return [Calls((r["code"],), (r["input"],)) for r in rows]
 
 
 def main() -> None:

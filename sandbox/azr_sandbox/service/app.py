@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -25,7 +26,14 @@ from azr_sandbox.remote import PROTOCOL
 from azr_sandbox.rows import Row
 from azr_sandbox.service.gate import Gate, explain_invalid_request
 from azr_sandbox.service.queue import WorkQueue
-from azr_sandbox.service.schema import GradeReply, GradeRequest, RunCodeReply, RunCodeRequest
+from azr_sandbox.service.schema import (
+    GradeReply,
+    GradeRequest,
+    RunCodeReply,
+    RunCodeRequest,
+    StudyRequest,
+    ValidateRequest,
+)
 from azr_sandbox.service.settings import Settings
 from azr_sandbox.verifier import Rules
 
@@ -97,12 +105,45 @@ def create_app(pool: Pool, settings: Settings) -> FastAPI:
 
         return GradeReply(verdicts=await asyncio.gather(*map(judge, rows)))
 
+    def rules_for(limits: Limits | None, inputs: int) -> Rules:
+        with _refusing():
+            if inputs > settings.max_rows:
+                raise ValueError(f"a request may hold {settings.max_rows} inputs")
+            return Rules(pool, _within(limits or defaults, settings))
+
+    @app.post("/validate")
+    async def validate(body: ValidateRequest, request: Request) -> Response:
+        """Validate one program on several inputs."""
+        rules = rules_for(body.limits, len(body.inputs))
+        job = partial(rules.validate, body.program, body.inputs, body.enough)
+        verdicts = await queue.run(request, job)
+        for verdict in verdicts.values():
+            results.labels("validate", verdict.verdict).inc()
+        return _json({"verdicts": {given: v.to_dict() for given, v in verdicts.items()}})
+
+    @app.post("/study")
+    async def study(body: StudyRequest, request: Request) -> Response:
+        """Try one program on many inputs, as self-play does with each new one."""
+        rules = rules_for(body.limits, len(body.study.others))
+        try:
+            findings = await queue.run(request, partial(rules.study, body.study))
+        except SandboxError as error:
+            results.labels("study", "error").inc()
+            raise HTTPException(503, str(error)) from None
+        results.labels("study", "finished").inc()
+        return _json(asdict(findings))
+
     @app.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """Counts, timings and the queue's length, for Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     return app
+
+
+def _json(content: object) -> Response:
+    # Escaped, because an input is sent back and may hold a lone surrogate.
+    return Response(json.dumps(content), media_type="application/json")
 
 
 def _within(limits: Limits, settings: Settings) -> Limits:

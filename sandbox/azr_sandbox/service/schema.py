@@ -16,6 +16,7 @@ from azr_sandbox.scripts import (
     Script,
     ScriptResult,
 )
+from azr_sandbox.study import Study
 
 _FLOOD_SHOWN = 1 << 16  # characters of each stream, where a script was stopped at a limit
 _BREACHES = {
@@ -124,3 +125,17 @@ class GradeReply(BaseModel):
     verdicts: list[dict[str, str]] = Field(
         description="In the rows' order: verdict, reason, and more where it applies"
     )
+
+
+# The body of a request to `/validate`.
+class ValidateRequest(BaseModel):
+    program: str
+    inputs: list[str]
+    enough: int = Field(description="Inputs are judged in turn, until this many are valid")
+    limits: Limits | None = None
+
+
+# The body of a request to `/study`.
+class StudyRequest(BaseModel):
+    study: Study
+    limits: Limits | None = None

@@ -63,8 +63,8 @@ class FunctionRunner:
             "exit": sys.exit,
             "quit": sys.exit,
         }
-        self._program = sys.modules["program"] = Module("program")
-        vars(self._program)["__builtins__"] = self._builtins
+        self._program = self._new_program()
+        self._compiled: dict[str, Any] = {}
         self._literal_names = {"inf": float("inf"), "nan": float("nan"), "math": Module("math")}
         vars(self._literal_names["math"]).update(inf=float("inf"), nan=float("nan"))
         compile("def f(): pass", "<warm-up>", "exec")  # the first call builds the syntax tables
@@ -77,43 +77,60 @@ class FunctionRunner:
 
     def run(self, job: dict[str, Any]) -> NoReturn:
         floor.watch(self._readable, self._forbid)
+        for number, (given, is_literal) in enumerate(job["inputs"]):
+            if number:
+                self._program = self._new_program()
+            self._report(*self._outcome(job["sources"], given, is_literal))
+        os._exit(0)
+
+    def _new_program(self) -> Any:
+        program = sys.modules["program"] = Module("program")
+        vars(program)["__builtins__"] = self._builtins
+        return program
+
+    def _outcome(self, sources: list[str], given: str, is_literal: bool) -> tuple[str, ...]:
         try:
-            self._call(job)
+            return self._call(sources, given, is_literal)
         except MemoryError:
             pass  # reported below, once the frames that hold the memory are gone
         except BaseException as error:
-            self._report("raised", type(error).__name__, _message(error))
+            return "raised", type(error).__name__, _message(error)
         vars(self._program).clear()
-        self._report("memory")
+        return ("memory",)
 
-    def _call(self, job: dict[str, Any]) -> NoReturn:
+    def _call(self, sources: list[str], given: str, is_literal: bool) -> tuple[str, ...]:
         names = vars(self._program)
-        for source in job["sources"]:
-            exec(compile(source, "<program>", "exec", dont_inherit=True), names)
+        for source in sources:
+            if source not in self._compiled:
+                self._compiled[source] = compile(source, "<program>", "exec", dont_inherit=True)
+            exec(self._compiled[source], names)
         if not callable(function := names.get("f")):
-            self._report("no_function")
-        scope = self._literal_names if job["literal"] else names
-        args, kwargs = eval(f"(lambda *args, **kwargs: (args, kwargs))({job['input']}\n)", scope)
+            return ("no_function",)
+        scope = self._literal_names if is_literal else names
+        args, kwargs = eval(f"(lambda *args, **kwargs: (args, kwargs))({given}\n)", scope)
         try:
             # Written before the call, which may change its arguments.
-            literal_input = "" if job["literal"] else render_arguments(args, kwargs)
+            literal_input = "" if is_literal else render_arguments(args, kwargs)
         except NotPlainError:
             literal_input = ""
         value = function(*args, **kwargs)
         try:
-            self._report("returned", render(value), literal_input)
+            return "returned", render(value), literal_input
         except NotPlainError as error:
-            self._report("not_plain", str(error))
+            return "not_plain", str(error)
 
-    def _report(self, status: str, text: str = "", extra: str = "") -> NoReturn:
-        unsent = f"{status}\0{text}\0{extra}".encode(errors="backslashreplace")
+    def _report(self, status: str, text: str = "", extra: str = "") -> None:
+        self._send("".join(field.replace("\0", "\\0") + "\0" for field in (status, text, extra)))
+
+    def _send(self, text: str) -> None:
+        unsent = text.encode(errors="backslashreplace")
         while unsent:
             unsent = unsent[os.write(self._report_fd, unsent) :]
-        os._exit(0)
 
     def _forbid(self, reason: str) -> NoReturn:
         # Ending the process, rather than raising, leaves the program nothing to catch.
         self._report("forbidden", reason[:200])
+        os._exit(0)
 
     def _forbidden(self, act: str) -> Any:
         return lambda *args, **kwargs: self._forbid(f"{act} is not allowed")

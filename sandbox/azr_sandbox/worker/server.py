@@ -74,6 +74,10 @@ def _make_runner(settings: dict[str, Any]) -> Any:
         from azr_sandbox.worker.script import ScriptRunner
 
         return ScriptRunner(settings)
+    if settings["studies"]:
+        from azr_sandbox.worker.prober import StudyRunner
+
+        return StudyRunner(settings)
     from azr_sandbox.worker.function import FunctionRunner
 
     return FunctionRunner(settings)

@@ -1,6 +1,6 @@
 """The shared inputs on which programs are compared: a fixed list of values for each type.
 
-Stored signatures depend on these. After a change, raise `BEHAVIOUR_FORMAT` and run
+Stored signatures depend on these. After a change, raise azr's `BEHAVIOUR_FORMAT` and run
 `scripts/write_reserved_behaviours.py`.
 """
 
