@@ -9,6 +9,11 @@ from safetensors.torch import load_file
 
 import azr
 from azr.cli import main
+from azr.config.migration import FORMAT_KEY
+from azr.config.schema import Config
+from azr.config.stored import flat
+from azr.runs.history import settings_of
+from azr.runs.stored import StoredRun
 from azr.trainer.launch import named_config
 from scripts.write_public_names import public_names
 from tests.helpers import ROOT, read_rows
@@ -35,6 +40,17 @@ def test_its_run_resumes_with_all_of_its_state(run):
         old, new = load_file(path), load_file(run / "checkpoints/step-000003" / path.name)
         assert all(torch.equal(old[name], new[name]) for name in old if name.startswith("weights/"))
         assert {int(new[name]) for name in old if name.startswith("step/")} == {3}
+
+
+def test_its_config_is_migrated_to_exactly_todays_keys(run):
+    """A new key needs a value for old runs in azr/config/migration.py, and a removed one a step."""
+    assert flat(StoredRun(run).settings()).keys() == {FORMAT_KEY, *settings_of(Config())}
+
+
+def test_its_command_gives_the_settings_that_it_had(run):
+    overrides = [*(run / "overrides.txt").read_text().split(), f"run.dir={run}"]
+    had = StoredRun(run).history().at(2).settings | {"run.dir": str(run)}
+    assert settings_of(named_config(overrides, None, None)) == had
 
 
 @pytest.mark.parametrize("run", ["0.1.0"], indirect=True)

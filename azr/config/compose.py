@@ -7,20 +7,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import yaml
 from hydra import compose as hydra_compose
 from hydra import initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
-from omegaconf import OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from azr.config.credentials import refuse_secret_variables
-from azr.config.presets import GROUPS, Presets
-from azr.config.schema import Config, EvalCommandConfig
+from azr.config.migration import FORMAT_KEY, refuse_removed
+from azr.config.presets import GROUPS, MARK, Presets, flattened
+from azr.config.schema import Config, EvalCommandConfig, RunConfig
 from azr.config.validate import check, nearest, options
 from azr.data.bundled import bundled
 from azr.data.files import write_whole
@@ -43,46 +45,77 @@ def compose(
 
     A `base`, such as a stored run's config, takes the place of the recipe and the experiment.
     """
-    types = {key: field.type for key, field, _ in options(schema())}
-    root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
-    recipes = [override.partition("=")[2] for override in overrides if key_of(override) == "recipe"]
-    presets = Presets(config_dir, recipes[-1] if recipes else None)
-    arguments = [_for_hydra(override, types, groups, presets) for override in overrides]
-    with tempfile.TemporaryDirectory(prefix="azr-") as theirs, _explained(types), _own_hydra():
-        for argument in arguments:
-            if key_of(argument) in groups:
-                presets.copy(argument.replace("=", "/", 1), Path(theirs))
-        if base:
-            text = "# @package _global_\n" + OmegaConf.to_yaml(_inert(asdict(base)))
-            write_whole(Path(theirs, "experiment/_base.yaml"), text)
-            arguments += [a.replace("=", ".name=", 1) for a in arguments if key_of(a) == "sampler"]
-            arguments.append("experiment=_base")
-        arguments.append(f"hydra.searchpath=[{_quoted(f'file://{theirs}')}]")
-        ConfigStore.instance().store(name="azr_schema", node=schema)
-        composed = hydra_compose(root, arguments, return_hydra_config=True)
-        chosen = dict(composed.hydra.runtime.choices)
-        if base:
-            chosen |= {"experiment": base.experiment, "recipe": base.recipe}
-            if "ablation" not in map(key_of, arguments):
-                chosen["ablation"] = base.ablation
-        composed.merge_with({name: chosen[name] for name in groups if name in types})
-        with open_dict(composed):
-            del composed["hydra"]
+    config = unchecked(schema, overrides, config_dir, base)
+    check(config)
+    return config
+
+
+def unchecked(
+    schema: type[C],
+    overrides: Sequence[str],
+    config_dir: str | None = None,
+    base: Config | None = None,
+) -> C:
+    """Build a config as `compose` does, whether or not its values go together."""
+    types = _types_of(schema)
+    with _explained(types):
+        composed = _merged(schema, overrides, config_dir, base)
         free_form = [key for key, kind in types.items() if kind in (dict[str, str], dict[str, Any])]
         free_form = [key for key in free_form if not key.endswith("data")]  # those hold paths
         refuse_secret_variables(OmegaConf.to_container(composed), free_form)
         config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), composed))
     assert isinstance(config, schema)
     if isinstance(config, Config):
-        config.fit_proposal_length(list(map(key_of, overrides)))
-    check(config)
+        config.fit_proposal_length(list(map(key_of, overrides)), base)
     return config
 
 
+def keys_from_own_files(
+    choices: Sequence[str], config_dir: str | None, base: Config | None = None
+) -> list[str]:
+    """Return the keys that get their values from the user's files, under these presets.
+
+    A key that a later preset of ours sets again is not among them.
+    """
+    with _explained(_types_of(Config)):
+        marked = OmegaConf.to_container(_merged(Config, choices, config_dir, base, marks=True))
+    assert isinstance(marked, dict)
+    return [key for key, value in flattened(cast(dict[str, Any], marked)) if value == MARK]
+
+
+def run_dir_of(overrides: Sequence[str], config_dir: str | None, base: Config | None) -> str:
+    """Return a command's `run.dir`, even if it names a preset that is gone or no longer fits."""
+    named = [override for override in overrides if key_of(override) == "run.dir"]
+    if named and "${" not in named[-1]:
+        types = _types_of(Config)
+        with _explained(types):
+            argument = _for_hydra(named[-1], types, GROUPS, Presets(None))
+            return str(OverridesParser.create().parse_override(argument).value())
+    try:
+        return unchecked(Config, overrides, config_dir, base).run.dir
+    except UserError:
+        if base or "experiment" not in (names := choices_in(overrides)):
+            raise
+    plain = Config(
+        names["experiment"], names.get("recipe", "default"), names.get("ablation", "none")
+    )
+    keys = [override for override in overrides if key_of(override) not in GROUPS]
+    return unchecked(Config, [f"run.dir={RunConfig().dir}", *keys], None, plain).run.dir
+
+
+def choices_in(overrides: Sequence[str]) -> dict[str, str]:
+    """Return the preset that the overrides name in each group, spelled as a config keeps it."""
+    chosen = {key_of(o): o.partition("=")[2] for o in overrides if key_of(o) in GROUPS}
+    if "ablation" in chosen:
+        chosen["ablation"] = _joined(_ablations_in(chosen["ablation"]))
+    return chosen
+
+
 def from_stored(stored: dict[str, Any]) -> Config:
-    """Rebuild a config from a run's `config.yaml`. Keys added since then get their defaults."""
-    with _explained({key: field.type for key, field, _ in options(Config())}):
-        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), _inert(stored)))
+    """Rebuild a config from nested settings that are up to date."""
+    keys = {name: value for name, value in stored.items() if name != FORMAT_KEY}
+    with _explained(_types_of(Config)):
+        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), _inert(keys)))
     assert isinstance(config, Config)
     return config
 
@@ -102,6 +135,53 @@ def as_override(key: str, value: Any) -> str:
     return f"{key}={value if key in GROUPS and isinstance(value, str) else written(value)}"
 
 
+def _types_of(schema: type[C]) -> dict[str, object]:
+    return {key: field.type for key, field, _ in options(schema())}
+
+
+def _merged(
+    schema: type[C],
+    overrides: Sequence[str],
+    config_dir: str | None,
+    base: Config | None,
+    marks: bool = False,
+) -> DictConfig:
+    """Have Hydra merge the layers. No interpolation is resolved yet."""
+    types = _types_of(schema)
+    root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
+    presets = Presets(config_dir, choices_in(overrides).get("recipe"), marks)
+    arguments = [_for_hydra(override, types, groups, presets) for override in overrides]
+    with tempfile.TemporaryDirectory(prefix="azr-") as theirs, _own_hydra():
+        for argument in arguments:
+            if key_of(argument) in groups:
+                presets.copy(argument.replace("=", "/", 1), Path(theirs))
+        if base:
+            text = "# @package _global_\n" + OmegaConf.to_yaml(_inert(asdict(base)))
+            write_whole(Path(theirs, "experiment/_base.yaml"), text)
+            arguments += [a.replace("=", ".name=", 1) for a in arguments if key_of(a) == "sampler"]
+            arguments.append("experiment=_base")
+        arguments.append(f"hydra.searchpath=[{_quoted(f'file://{theirs}')}]")
+        ConfigStore.instance().store(name="azr_schema", node=schema)
+        composed = hydra_compose(root, arguments, return_hydra_config=True)
+    chosen = dict(composed.hydra.runtime.choices)
+    if base:
+        chosen |= {"experiment": base.experiment, "recipe": base.recipe}
+        if "ablation" not in map(key_of, arguments):
+            chosen["ablation"] = base.ablation
+    composed.merge_with({name: chosen[name] for name in groups if name in types})
+    with open_dict(composed):
+        del composed["hydra"]
+    return composed
+
+
+def _ablations_in(value: str) -> list[str]:
+    return re.findall(r"[^][,+'\" ]+", value)
+
+
+def _joined(ablations: list[str]) -> str:
+    return "+".join(sorted({*ablations} - {"none"})) or "none"
+
+
 def _inert(value: Any) -> Any:
     """Escape `${` in every string, so that none is read as an interpolation."""
     if isinstance(value, dict):
@@ -118,6 +198,7 @@ def _for_hydra(
     key, (_, equals, value) = key_of(override), override.partition("=")
     if not equals:
         raise UserError(f"{override!r} is not an override. Write key=value, such as run.steps=10.")
+    refuse_removed(key)
     if types.get(key.rpartition(".")[0]) == dict[str, str]:
         return f"++{key}={value if value.startswith(_QUOTES) else _quoted(value)}"
     if types.get(key.rsplit(".", 2)[0]) == dict[str, Any] and key.count(".") > 1:
@@ -126,12 +207,12 @@ def _for_hydra(
         choices = presets.choices(key)
         if "," in value and not value.startswith("["):
             raise UserError(f"{override} is a sweep, which needs `azr train -m`.")
-        names = re.findall(r"[^][,+'\" ]+", value) if key == "ablation" else [value]
+        names = _ablations_in(value) if key == "ablation" else [value]
         for name in names:
             if name not in choices:
                 raise UserError(f"There is no {key} {name!r}. {nearest(name, choices)}")
         if key == "ablation":
-            value = "+".join(sorted({*names} - {"none"})) or "none"
+            value = _joined(names)
     elif key not in types:
         raise UserError(f"There is no config key {key}. {nearest(key, [*types, *groups])}")
     elif not value.startswith((*_QUOTES, "[")):

@@ -1,7 +1,7 @@
 """Checks a user's config files and copies them for Hydra, whose errors name no file or cause."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,29 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from azr.config.migration import refuse_removed
 from azr.config.validate import nearest
 from azr.data.bundled import bundled
 from azr.data.files import read_text, write_whole
 from azr.errors import UserError
 
-GROUPS = ("experiment", "recipe", "ablation", "sampler")
+NAMED_GROUPS = ("experiment", "recipe", "ablation")  # a config keeps the names chosen in these
+GROUPS = (*NAMED_GROUPS, "sampler")
+MARK = "${set_by_the_user}"  # an interpolation, so that a key of any type can hold it
 _PACKAGE = re.compile(r"^\s*#\s*@package[ :]+(\S+)", re.MULTILINE)
 
 
 class Presets:
-    """The config files in `--config-dir`. A broken file is reported only if it is used."""
+    """The config files in `--config-dir`. A broken file is reported only if it is used.
 
-    def __init__(self, config_dir: str | None, recipe: str | None = None) -> None:
+    With `marks`, the copies hold `MARK` in place of each value, which shows where they prevail.
+    """
+
+    def __init__(
+        self, config_dir: str | None, recipe: str | None = None, marks: bool = False
+    ) -> None:
         self._recipe = recipe  # if the command line names one
+        self._marks = marks
         folder = Path(config_dir or "").expanduser()
         if not folder.is_dir():
             raise UserError(f"--config-dir: there is no folder {config_dir}.")
@@ -33,6 +42,26 @@ class Presets:
     def choices(self, group: str) -> list[str]:
         ours = {file.stem for file in bundled(f"configs/{group}").glob("*.yaml")}
         return sorted(ours | {Path(n).name for n in self._files if n.startswith(f"{group}/")})
+
+    def is_own(self, name: str) -> bool:
+        """Whether `group/name` is a file of the user's, and not one of ours or a copy of it."""
+        return name in self._files and not bundled(f"configs/{name}.yaml").exists()
+
+    def chosen_by(self, name: str, includers: tuple[str, ...] = ()) -> dict[str, str]:
+        """Return the presets that a user's experiment chooses, also through their other files."""
+        if not self.is_own(name) or name in includers:
+            return {}
+        file, chosen = self._files[name], {}
+        settings = _parsed(read_text(file), file)
+        defaults = _defaults(settings, file)
+        for entry in defaults + self._choices_made_by_key(settings, defaults, file):
+            included = _included(entry, name.rpartition("/")[0])
+            group, _, choice = included.partition("/")
+            if group in GROUPS[1:]:
+                chosen[group] = choice
+            else:
+                chosen |= self.chosen_by(included, (*includers, name))
+        return chosen
 
     def copy(self, name: str, into: Path, includers: tuple[str, ...] = ()) -> None:
         """Write `group/name`, and the files that it includes, in the form that Hydra reads."""
@@ -59,8 +88,13 @@ class Presets:
         package = None
         if header:
             package = header[1]
-        elif group in GROUPS[:3]:
+        elif group in NAMED_GROUPS:
             package = "_global_"
+        section = package or group
+        for key, _ in flattened(settings, "" if section in ("", "_global_") else f"{section}."):
+            refuse_removed(key, f"{file}: ")
+        if self._marks:
+            settings = _marked(settings)
         body = OmegaConf.to_yaml(settings | ({"defaults": defaults} if defaults else {}))
         write_whole(into / f"{name}.yaml", (f"# @package {package}\n" if package else "") + body)
 
@@ -113,12 +147,20 @@ class Presets:
         return chosen
 
 
-def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from flattened(value, f"{prefix}{key}.")
+def flattened(
+    settings: Mapping[str, Any], prefix: str = "", whole: Collection[str] = ()
+) -> Iterator[tuple[str, Any]]:
+    """Yield each value under its dotted key. The maps under the keys in `whole` stay maps."""
+    for name, value in settings.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and key not in whole:
+            yield from flattened(value, f"{key}.", whole)
         else:
-            yield f"{prefix}{key}", value
+            yield key, value
+
+
+def _marked(value: Any) -> Any:
+    return {key: _marked(part) for key, part in value.items()} if isinstance(value, dict) else MARK
 
 
 def _parsed(text: str, file: Path) -> dict[str, Any]:

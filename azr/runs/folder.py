@@ -22,7 +22,7 @@ from azr.runs.alerts import MetricAlerts
 from azr.runs.checkpoints import step_name
 from azr.runs.digest import digest
 from azr.runs.history import History, Stage
-from azr.runs.resuming import PRESETS_VERSION, find_start
+from azr.runs.resuming import find_start
 from azr.runs.stored import RUN_FORMAT, StoredRun
 from azr.runs.trackers import Trackers
 from azr.types import Metrics, Progress
@@ -123,7 +123,6 @@ class RunFolder(StoredRun):
             "id": earlier.get("id") or secrets.token_hex(6),
             "versions": packages,
             **facts,
-            "presets": earlier.get("presets", 1) if resumes else PRESETS_VERSION,
             "plugins": self._keep_plugins(history),
             "bundled_at": str(bundled("")),
             "resumed_from": earlier.get("resumed_from", []),

@@ -1,16 +1,16 @@
 """Which settings and inputs held from which step. All that describes a run reads this record."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import pairwise
 from typing import Any, Self
 
 from azr.config.compose import from_stored
 from azr.config.inputs import PLUGIN, inputs_of
+from azr.config.migration import CONFIG_FORMAT, FORMAT_KEY
 from azr.config.schema import Config
+from azr.config.stored import flat, nested, up_to_date
 from azr.config.validate import options
-from azr.data.bundled import bundled
 
 # Keys that say where a run is kept and who is told of it, and not what it does.
 _INCIDENTAL = (
@@ -31,8 +31,6 @@ _SCORING = (
     *("prompt.chat", "prompt.template", "prompt.wording", "prompt.worked_examples", "tools.use"),
     "model.end_tokens",
 )
-# Keys that the first release lacked, and whose default is not what it did.
-_BEFORE_THEY_EXISTED = {"selfplay.labels.fade_at": 0.0}  # it had no labels outside the plain style
 
 
 def is_incidental(key: str) -> bool:
@@ -59,13 +57,7 @@ class Stage:
 
     @property
     def config(self) -> Config:
-        nested: dict[str, Any] = {}
-        for key, value in self.settings.items():
-            *sections, name = key.split(".")
-            reduce(lambda section, part: section.setdefault(part, {}), sections, nested)[name] = (
-                value
-            )
-        return from_stored(nested)
+        return from_stored(nested(self.settings))
 
     def changed_settings(self, later: "Stage") -> list[str]:
         return [key for key, value in later.settings.items() if self.settings[key] != value]
@@ -87,16 +79,17 @@ class History:
     def read(cls, record: dict[str, Any], stored_config: Callable[[], dict[str, Any]]) -> Self:
         """Read `run.json`. An older release kept only its last config, and its plug-ins' steps."""
         entries = record.get("history") or _from_older_release(record, stored_config())
-        defaults = settings_of(Config()) | _BEFORE_THEY_EXISTED
-        stages = [Stage(0, defaults, {}, {})]
+        defaults, stored = settings_of(Config()), dict[str, Any]()
+        stages = [Stage(0, {}, {}, {})]
         for entry in entries:
             before = stages[-1]
-            settings = moved_here(entry.get("settings", {}), record["bundled_at"])
+            stored |= entry.get("settings", {})  # a migration needs each stage's settings whole
+            settings = up_to_date(stored, record["bundled_at"])
             inputs = before.inputs | entry.get("inputs", {})
             stages.append(
                 Stage(
                     entry["from_step"],
-                    before.settings | {key: settings[key] for key in settings.keys() & defaults},
+                    {key: settings.get(key, default) for key, default in defaults.items()},
                     {key: digest for key, digest in inputs.items() if digest},
                     entry.get("prompt", before.prompt),
                 )
@@ -105,11 +98,12 @@ class History:
 
     def to_json(self) -> list[dict[str, Any]]:
         """Return each stage as its differences from the one before. The first is whole."""
-        entries, before = [], Stage(0, {}, {}, {})
+        entries, before = list[dict[str, Any]](), Stage(0, {}, {}, {})
         for stage in self.stages:
             gone = dict.fromkeys(before.inputs.keys() - stage.inputs.keys())
+            version = {} if entries else {FORMAT_KEY: CONFIG_FORMAT}
             parts = {
-                "settings": _new_in(stage.settings, before.settings),
+                "settings": version | _new_in(stage.settings, before.settings),
                 "inputs": _new_in(stage.inputs, before.inputs) | gone,
                 "prompt": stage.prompt if stage.prompt != before.prompt else {},
             }
@@ -162,36 +156,15 @@ def course(stages: Sequence[Stage], read: Callable[[Stage], str]) -> str:
     return values[0] + "".join(later)
 
 
-def _flattened(stored: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """Return the value of each dotted key that a nested config has."""
-    values = {}
-    for key in keys:
-        *sections, name = key.split(".")
-        section = reduce(lambda settings, part: settings.get(part) or {}, sections, stored)
-        if name in section:
-            values[key] = section[name]
-    return values
-
-
 def _new_in(now: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in now.items() if key not in before or before[key] != value}
 
 
 def _from_older_release(record: dict[str, Any], config: dict[str, Any]) -> list[dict[str, Any]]:
-    settings = _flattened(config, settings_of(Config()))
+    settings = flat(config)
     entries = {1: {"from_step": 1, "settings": settings, "inputs": {}, "prompt": record["prompt"]}}
     for plugin in record.get("plugins", []):
         step = plugin["from_step"]
         entry = entries.setdefault(step, {"from_step": step, "inputs": {}})
         entry["inputs"][PLUGIN + plugin["name"]] = plugin["sha256"]
     return [entries[step] for step in sorted(entries)]
-
-
-def moved_here(value: Any, root: str) -> Any:
-    """A bundled file is the same file wherever azr is installed."""
-    if isinstance(value, dict):
-        return {key: moved_here(part, root) for key, part in value.items()}
-    if isinstance(value, list):
-        return [moved_here(part, root) for part in value]
-    is_bundled = isinstance(value, str) and value.startswith((f"{root}/seeds/", f"{root}/models/"))
-    return str(bundled(value[len(root) + 1 :])) if is_bundled else value

@@ -1,20 +1,100 @@
-"""Starting from a stored run's settings: a rerun from its `config.yaml`, or a fork."""
+"""Starting from a stored run's settings: a resume, a rerun from its `config.yaml`, or a fork."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import yaml
 
-from azr.config.compose import as_override, compose, from_stored
-from azr.config.presets import Presets
+from azr.config.compose import (
+    as_override,
+    choices_in,
+    compose,
+    from_stored,
+    key_of,
+    keys_from_own_files,
+    unchecked,
+)
+from azr.config.presets import GROUPS, NAMED_GROUPS, Presets, flattened
 from azr.config.schema import Config, TrackConfig, UploadConfig
+from azr.config.stored import flat, nested, up_to_date
 from azr.config.validate import options
-from azr.data.bundled import bundled
 from azr.data.files import read_text
 from azr.errors import UserError
-from azr.runs.history import moved_here
+from azr.runs.history import settings_of
 from azr.runs.stored import StoredRun
 
 _SECTIONS = {"experiment", "recipe", "selfplay", "run"}  # no other tool's config has them all
+
+
+def resume_base(run_dir: str) -> Config | None:
+    """Return the stored config of the run in this folder, if it has a checkpoint to resume from."""
+    run = StoredRun(Path(run_dir).expanduser())
+    if not (run.exists and run.checkpoints.steps()):
+        return None
+    try:
+        settings = run.settings()
+    except UserError:  # starting the run explains it, and a sweep then goes on with its other runs
+        return None
+    base = from_stored(settings)
+    # These two are about one command, and the folder may have moved.
+    base.run.resume, base.run.resume_step, base.run.dir = True, None, run_dir
+    return base
+
+
+def resumed(
+    stored: Config, overrides: Sequence[str], config_dir: str | None, parent: Config | None
+) -> tuple[Config, list[str]] | None:
+    """Return a stored config with the keys that the user gave, and notes on what it keeps.
+
+    Return None if the command names other presets, since it then asks for their values. `parent` is
+    what the command takes in place of an experiment and a recipe, if it is a fork's.
+    """
+    presets, named = Presets(config_dir), choices_in(overrides)
+    names = {group: getattr(stored, group) for group in NAMED_GROUPS}
+    if any(named.get(group, name) != name for group, name in names.items()):
+        return None
+    choices = named if parent else names | named
+    if not parent:
+        experiment = f"experiment={stored.experiment}"
+        named = presets.chosen_by(f"experiment/{stored.experiment}") | named
+        if any(named.get(group, name) != name for group, name in names.items()):
+            return compose(Config, [experiment, *overrides], config_dir), []
+
+    chosen = [f"{group}={name}" for group, name in choices.items()]
+    given = [o for o in overrides if key_of(o) not in (*GROUPS, "run.dir")]
+    has_own_files = any(
+        presets.is_own(f"{group}/{name}")
+        for group, joined in choices.items()
+        for name in joined.split("+")
+    )
+    try:
+        afresh = unchecked(Config, [*chosen, *given], config_dir, parent)
+    except UserError as error:
+        if has_own_files:
+            raise
+        sampler = [o for o in overrides if key_of(o) == "sampler"]
+        config = compose(Config, [*sampler, *given], config_dir, stored)
+        return config, [f"Keeping the run's settings, whose presets cannot be read. {error}"]
+
+    own = keys_from_own_files(chosen, config_dir, parent) if has_own_files else []
+    if "sampler" in named:
+        own.append("sampler.name")
+    values = dict(flattened(asdict(afresh)))
+    from_files = [
+        as_override(key, values[key]) for key in own if key in values and key != "run.dir"
+    ]
+    config = compose(Config, [*from_files, *given], config_dir, stored)
+    kept = [f"{group}={name}" for group, name in names.items() if group not in named]
+    return config, _notes_on_kept(config, afresh, [] if parent else kept)
+
+
+def _notes_on_kept(config: Config, afresh: Config, unnamed: list[str]) -> list[str]:
+    """Name what the run keeps although the same command would not give it to a new run."""
+    theirs = settings_of(afresh) | {"run.dir": config.run.dir}
+    kept = [choice for choice in unnamed if choice not in ("recipe=default", "ablation=none")]
+    kept += [as_override(key, value) for key, _, value in options(config) if value != theirs[key]]
+    return [f"Keeping {' '.join(kept)}, from the run's own config."] if kept else []
 
 
 def rerun_base(file: str | None) -> Config | None:
@@ -31,7 +111,7 @@ def rerun_base(file: str | None) -> Config | None:
         return None
     run = StoredRun(path.parent)
     record = run.record() if run.exists else {}
-    config = from_stored(moved_here(settings, record.get("bundled_at", str(bundled("")))))
+    config = from_stored(nested(up_to_date(flat(settings), run.bundled_at)))
     config.run.resume_step = config.track.id = None
     if config.run.fork and (parent := record.get("parent")):
         config.run.fork = parent["checkpoint"]  # the parent may have gone on since

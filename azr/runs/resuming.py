@@ -1,13 +1,10 @@
 """Decides which step a run resumes from, and whether the config allows it. It writes nothing."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from azr.config.inputs import PLUGIN
 from azr.config.schema import Config
-from azr.config.validate import options
 from azr.errors import UserError
 from azr.runs.history import Stage, matters
 from azr.runs.stored import StoredRun
@@ -28,22 +25,6 @@ _FIXED_KEYS = (
     *("selfplay.kinds", "selfplay.seeds", "selfplay.max_seeds", "selfplay.model_seeds"),
     *("selfplay.proposer.train", "eval.benchmarks", "eval.limit", "eval.best"),
 )
-# Raise this when a recipe or an experiment changes. A run records the number that it began under.
-PRESETS_VERSION = 2
-# By version: the sections and keys in which the presets differ from those of the version before.
-_CHANGED_IN = {
-    2: (
-        *(
-            "selfplay.",
-            "algorithm.",
-            "learner.",
-            "sampler.temperature",
-            "eval.",
-            "prompt.worked_examples",
-        ),
-        *("run.steps", "run.checkpoint_every"),
-    )
-}
 _ANOTHER_RUN = "Choose another run.dir for a new run."
 
 
@@ -56,29 +37,6 @@ class Start:
     warnings: list[str] = field(default_factory=list)
     parent: StoredRun | None = None  # of a fork that has no checkpoint of its own yet
     is_complete: bool = False  # it has taken and logged all its steps, so its record stays as it is
-
-
-def kept_settings(config: Config, given: Collection[str]) -> dict[str, Any]:
-    """Return the settings that the run in `run.dir` keeps, because it began under earlier presets.
-
-    `given` are the keys that the user set, which win.
-    """
-    run = StoredRun(config.run.path)
-    if not (run.exists and run.checkpoints.steps() and (run.path / "config.yaml").exists()):
-        return {}
-    stored, version = run.settings(), run.record().get("presets", 1)
-    if (stored["experiment"], stored["recipe"]) != (config.experiment, config.recipe):
-        return {}
-    changed = tuple(key for later, keys in _CHANGED_IN.items() if later > version for key in keys)
-    then = run.history().stages[-1].settings
-    return {
-        key: then[key]
-        for key, _, now in options(config)
-        if key.startswith(changed)
-        and key not in given
-        and then[key] != now
-        and not isinstance(now, dict)
-    }
 
 
 def find_start(run: StoredRun, config: Config, now: Stage, is_restart: bool) -> Start:
@@ -98,8 +56,9 @@ def find_start(run: StoredRun, config: Config, now: Stage, is_restart: bool) -> 
         return _start_as_fork(run, config, now) if config.run.fork else _start_afresh(run)
     if not (config.run.resume or is_restart):
         raise UserError(f"{run.path} holds a run, and run.resume=false. Choose another run.dir.")
+    stored = run.settings()["run"] if steps else {}
     # It goes back only once, so that the same command goes on after an interruption.
-    if wanted is not None and not (steps and run.settings()["run"].get("resume_step") == wanted):
+    if wanted is not None and stored.get("resume_step") != wanted:
         if wanted not in steps:
             kept = ", ".join(map(str, steps)) or "none"
             raise UserError(f"run.resume_step={wanted}, but the steps in {run.path} are: {kept}.")
@@ -116,9 +75,7 @@ def find_start(run: StoredRun, config: Config, now: Stage, is_restart: bool) -> 
         for key in _changes(before, now, config, run)
     }
     is_logged = any(row["step"] == start.step for row in run.metrics())
-    start.is_complete = (
-        is_logged and start.step == config.run.steps == run.settings()["run"]["steps"]
-    )
+    start.is_complete = is_logged and start.step == config.run.steps == stored["steps"]
     unused = [text for key, text in changes.items() if matters(key) and key != "run.steps"]
     if unused and is_logged and start.step == config.run.steps:
         raise UserError(

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 import yaml
 
+from azr.config.stored import flat, nested, up_to_date
 from azr.data.files import parse_lines, read_json, read_text, write_json
 from azr.errors import UserError
 from azr.runs.checkpoints import Checkpoints, step_name
@@ -73,14 +74,19 @@ class StoredRun:
         return record
 
     def settings(self) -> dict[str, Any]:
-        """Read `config.yaml` as plain data."""
+        """Read `config.yaml` as nested plain data, with today's keys."""
         try:
             settings = yaml.safe_load(read_text(self.path / "config.yaml"))
         except (yaml.YAMLError, RecursionError):
             settings = None
         if not (isinstance(settings, dict) and isinstance(settings.get("run"), dict)):
             raise UserError(f"{self.path / 'config.yaml'} is damaged.")
-        return settings
+        return nested(up_to_date(flat(settings), self.bundled_at))
+
+    @property
+    def bundled_at(self) -> str | None:
+        """Where azr's own seeds and models were when the run's settings were stored."""
+        return self.record().get("bundled_at") if self.exists else None
 
     def history(self) -> History:
         try:

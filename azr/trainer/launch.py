@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from azr.cluster.gpus import VLLM_BUILD, gpu_precision, local_gpus, shortfall, torch_build
-from azr.config.compose import as_override, compose, key_of
+from azr.config.compose import compose, key_of, run_dir_of
 from azr.config.schema import Config
 from azr.config.verl.translate import Translation, translate
 from azr.data.records import read_file
@@ -15,9 +15,10 @@ from azr.runs.inheriting import (
     refuse_other_checkpoint,
     refuse_presets,
     rerun_base,
+    resume_base,
+    resumed,
     without_ablation,
 )
-from azr.runs.resuming import kept_settings
 from azr.runs.stored import StoredRun
 from azr.trainer.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
 
@@ -28,45 +29,66 @@ _GPU_PRESETS = {"gpu80": 75, "gpu24": 22}
 def resolve(
     overrides: Sequence[str], config_dir: str | None = None, from_file: str | None = None
 ) -> tuple[Config, Translation]:
-    """Compose the config. If no experiment is named, choose the preset that fits this machine."""
-    base = rerun_base(from_file)
-    launch = translate(overrides, None if base else from_file, _count_rows)
-    if base:
+    """Compose the config.
+
+    A run that resumes starts from its stored config. For a new one with no experiment named, choose
+    the preset that fits this machine.
+    """
+    rerun = rerun_base(from_file)
+    launch = translate(overrides, None if rerun else from_file, _count_rows)
+    if rerun:
         refuse_presets(launch.own)
-    elif "run.fork" in launch.own and not {"experiment", "recipe"} & {*launch.own}:
-        run = compose(Config, [o for o in overrides if key_of(o) in ("run.fork", "run.dir")]).run
-        base = fork_base(run.fork, StoredRun(run.path)) if run.fork else None
+    base = rerun or _parent_of_fork(overrides, launch.own)
+    fitting, notes = list[str](), list[str]()
+    if not (base or launch.is_from_verl) and "experiment" not in launch.own:
+        fitting, notes = _presets_that_fit(overrides)
+    if not rerun:  # its file gives every key, so a stored config would have none to add
+        stored = resume_base(run_dir_of([*fitting, *launch.overrides], config_dir, base))
+        if stored and (resumption := resumed(stored, launch.overrides, config_dir, base)):
+            config, notes = resumption
+            launch.notes += notes
+            return config, launch
+
+    launch.overrides[:0] = fitting
+    launch.notes += notes
     parents_seeds = _seed_settings(base) if base and "run.fork" in launch.own else None
     if base and "ablation" in launch.own:
         base = without_ablation(base, config_dir)
-    if not (base or launch.is_from_verl) and "experiment" not in launch.own:
-        build = "cpu" if "model.device=cpu" in overrides else torch_build()
-        gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
-        asked = [o.partition("=")[2] for o in overrides if key_of(o) == "model.precision"]
-        if gpu_precision(asked[-1] if asked else "auto") == "float32":
-            gib /= 2  # the presets are sized for bfloat16
-        preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
-        launch.overrides.insert(0, f"experiment={preset}")
-        launch.notes.append(f"Using experiment={preset}, which fits this machine.")
-        if preset != "quick" and build != VLLM_BUILD and "sampler" not in launch.own:
-            launch.overrides.insert(1, "sampler=torch")
-            launch.notes.append(f"Using sampler=torch, since vLLM {shortfall(VLLM_BUILD)}.")
     config = compose(Config, launch.overrides, config_dir, base)
-    if (
-        base
-        and from_file
-        and config.run.fork
-        and not StoredRun(config.run.path).checkpoints.steps()
-    ):
+    has_checkpoint = StoredRun(config.run.path).checkpoints.steps()
+    if base and from_file and config.run.fork and not has_checkpoint:
         refuse_other_checkpoint(from_file, config.run.fork)
-    if kept := [as_override(*setting) for setting in kept_settings(config, launch.own).items()]:
-        launch.notes.append(f"Keeping {' '.join(kept)}, with which this run began.")
-        config = compose(Config, [*launch.overrides, *kept], config_dir, base)
     if parents_seeds not in (None, _seed_settings(config)):
         launch.notes.append(
             "Warning: a fork keeps its parent's tasks, so other seeds reach only new kinds."
         )
     return config, launch
+
+
+def _parent_of_fork(overrides: Sequence[str], given: Sequence[str]) -> Config | None:
+    """Return the settings that a fork starts from, unless it names an experiment or a recipe."""
+    if "run.fork" not in given or {"experiment", "recipe"} & {*given}:
+        return None
+    run = compose(Config, [o for o in overrides if key_of(o) in ("run.fork", "run.dir")]).run
+    return fork_base(run.fork, StoredRun(run.path)) if run.fork else None
+
+
+def _presets_that_fit(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the overrides that choose this machine's presets, and notes that say so."""
+    build = "cpu" if "model.device=cpu" in overrides else torch_build()
+    gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
+    asked = [o.partition("=")[2] for o in overrides if key_of(o) == "model.precision"]
+    if gpu_precision(asked[-1] if asked else "auto") == "float32":
+        gib /= 2  # the presets are sized for bfloat16
+    preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
+    chosen, notes = (
+        [f"experiment={preset}"],
+        [f"Using experiment={preset}, which fits this machine."],
+    )
+    if preset != "quick" and build != VLLM_BUILD and "sampler" not in map(key_of, overrides):
+        chosen.append("sampler=torch")
+        notes.append(f"Using sampler=torch, since vLLM {shortfall(VLLM_BUILD)}.")
+    return chosen, notes
 
 
 def _seed_settings(config: Config) -> tuple[object, ...]:

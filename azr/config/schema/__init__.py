@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import yaml
 
+from azr.config.migration import CONFIG_FORMAT, FORMAT_KEY
 from azr.config.schema.cluster import ClusterConfig, SandboxConfig
 from azr.config.schema.environments import (
     DatasetConfig,
@@ -204,14 +205,18 @@ class Config:
             names += [rules.rewards.proposer or "", *rules.kinds, *rules.intrinsic.terms]
         return list(dict.fromkeys(filter(is_import_path, names)))
 
-    def fit_proposal_length(self, given: Collection[str]) -> None:
+    def fit_proposal_length(self, given: Collection[str], base: "Config | None" = None) -> None:
         """Make room for a proposer that the user chose and that reasons, unless they set its limit.
 
         `given` are the keys that the user set. An experiment's limit suits its own model and style.
+        So does that of `base`, the stored config that this one starts from.
         """
         proposer, own = self.selfplay.proposer, self.for_proposer
         is_chosen = {"selfplay.proposer.model", "selfplay.proposer.style"} & set(given)
         if not (own and is_chosen) or "selfplay.proposer.max_tokens" in given:
+            return
+        before = base.selfplay.proposer if base else None
+        if before and (before.model, before.style) == (proposer.model, proposer.style):
             return
         if own.prompt.style != "plain" and is_url(proposer.model):
             proposer.max_tokens = max(proposer.max_tokens, _ENDPOINT_PROPOSAL_TOKENS)
@@ -219,7 +224,8 @@ class Config:
             proposer.max_tokens = max(proposer.max_tokens, _LOCAL_PROPOSAL_TOKENS)
 
     def to_yaml(self) -> str:
-        return yaml.safe_dump(asdict(self), sort_keys=False, allow_unicode=True)
+        stored = {FORMAT_KEY: CONFIG_FORMAT, **asdict(self)}
+        return yaml.safe_dump(stored, sort_keys=False, allow_unicode=True)
 
 
 @dataclass
