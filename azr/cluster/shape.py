@@ -76,7 +76,9 @@ class ModelShape:
         """Return the number of trained parameters."""
         if learner.lora.rank:
             return learner.lora.rank * self.weights.sides
-        return self.parameters - self.weights.embeddings * learner.freeze_embeddings
+        if learner.freeze_embeddings:
+            return self.parameters - self.weights.embeddings
+        return self.parameters
 
 
 @cache

@@ -149,7 +149,7 @@ class Evaluator:
         held = self._held_rows(name, respond, folder)
         rows = {p.id: held[p.id] for p in problems if self._is_graded(p, held.get(p.id, {}))}
         if held:
-            again = f", and grading {len(held) - len(rows)} of them again" * (rows != held)
+            again = f", and grading {len(held) - len(rows)} of them again" if rows != held else ""
             self._progress.say(
                 f"{name}: resuming after {len(held)} of {len(problems)} problems{again}."
             )

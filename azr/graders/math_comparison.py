@@ -1,6 +1,28 @@
-"""When two math answers are the same: as lists, then part by part, and last value by value.
+r"""When two math answers are the same: as lists, then part by part, and last value by value.
 
 A name, a unit or the brackets around a list may be left out, but they may not differ.
+
+    Written                     Is read as
+    35%, 35 percent             35 or 0.35, unless the other answer is also a percentage
+    60°, 3√2, x², ½, π          the LaTeX equivalent
+    5 cm, 5\text{ apples}, $5   5. Units are not converted: another measure, power or direction
+                                is wrong
+    2t, M/m                     case-sensitive variables. In `5 m`, the letter is a unit only if
+                                the other answer is a number or has a unit
+    1 234, 1\,234, 5 million    one number
+    no, Amy, \text{east}        a word, in any case. Letters without a vowel (`xy`) are a product
+    (C) 12                      the choice C, or its value
+    1011_2, 4:30 p.m.           a number with its base, and a time. The base or the `p.m.` may be
+                                left out, but may not differ
+    x = 5, 2 + 3 = 5            5. Any other equation, such as `x + y = 5` or `35 = 36`, is no value
+    \sqrt{2} \approx 1.41       the exact value, and the rounded one if it is a true rounding
+    2(3), 2\frac{1}{2}, 1:2:3   a product, a mixed number, and a ratio in that order
+    1, 1, 2                     a list in any order, whose repeats count
+    (1, 2) or a=1, b=4          an ordered list, unless both answers name their unknowns
+    x < -2 or x > 3             the same set of numbers as its intervals, as is `\{x \mid x > 3\}`
+
+Values below 0.001 are compared with as many extra decimals as they need. A gold answer that cannot
+be parsed, or that contains `\ldots`, matches only its own spelling.
 """
 
 import re

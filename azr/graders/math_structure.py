@@ -79,7 +79,7 @@ def read_chain(part: str) -> Chain:
     has_name = len(exact) + len(after) > 1 and bool(exact) and _is_name(exact[0])
     return Chain(
         _spelling(exact[0]) if has_name else "",
-        exact[has_name:],
+        exact[1:] if has_name else exact,
         after[-1].rpartition("=")[2].strip() if after else None,
     )
 

@@ -117,7 +117,8 @@ def _read_unit(spelling: str) -> Unit:
             coming *= _POWERS[word.lower()]
         else:
             is_symbol = not is_word(word) or re.fullmatch("[A-Za-z][A-Z][a-z]", word)  # `MPa`
-            for name in _known(word) or [word.lower()] * bool(is_symbol):
+            as_symbol = [word.lower()] if is_symbol else []
+            for name in _known(word) or as_symbol:
                 names.append(name)
                 powers.append(coming)
             coming = 1

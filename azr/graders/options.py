@@ -50,7 +50,8 @@ def _names(label: str, options: Options) -> list[str]:
     if label not in options:
         return [label]
     text = options[label]
-    return [label, f"{label}. {text}", *[text] * (text.upper() not in options)]
+    names = [label, f"{label}. {text}"]
+    return names if text.upper() in options else [*names, text]
 
 
 def _by_label(answer: str, options: Options) -> str | None:

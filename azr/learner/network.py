@@ -73,8 +73,10 @@ class Network:
     def step(self, lr: float, norm: float) -> None:
         """Apply the accumulated gradient, given its whole norm. If that is not finite, skip it."""
         if norm < torch.inf:
-            if norm > self._config.max_grad_norm:
-                torch._foreach_mul_(self._gradients(), self._config.max_grad_norm / norm)
+            if norm > self._config.max_grad_norm:  # or else torch would multiply them all by 1
+                torch.nn.utils.clip_grads_with_norm_(
+                    self._trained.values(), self._config.max_grad_norm, torch.tensor(norm)
+                )
             self._optimizer.param_groups[0]["lr"] = lr
             self._optimizer.step()
             forget_copies(self.policy.model)

@@ -1,4 +1,15 @@
-"""Fast kernels, each of which must match its plain twin on this device before it is used."""
+"""Fast kernels, each of which must match its plain twin on this device before it is used.
+
+| Job | Kernel | Falls back to |
+|---|---|---|
+| attention in training and prefill | `flex_attention` | several calls a layer |
+| the output head | `torch.compile` | the same formulas, uncompiled |
+| normalisation | `rms_norm`, tried only at the start | the model's own |
+| attention in decoding | a Triton kernel that reads the pages in place | a copy of the pages |
+| the decoding step | CUDA graphs, captured on idle rows | the same step, without a graph |
+
+A kernel is tried at several lengths when the run starts, and again before any other size.
+"""
 
 import logging
 import threading

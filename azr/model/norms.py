@@ -1,4 +1,7 @@
-"""RMSNorm in few operations, since each of them is a pass over memory."""
+"""RMSNorm in few operations, since each of them is a pass over memory.
+
+`torch.compile` on the norms and MLPs gained nothing on a CPU, so it is not used for them.
+"""
 
 from functools import partial
 from typing import Any

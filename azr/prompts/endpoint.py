@@ -1,4 +1,8 @@
-"""Prompts for a model behind an endpoint, whose tokenizer we do not have."""
+"""Prompts for a model behind an endpoint, whose tokenizer we do not have.
+
+Such a prompt holds code points where others hold token ids, so that styles and environments join,
+measure and show every prompt in one way. Only `content_of` reads one, and no model is given them.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -55,9 +59,9 @@ class CharacterEncoder(Encoder):
 
 def content_of(prompt: Sequence[int]) -> str | list[Message]:
     """Return the text to be continued, or the messages to be answered."""
-    is_chat = bool(prompt) and prompt[0] == _CHAT
-    text = "".join(map(chr, prompt[is_chat:]))
-    return json.loads(text) if is_chat else text
+    if prompt and prompt[0] == _CHAT:
+        return json.loads("".join(map(chr, prompt[1:])))
+    return "".join(map(chr, prompt))
 
 
 def endpoint_prompts(config: PromptConfig) -> PromptBuilder:

@@ -5,10 +5,9 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ CHECKPOINT_FORMAT = 1
 _MANIFEST = "manifest.json"
 _LEAVING = ".leaving"
 _BLOCK_BYTES = 1 << 22
-_THREADS = 16
 
 
 class Checkpoints:
@@ -43,7 +41,7 @@ class Checkpoints:
         with whole_folder(self.path(step)) as folder:
             (folder / "state.json").write_text(text, encoding="utf-8")
             yield folder
-            files = {file.name: _fingerprint(file) for file in sorted(folder.iterdir())}
+            files = _fingerprints(folder, sorted(file.name for file in folder.iterdir()))
             manifest = {"format": CHECKPOINT_FORMAT, "step": step, "files": files}
             (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
 
@@ -68,8 +66,8 @@ class Checkpoints:
                 raise UserError(f"{folder} was written by a newer azr. Upgrade to use it.")
             if manifest["step"] != step or "state.json" not in manifest["files"]:
                 raise ValueError
-            for name, fingerprint in manifest["files"].items():
-                if _fingerprint(folder / Path(name).name) != fingerprint:
+            for name, fingerprint in _fingerprints(folder, manifest["files"]).items():
+                if fingerprint != manifest["files"][name]:
                     return f"{folder} is damaged: {name} is not as it was saved."
         except OSError as error:
             return f"{folder} is damaged: {Path(error.filename or '').name}: {error.strerror}."
@@ -116,22 +114,19 @@ def whole_folder(target: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def crc32_of(file: Path) -> int:
-    """Return the file's CRC-32, computing its blocks in parallel."""
-    with file.open("rb") as stream, ThreadPoolExecutor(_THREADS) as threads:
-        blocks = file.stat().st_size // _BLOCK_BYTES
-
-        def read(block: int) -> bytes:
-            return os.pread(stream.fileno(), _BLOCK_BYTES, block * _BLOCK_BYTES)
-
-        checksum = 0
-        for of_block in threads.map(lambda block: zlib.crc32(read(block)), range(blocks)):
-            checksum = _after_a_block(checksum) ^ of_block
-        return zlib.crc32(read(blocks), checksum)
+def _fingerprints(folder: Path, names: Collection[str]) -> dict[str, dict[str, int]]:
+    """Read the files side by side, since each rank has a large one."""
+    files = [folder / Path(name).name for name in names]
+    with ThreadPoolExecutor() as threads:
+        return dict(zip(names, threads.map(_fingerprint, files), strict=True))
 
 
 def _fingerprint(file: Path) -> dict[str, int]:
-    return {"bytes": file.stat().st_size, "crc32": crc32_of(file)}
+    checksum = 0
+    with file.open("rb") as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            checksum = zlib.crc32(block, checksum)
+    return {"bytes": file.stat().st_size, "crc32": checksum}
 
 
 def _sync(path: Path) -> None:
@@ -140,21 +135,3 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _after_a_block(checksum: int) -> int:
-    """Return what the checksum so far contributes to the checksum one block later.
-
-    A CRC is linear, so each of its bits changes the next block's CRC in one fixed way.
-    """
-    change = 0
-    for bit in range(32):
-        if checksum >> bit & 1:
-            change ^= _effect_of(bit)
-    return change
-
-
-@cache
-def _effect_of(bit: int) -> int:
-    zeros = bytes(_BLOCK_BYTES)
-    return zlib.crc32(zeros, 1 << bit) ^ zlib.crc32(zeros)

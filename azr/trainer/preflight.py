@@ -81,7 +81,8 @@ def _refuse_python_options(config: Config, kinds: list[TaskKind], given: Collect
         return
     terms = {"complexity", "halstead", "edit_distance"} & set(config.selfplay.intrinsic.terms)
     keys = [key for key in given if key.removeprefix("selfplay.").startswith(_PYTHON_ONLY)]
-    if unused := [*keys, *sorted(terms), *["composite"] * bool(config.selfplay.composite.chance)]:
+    composite = ["composite"] if config.selfplay.composite.chance else []
+    if unused := [*keys, *sorted(terms), *composite]:
         raise UserError(f"{unused[0]} has no effect without a Python kind in selfplay.kinds.")
 
 

@@ -49,7 +49,8 @@ class Run:
         found = []
         for process in self.process.children(recursive=True):
             with suppress(psutil.Error):
-                found += [process] * (name in " ".join(process.cmdline()))
+                if name in " ".join(process.cmdline()):
+                    found.append(process)
         assert found, f"no process is called {name}"
         return found
 

@@ -5,9 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-import zlib
 from contextlib import nullcontext
-from random import Random
 from types import SimpleNamespace
 
 import psutil
@@ -21,7 +19,6 @@ from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.errors import UserError
 from azr.model.hardware import GpuPeak
-from azr.runs import checkpoints
 from azr.trainer.launch import resolve
 from azr.trainer.preflight import check_gpus, check_model, describe_disk
 from tests.cluster.settings import architecture
@@ -275,13 +272,6 @@ def test_training_refuses_a_disk_that_cannot_hold_its_checkpoints(tmp_path, monk
     (tmp_path / "run/checkpoints/step-000002").mkdir(parents=True)
     (tmp_path / "run/checkpoints/step-000002/policy.safetensors").write_bytes(bytes(16 << 20))
     assert describe_disk(compose(Config, run))
-
-
-def test_the_threaded_checksum_is_the_plain_one(tmp_path):
-    random, block = Random(0), checkpoints._BLOCK_BYTES
-    for size in (0, 1, block, block + 1, 3 * block - 1):
-        (tmp_path / "file").write_bytes(content := random.randbytes(size))
-        assert checkpoints.crc32_of(tmp_path / "file") == zlib.crc32(content)
 
 
 def test_the_peak_leaves_out_the_engine_and_earlier_steps(monkeypatch):

@@ -71,7 +71,7 @@ def task_problem(id: str, place: str, kind: TaskKind, task: Task) -> Problem:
         kind.name,
         plain_tokens=_PLAIN_TOKENS,
         survives_cut=lambda _: False,
-        task=(task.program, *task.inputs, *[task.id] * bool(task.data)),
+        task=(task.program, *task.inputs, task.id) if task.data else (task.program, *task.inputs),
     )
 
 

@@ -1,7 +1,8 @@
 """Runs inside the sandbox: scores the spellings of one answer with reasoning-gym's own scorer.
 
 Some scorers evaluate the answer as Python. The sandbox keeps such an answer from the machine, and
-the hook below keeps it from reading the right answer or printing a score of its own.
+the hook below keeps it from reading the right answer or printing a score of its own. An answer that
+crashes the scorer, or takes it more than `_SECONDS` of CPU time, scores 0.
 """
 
 import json
@@ -35,7 +36,7 @@ def names_in(code: CodeType) -> Iterator[str]:
 
 
 def refuse_code(event: str, arguments: tuple[Any, ...]) -> None:
-    """Let a scorer evaluate only literals, arithmetic and SymPy's functions."""
+    """Let a scorer evaluate only literals, arithmetic, one-letter names and SymPy's functions."""
     if event != "exec" or arguments[0].co_names == ("sympy",):  # its parser's own import
         return
     caller = str(sys._getframe(1).f_globals.get("__name__"))

@@ -74,7 +74,8 @@ def _is_test(name: str) -> bool:
 
 def _call(test: Any, owner: str, function: str) -> str:
     """Return the call of a test. Raises TypeError if only a test framework could call it."""
-    parameters = test.args.args[bool(owner) : len(test.args.args) - len(test.args.defaults)]
+    first = 1 if owner else 0  # a method's first parameter is `self`
+    parameters = test.args.args[first : len(test.args.args) - len(test.args.defaults)]
     needed = [parameter.arg for parameter in parameters]
     if isinstance(test, ast.AsyncFunctionDef) or needed not in ([], ["candidate"], [function]):
         raise TypeError(f"nothing calls {test.name}, and it cannot be called without a framework")

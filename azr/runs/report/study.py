@@ -43,7 +43,8 @@ def study_tables(study: Study) -> list[list[list[str]]]:
 
 def study_text(study: Study) -> str:
     tables = list(map(aligned, study_tables(study)))
-    return "\n\n".join([*tables, "\n".join([METHOD] * bool(tables) + study.notes)]).strip()
+    notes = [METHOD, *study.notes] if tables else study.notes
+    return "\n\n".join([*tables, "\n".join(notes)]).strip()
 
 
 def study_rows(study: Study) -> dict[str, list[dict[str, Any]]]:
@@ -66,7 +67,7 @@ def write_csv(study: Study, file: Path) -> None:
     writer.writeheader()
     for row in study_rows(study)["arms"]:
         is_formula = row["arm"].startswith(("=", "+", "-", "@"))  # as a spreadsheet would take it
-        writer.writerow(row | {"arm": "'" * is_formula + row["arm"]})
+        writer.writerow(row | {"arm": "'" + row["arm"] if is_formula else row["arm"]})
     write_whole(file, text.getvalue())
 
 

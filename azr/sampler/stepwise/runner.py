@@ -1,4 +1,8 @@
-"""The runner that looks at every token, and so never computes a row that has ended."""
+"""The runner that looks at every token, and so never computes a row that has ended.
+
+A CPU keeps it because it samples faster there than the paged runner on its reference kernel: 1.6
+times as fast on the workload of `scripts/bench.sh trl`.
+"""
 
 from collections.abc import Iterable
 
