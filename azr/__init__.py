@@ -19,8 +19,8 @@ from azr.errors import RejectedError, RunError, UserError
 from azr.interop.task_set import TaskSet
 from azr.prompts.question import Completion, Instruction, Question
 from azr.tasks.brief import Brief
-from azr.tasks.code_i import InputPrediction
-from azr.tasks.code_o import OutputPrediction
+from azr.domains.python.code_i import InputPrediction
+from azr.domains.python.code_o import OutputPrediction
 from azr.tasks.domain import DomainKind
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task

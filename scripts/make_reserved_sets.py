@@ -12,10 +12,10 @@ from random import Random
 
 from azr.config.schema import ProposerConfig, SelfPlayConfig
 from azr.data.files import write_lines
-from azr.envs.selfplay.generator import generate_tasks
+from azr.domains.python.generator import generate_tasks
 from azr.tasks.kind import TaskKind
 from azr.tasks.registry import make_kinds
-from azr.tasks.shape import shape_of
+from azr.domains.python.shape import shape_of
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
 

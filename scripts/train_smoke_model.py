@@ -15,8 +15,8 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from azr.config.schema import ProposerConfig, SelfPlayConfig
-from azr.envs.selfplay.generator import generate_tasks
-from azr.tasks.held_out import reserved_shapes
+from azr.domains.python.generator import generate_tasks
+from azr.domains.python.held_out import reserved_shapes
 from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox

@@ -3,7 +3,7 @@
 from azr.data.bundled import bundled
 from azr.data.files import write_json
 from azr.tasks.behaviour import examine
-from azr.tasks.held_out import BEHAVIOURS_FILE, RESERVED_SETS, reserved_tasks
+from azr.domains.python.held_out import BEHAVIOURS_FILE, RESERVED_SETS, reserved_tasks
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
 

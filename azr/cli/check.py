@@ -18,7 +18,7 @@ from azr.data.text import printable
 from azr.errors import UserError
 
 if TYPE_CHECKING:
-    from azr.envs.selfplay.seeds import Seed
+    from azr.tasks.seeds import Seed
     from azr.tasks.kind import TaskKind
     from azr_sandbox.rows import Verifier
 
@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.envs.selfplay.seeds import read_seeds, rerun
+    from azr.tasks.seeds import read_seeds, rerun
     from azr.graders.verifier import start_verifier
 
     if options.output and options.output.exists():

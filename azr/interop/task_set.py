@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from azr.config.schema import PromptConfig, SelfPlayConfig
-from azr.envs.selfplay.seeds import read_sound_seeds, seed_files
+from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr.errors import RejectedError, UserError
 from azr.prompts.endpoint import content_of, endpoint_prompts
 from azr.prompts.styles import Style

@@ -9,7 +9,7 @@ from azr.tasks.task import Task
 
 @dataclass(frozen=True)
 class Brief:
-    """What one proposer prompt shows: examples, and at most one of a topic, a passage and a target.
+    """What one proposer prompt shows: examples, and a topic, a passage, a target or parents.
 
     `TaskKind.ask_grounded` turns it into a question.
     """
@@ -20,10 +20,7 @@ class Brief:
     topic: str | None = None
     passage: str | None = None  # from the user's corpus
     target: Task | None = None  # which the solver fails
-    # A topic may come with the start of a function, for the plain style. The model is then spared
-    # writing an input: the first of `inputs` that runs is taken.
-    start: str | None = None
-    inputs: Sequence[str] = ()
+    parents: Sequence[Task] = ()  # to build on, as many as the kind's `count_parents` asked for
     seed: int = 0  # differs from prompt to prompt, for `TaskKind.seeded_random`
 
     @property

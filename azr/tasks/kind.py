@@ -1,118 +1,106 @@
-"""What every task kind provides."""
+"""What every task kind provides, whatever its domain."""
 
+import json
+import re
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from random import Random
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from azr.config.schema import SelfPlayConfig
-from azr.errors import RejectedError, UserError
+from azr.errors import RejectedError, raise_if_ours
+from azr.graders.code import CodeGrader, Tests
+from azr.graders.math import MathGrader
 from azr.prompts.question import Question, comment
 from azr.tasks.brief import Brief
-from azr.tasks.task import Task
+from azr.tasks.profile import Profile
+from azr.tasks.task import Answer, Task
 from azr.types import derive_seed
-from azr_sandbox import Verdict
-from azr_sandbox.rows import Row, Verifier
-from azr_sandbox.syntax import ParseError
+from azr_sandbox import Verdict, Verifier
 
-PYTHON = "python"
-PROGRAM_RULES = """\
-The program defines a function `f`, which takes at least one parameter and returns plain data. It \
-is quick and deterministic, and needs nothing from outside but Python's standard library."""
+RESERVED_SETS = ("heldout", "validation")  # never trained on: one for results, one for tuning
+_DRAWS, _PARTS, _RESERVED_TASKS = 4000, 10, 200
+_PATIENCE = 1000  # useless drafts in a row
+_MOST_VARIANTS = 40  # that are tried for one task
 
 
-@dataclass
-class KindConfig(SelfPlayConfig):
-    """The `selfplay` section, with what else a kind is told about its run."""
+@dataclass(frozen=True)
+class KindLimits:
+    """How much of a step one kind gets. Each field starts as the key in its comment."""
 
-    options: Mapping[str, str] = field(default_factory=dict)
-    seed: int = 0
+    prompts: int  # selfplay.proposer.prompts
+    examples: int  # selfplay.proposer.examples
+    proposer_tokens: int  # selfplay.proposer.max_tokens
+    solver_tokens: int  # selfplay.solver.max_tokens
+    samples: int  # selfplay.solver.samples
+    variants: int  # selfplay.labels.variants
+    per_shape: int | None  # selfplay.buffer.max_per_shape
+    tasks: int | None = None  # the most that the solver gets in a step
+    inputs: int = 0  # further ones that `draft` needs with another kind's program
 
 
-class TaskKind(ABC):
+class Score(NamedTuple):
+    """What an answer earns: its verdict, and a credit from 0 to 1."""
+
+    verdict: Verdict
+    credit: float
+
+
+class DomainKind(ABC):
     """A kind of self-play task: what each role is asked, and how its reply is judged.
 
-    A proposal goes through `ask_proposer` and `verify`, and an answer through `ask_solver` and
-    `grade`. `verify`, `grade` and the questions' readers run on several threads.
+    Set `name`, and define `ask_proposer`, `verify`, `ask_solver` and `grade`. The other methods are
+    optional. They run on several threads, and model text must not run in them: pass it to
+    `verifier.run_script`. For tasks that are Python functions, subclass `azr.TaskKind` instead.
 
-    To write a kind, subclass this and define the four abstract methods and two attributes: `name`,
-    one word for the metrics and the buffer's file, and `builds_on`, the built-in kind whose seeds
-    and grading it uses. To change only a part, subclass `InputPrediction` or `OutputPrediction`.
-    For tasks that are not Python, subclass `DomainKind`. List the class in `selfplay.kinds`, as
-    `file.py:Class` or `package.module:Class`. `self.options` holds the run's `options.NAME` keys.
+    List the class in `selfplay.kinds`, as `file.py:Class` or `package.module:Class`.
+    `self.options` holds the run's `options.NAME` keys.
     """
 
-    name: ClassVar[str]
-    # The kind of ours whose seeds it takes and by whose rule it is graded. Subclasses inherit it.
-    builds_on: ClassVar[str]
-    # Kinds of one domain take each other's programs.
-    domain: ClassVar[str] = PYTHON
-    # Whether its proposer writes a program. If not, it is lent one from the other buffers.
-    writes_programs: ClassVar[bool] = True
-    lends_programs: ClassVar[bool] = True
-    # Whether only one answer is right, so that the task is hopeless if that one is too long.
+    name: ClassVar[str]  # one word, for the metrics and the buffer's file
+    builds_on: ClassVar[str] = ""  # another kind, whose seeds it takes too
+    domain: ClassVar[str] = ""  # give several kinds one word, and they share their programs
+    # For `selfplay.proposer.topics=builtins`: names, or the weight of each.
+    topics: ClassVar[Sequence[str] | Mapping[str, float]] = ()
+    roles: ClassVar[Sequence[str]] = ()  # that reply after the solver: see `ask_role`
+    # Whether only one answer is right, so that a label can teach all that a sample could.
     has_one_answer: ClassVar[bool] = False
-    # Whether the answer is an input, so that others than the task's own may be right.
-    asks_for_input: ClassVar[bool] = False
-    # The diversity terms that apply, each with the pool of answers that it counts in.
-    surprises: ClassVar[tuple[tuple[str, str], ...]] = ()
+    lends_programs: ClassVar[bool] = True  # to the other kinds of its domain
+    # Whether its proposer is shown one of their programs, and writes only the rest of a task.
+    borrows_programs: ClassVar[bool] = False
 
-    def __init__(self, config: SelfPlayConfig) -> None:
-        self.config = config
-        told = config if isinstance(config, KindConfig) else KindConfig()
-        self.options, self._run_seed = told.options, told.seed
+    def __init__(
+        self,
+        config: SelfPlayConfig,
+        options: Mapping[str, str] | None = None,
+        seed: int = 0,
+        words: Sequence[str] = (),
+    ) -> None:
+        self.config, self.options, self._run_seed = config, options or {}, seed
+        self.words = words  # that the model's tokenizer knows, for making up data
 
-    @property
-    def writes_python(self) -> bool:
-        """Whether its proposer writes a Python function, which can be run on other inputs."""
-        return self.writes_programs and self.domain == PYTHON
+    def limits(self) -> KindLimits:
+        """Return this kind's sizes. To change one: `replace(super().limits(), samples=16)`."""
+        config = self.config
+        return KindLimits(
+            config.proposer.prompts,
+            config.proposer.examples,
+            config.proposer.max_tokens,
+            config.solver.max_tokens,
+            config.solver.samples,
+            config.labels.variants,
+            config.buffer.max_per_shape,
+        )
 
-    def seeded_random(self, *keys: object) -> Random:
-        """Return a random source that depends only on `run.seed`, the kind and these keys.
-
-        Pass what the draw is for, such as `task.id` or `brief.seed`. A resumed run then repeats it.
-        """
-        return Random(derive_seed(self._run_seed, self.name, *keys))
-
-    def shape_of(self, task: Task) -> str:
-        """Return a text that is equal for tasks that count as the same. It gets drafts too."""
-        try:
-            return task.shape
-        except ParseError:
-            raise UserError(
-                f"The kind {self.name} made a task whose program is not Python: "
-                f"{task.program!r:.80}. For such tasks, subclass azr.DomainKind."
-            ) from None
-
-    def shares_with(self, other: "TaskKind") -> bool:
-        """Whether the two kinds can use each other's programs."""
-        return self is other or (bool(self.domain) and self.domain == other.domain)
-
-    @classmethod
-    def fits_seed(cls, task: Task) -> bool:
-        """Whether a seed row that names no kind is meant for this one."""
-        return cls.writes_programs == (task.message is None)
+    # The proposer
 
     @abstractmethod
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
         """Ask for a new task, showing `examples`. The reply is read as a task without outputs."""
-
-    @abstractmethod
-    def draft(self, program: str, inputs: Sequence[str]) -> Task:
-        """Make a task without outputs from a known program and more than enough inputs for it."""
-
-    @abstractmethod
-    def verify(self, draft: Task, verifier: Verifier) -> Task:
-        """Run a draft and return it with its outputs. Raise RejectedError to refuse it."""
-
-    @abstractmethod
-    def ask_solver(self, task: Task) -> Question[str]:
-        """Ask the solver about a task. The reply is read as the answer that `grade` takes."""
-
-    def solver_question(self, task: Task) -> Question[str]:
-        """Return `ask_solver`'s question, under the name by which `prompt.wording` replaces it."""
-        return replace(self.ask_solver(task), name=f"solve/{self.name}")
 
     def ask_grounded(self, brief: Brief) -> Question[Task]:
         """Ask for a task on the brief's topic, passage or target. By default they come first."""
@@ -131,42 +119,183 @@ class TaskKind(ABC):
             completion=replace(plain, text=script),
         )
 
+    def count_parents(self, step: int, random: Random) -> int:
+        """Draw how many earlier tasks a prompt builds on. They come as `brief.parents`."""
+        return 0
+
+    @abstractmethod
+    def verify(self, draft: Task, verifier: Verifier) -> Task:
+        """Run a draft and return it with its outputs. Raise RejectedError to refuse it."""
+
+    def verify_proposal(self, draft: Task, brief: Brief, verifier: Verifier) -> Task:
+        """Verify what the proposer wrote for this brief."""
+        return self.verify(draft, verifier)
+
+    def draft(self, program: str, inputs: Sequence[str]) -> Task:
+        """Make a draft from another kind's program and inputs. It also gets that task's `data`."""
+        return Task(program, tuple(inputs[:1]))
+
+    # What a task is worth
+
+    def shape_of(self, task: Task) -> str:
+        """Return a text that is equal for tasks that count as the same. It gets drafts too.
+
+        By default that is the program, whatever its spacing.
+        """
+        return " ".join(task.program.split())
+
+    def is_trivial(self, task: Task) -> bool:
+        """Whether a verified task is too easy to be worth keeping. By default none is."""
+        return False
+
+    def profile(self, task: Task, verifier: Verifier, known: Profile | None = None) -> Profile:
+        """Examine a verified task. `known` is its program's profile as a seed or another kind's."""
+        shape = self.shape_of(task)
+        is_reserved = shape in self._reserved_shapes
+        return Profile(shape, is_trivial=self.is_trivial(task), is_reserved=is_reserved)
+
+    # The solver
+
+    @abstractmethod
+    def ask_solver(self, task: Task) -> Question[str]:
+        """Ask the solver about a task. The reply is read as the answer that `grade` takes."""
+
+    @abstractmethod
+    def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
+        """Return `correct` or `wrong`. The verdict `error` leaves the answer out of training."""
+
+    def score(self, task: Task, answers: Sequence[str], verifier: Verifier) -> list[Score]:
+        """Score all the answers to a task that could be read. By default each is graded alone."""
+        verdicts = {answer: self.grade(task, answer, verifier) for answer in dict.fromkeys(answers)}
+        return [Score(verdicts[a], float(verdicts[a].verdict == "correct")) for a in answers]
+
+    def ask_role(self, role: str, task: Task, answers: Sequence[Answer]) -> Question[str] | None:
+        """Ask one of `roles` about a task and the solver's answers, or return None to skip it."""
+        return None
+
+    def score_role(
+        self,
+        role: str,
+        task: Task,
+        answers: Sequence[Answer],
+        replies: Sequence[str],
+        verifier: Verifier,
+    ) -> list[Score]:
+        """Score that role's replies, as `score` does the solver's."""
+        raise NotImplementedError(f"the kind {self.name} has a role {role}, but no score_role")
+
+    # Labels and hints
+
+    def variants(self, task: Task, random: Random) -> Iterable[Task]:
+        """Yield drafts that ask the same about other data. Each gives a further label."""
+        return ()
+
+    def vary(self, task: Task, count: int, verifier: Verifier) -> list[Task]:
+        """Return up to `count` verified variants."""
+        drafts = islice(self.variants(task, self.seeded_random(task.id)), _MOST_VARIANTS)
+        return list(islice(self.worthwhile(drafts, verifier), count))
+
     def hindsight(self, task: Task, answer: str) -> Task | None:
         """Return the draft of a task for which this wrong answer would be right, or None."""
         return None
+
+    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        """Return the lines before the answer in a label. The middle ones may be left out."""
+        return []
 
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:
         """Return the steps to the answer, of which a hint reveals the first few."""
         return []
 
-    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
-        """Return the lines before the answer in a label. The middle ones may be left out."""
-        return self.rationale(task, verifier)
+    # Seeds, held-out tasks and records
 
-    def output_of(self, outcome: str) -> str | None:
-        """Map a trial's outcome to a stand-in for the task's output, or None if it is no task.
+    def generate(self, random: Random) -> Task | None:
+        """Draw a draft from `random` alone. Seeds and held-out tasks come from here."""
+        return None
 
-        An outcome is `=` and a digest of the value, `!` and an exception's name, or `?`.
+    def first_drafts(self, random: Random) -> Iterable[Task]:
+        """Yield drafts, the first valid one of which starts the seeds that the model writes."""
+        return self.generated(random)
+
+    def read_seed(self, row: Mapping[str, Any], task: Task) -> Task | None:
+        """Return a row's task if it is meant for this kind. Raises ValueError if malformed."""
+        if named := row.get("kind"):
+            return task if named in (self.name, self.builds_on) else None
+        return None if re.search(r"\b(def|lambda)\b", task.program) else task  # that is Python's
+
+    def verify_seed(self, written: Task, verifier: Verifier) -> tuple[Task, list[str]]:
+        """Verify a seed, and say what had to be repaired."""
+        task = self.verify(replace(written, outputs=()), verifier)
+        is_same = task.outputs == written.outputs
+        return task, [] if is_same else ["a stored output was missing, or not the verifier's"]
+
+    def held_out(self, name: str, verifier: Verifier) -> list[Task]:
+        """Return the tasks of one of `RESERVED_SETS`."""
+        return list(islice(self.worthwhile(self._reserved_drafts[name], verifier), _RESERVED_TASKS))
+
+    def row_of(self, task: Task) -> dict[str, Any]:
+        """Return the task's row for a seed file or a buffer."""
+        return task.to_row(self.name) | {"imports": []}
+
+    def describe(self, task: Task) -> str:
+        """Return the task as the terminal and the report show it."""
+        data = [json.dumps(task.data, ensure_ascii=False)] if task.data else []
+        return "\n".join([task.program, *task.inputs, *task.outputs, *data])
+
+    # For the methods above to call
+
+    def seeded_random(self, *keys: object) -> Random:
+        """Return a random source that depends only on `run.seed`, the kind and these keys.
+
+        Pass what the draw is for, such as `task.id` or `brief.seed`. A resumed run then repeats it.
         """
-        return outcome if outcome.startswith("=") else None
+        return Random(derive_seed(self._run_seed, self.name, *keys))
 
-    def guess_rate(self, own: str, others: Sequence[str]) -> float:
-        """Estimate how often a blind guess is right, from the outputs that other inputs give."""
-        return max(others.count(own) / len(others), 1 / len({own, *others}))
+    def is_same_math(self, gold: str, answer: str) -> bool:
+        """Whether two math answers are equal, by the grader of the math benchmarks."""
+        return bool(self._math.equal(gold, answer))
 
-    def grade(self, task: Task, answer: str, verifier: Verifier) -> Verdict:
-        """Check an answer in the sandbox, by the rule of the kind that `builds_on` names."""
-        return verifier.grade(Row(self.builds_on, task.program, task.inputs, task.outputs, answer))
+    def passes_tests(self, program: str, tests: str, function: str, verifier: Verifier) -> bool:
+        """Whether the program's `function` passes the tests, by the runner of the code benchmarks."""
+        return CodeGrader(verifier).passes(program, Tests(tests, function))
 
-    def judge(self, task: Task, answer: str, verifier: Verifier) -> tuple[Verdict, float]:
-        """Return the verdict, and the credit from 0 to 1 that the answer earns in training."""
-        verdict = self.grade(task, answer, verifier)
-        return verdict, float(verdict.verdict == "correct")
+    def shares_with(self, other: "DomainKind") -> bool:
+        """Whether the two kinds can use each other's programs."""
+        return self is other or (bool(self.domain) and self.domain == other.domain)
 
+    def generated(self, random: Random) -> Iterator[Task]:
+        return iter(lambda: self.generate(random), None)
 
-def run_valid(program: str, given: str, verifier: Verifier) -> tuple[str, str | None]:
-    """Return a program's output, and its input as a literal or None. Raises RejectedError."""
-    verdict = verifier.grade(Row("run", program, (given,)))
-    if verdict.output is None:
-        raise RejectedError(verdict)
-    return verdict.output, verdict.literal_input
+    def worthwhile(self, drafts: Iterable[Task], verifier: Verifier) -> Iterator[Task]:
+        """Verify drafts, and yield those that are valid and not trivial."""
+        misses = 0
+        for draft in drafts:
+            try:
+                task = self.verify(replace(draft, outputs=()), verifier)
+            except RejectedError as rejection:
+                raise_if_ours(rejection)
+                task = None
+            if task and not self.is_trivial(task):
+                misses = 0
+                yield task
+            elif (misses := misses + 1) > _PATIENCE:
+                return
+
+    @cached_property
+    def _math(self) -> MathGrader:
+        grader = MathGrader()
+        weakref.finalize(self, grader.close)
+        return grader
+
+    @cached_property
+    def _reserved_drafts(self) -> dict[str, list[Task]]:
+        """Give each set the drafts of a tenth of the shapes, so that most are free for training."""
+        parts: list[dict[str, Task]] = [{} for _ in range(_PARTS)]
+        for draft in islice(self.generated(Random(0)), _DRAWS):
+            parts[derive_seed(self.shape_of(draft)) % _PARTS][draft.id] = draft
+        return {name: list(part.values()) for name, part in zip(RESERVED_SETS, parts, strict=False)}
+
+    @cached_property
+    def _reserved_shapes(self) -> frozenset[str]:
+        drafts = self._reserved_drafts.values()
+        return frozenset(self.shape_of(draft) for part in drafts for draft in part)

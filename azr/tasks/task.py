@@ -8,12 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from azr.tasks.shape import shape_of
 from azr.types import derive_seed
-from azr_sandbox.literals import read_value
-from azr_sandbox.programs import import_statements
-from azr_sandbox.syntax import ParseError, parse_program
-from azr_sandbox.values import fingerprint
 
 SEED_FORMAT = 1
 ROW_TEXTS = (
@@ -29,6 +24,8 @@ ROW_TEXTS = (
     "source",
 )
 ROW_LISTS = ("inputs", "outputs", "imports", "data")
+# Other programs write rows of these kinds too. Such a row needs an input, and its `data` is theirs.
+_COMMON_KINDS = ("code_i", "code_o", "code_e", "code_f")
 
 
 @dataclass(frozen=True)
@@ -59,25 +56,16 @@ class Task:
             object.__setattr__(self, "data", json.loads(json.dumps(dict(self.data))))
 
     @cached_property
-    def shape(self) -> str:
-        """A digest of the program's structure, which ignores variable names and constants."""
-        return shape_of(self.program)
-
-    @cached_property
     def id(self) -> str:
-        """A short digest of the program and its inputs, which joins a proposal to its answers."""
+        """A short digest of all that the task asks, which joins a proposal to its answers."""
         data = [json.dumps(self.data, sort_keys=True)] if self.data else []
-        return f"{derive_seed(self.program, self.inputs, *data):014x}"
+        message = [{"message": self.message}] if self.message else []
+        return f"{derive_seed(self.program, self.inputs, *data, *message):014x}"
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """Each input with its output."""
         return list(zip(self.inputs, self.outputs, strict=True))
-
-    @property
-    def is_constant(self) -> bool:
-        """Whether several inputs all give one output."""
-        return len(self.outputs) > 1 and len(set(map(_value_of, self.outputs))) == 1
 
     def to_row(self, kind: str | None) -> dict[str, Any]:
         """Return the task's row for a seed file. Without a kind, it serves every kind it fits."""
@@ -93,7 +81,7 @@ class Task:
             pairs["original_snippet"] = self.own_part
         if self.source:
             pairs["source"] = self.source
-        return row | pairs | {"imports": self._imports}
+        return row | pairs
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
@@ -105,12 +93,12 @@ class Task:
         number = re.fullmatch(r"(\d{1,9})(\.0)?", str(row.get("step")))
         own_part = _text(row, "original_snippet", program)
         kind, data = row.get("kind"), row.get("data") or {}
-        may_be_foreign = isinstance(kind, str) and kind and not kind.startswith("code_")
-        if not may_be_foreign:  # `data` is then a field like any other that we do not read
-            data = {}
-        elif isinstance(data, str):  # as a table holds it
+        may_be_foreign = isinstance(kind, str) and kind and kind not in _COMMON_KINDS
+        if isinstance(data, str):  # as a table holds it
             with suppress(ValueError, RecursionError):
                 data = json.loads(data)
+        if not may_be_foreign and not (version.isdigit() and isinstance(data, Mapping)):
+            data = {}
         if not isinstance(data, Mapping):
             raise ValueError("the field 'data' must be an object")
         inputs: tuple[str, ...]
@@ -141,19 +129,13 @@ class Task:
             data,
         )
 
-    @cached_property
-    def _imports(self) -> list[str]:
-        try:
-            return import_statements(parse_program(self.program))
-        except ParseError:  # it is not Python
-            return []
 
+@dataclass(frozen=True)
+class Answer:
+    """One of the solver's answers to a task. `text` is its whole reply."""
 
-def _value_of(output: str) -> object:
-    try:
-        return fingerprint(read_value(output))
-    except ParseError:
-        return output
+    text: str
+    correct: bool
 
 
 def _text(row: Mapping[str, Any], name: str, default: str | None = None) -> str:

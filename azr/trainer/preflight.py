@@ -19,7 +19,7 @@ from azr.data.sources import is_on_hub
 from azr.envs.mix import find_environment
 from azr.envs.selfplay.grounding import Grounding
 from azr.envs.selfplay.judging import ProposalJudge
-from azr.envs.selfplay.seeds import read_sound_seeds, seed_files
+from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr.envs.tools.toolbox import find_tool
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand

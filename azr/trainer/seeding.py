@@ -10,10 +10,10 @@ from azr.cluster.start import run_to_end, start_sampler
 from azr.config.schema import SeedConfig
 from azr.data.files import write_lines
 from azr.envs.selfplay.buffer import Buffer
-from azr.envs.selfplay.generator import generate_tasks
+from azr.domains.python.generator import generate_tasks
 from azr.envs.selfplay.sampling import RoleSampler
 from azr.envs.selfplay.seeding import bootstrap
-from azr.envs.selfplay.seeds import add_generated
+from azr.tasks.seeds import add_generated
 from azr.envs.selfplay.variants import InputMutator
 from azr.errors import UserError
 from azr.graders.verifier import start_verifier

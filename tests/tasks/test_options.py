@@ -3,7 +3,7 @@
 import pytest
 
 from azr.config.schema import RewardConfig, SelfPlayConfig
-from azr.envs.selfplay.seeds import read_seeds, rerun
+from azr.tasks.seeds import read_seeds, rerun
 from azr.errors import RejectedError
 from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task

@@ -1,7 +1,7 @@
 import pytest
 
-from azr.tasks.shape import ingredients_hint, shape_of
-from azr.tasks.source import with_entry_named_f
+from azr.domains.python.shape import ingredients_hint, shape_of
+from azr.domains.python.source import with_entry_named_f
 
 PROGRAM = "def f(text):\n    n = len(text) + 1\n    return text.upper()[:n]"
 

@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import azr
 from azr.learner.learner import Learner
-from azr.tasks.held_out import reserved_shapes
+from azr.domains.python.held_out import reserved_shapes
 from azr.tasks.task import Task
 from tests.helpers import SMOKE_MODEL, USUAL_KINDS, read_rows, script
 

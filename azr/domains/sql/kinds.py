@@ -68,7 +68,7 @@ class SqlKind(DomainKind):
             request=f"{brief.request}\n\n" if brief.request else "",
         )
         heading = re.sub("^#", "--", brief.heading, flags=re.MULTILINE)
-        script = "".join(f"{f'-- {rate}' * bool(rate)}\n{sql}\n\n".lstrip() for sql, rate in shown)
+        script = "".join(f"-- {rate}\n{sql}\n\n" if rate else f"{sql}\n\n" for sql, rate in shown)
         lead = "CREATE TABLE"
         return Question(
             Instruction(

@@ -6,7 +6,7 @@ from typing import Any
 
 from azr.config.schema import BufferConfig
 from azr.tasks.behaviour import Behaviour, Catalogue
-from azr.tasks.held_out import is_reserved_for
+from azr.domains.python.held_out import is_reserved_for
 from azr.tasks.kind import TaskKind
 from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier

@@ -17,7 +17,7 @@ from azr.envs.selfplay.proposer_episodes import proposer_episodes
 from azr.envs.selfplay.rewards import solver_reward, with_help_penalty
 from azr.envs.selfplay.sampling import RoleSampler
 from azr.envs.selfplay.seeding import bootstrap
-from azr.envs.selfplay.seeds import fill_buffers
+from azr.tasks.seeds import fill_buffers
 from azr.envs.selfplay.solver import Solver, SolverGroup
 from azr.envs.selfplay.variants import InputMutator
 from azr.envs.setup import Setup

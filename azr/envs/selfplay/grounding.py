@@ -8,11 +8,11 @@ from typing import Any
 
 from azr.config.schema import ProposerConfig
 from azr.envs.selfplay.buffer import Buffer
-from azr.envs.selfplay.corpus import read_corpus
+from azr.data.corpus import read_corpus
 from azr.envs.selfplay.proposal import Proposal
-from azr.envs.selfplay.seeds import read_sound_seeds, seed_files
-from azr.envs.selfplay.starts import draw_start
-from azr.envs.selfplay.topics import Topics
+from azr.tasks.seeds import read_sound_seeds, seed_files
+from azr.domains.python.starts import draw_start
+from azr.domains.python.topics import Topics
 from azr.envs.selfplay.variants import InputMutator
 from azr.errors import UserError
 from azr.rl.groups import indices_by

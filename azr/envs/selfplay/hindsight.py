@@ -13,7 +13,7 @@ from azr.envs.selfplay.solver import SolverGroup
 from azr.envs.selfplay.variants import InputMutator
 from azr.errors import RejectedError
 from azr.tasks.brief import Brief
-from azr.tasks.program_kind import ProgramKind
+from azr.domains.python.program_kind import ProgramKind
 from azr.tasks.task import Task
 
 

@@ -13,7 +13,7 @@ from azr.prompts.endpoint import EndpointReply
 from azr.prompts.styles import Style, ThinkStyle
 from azr.tasks.domain import DomainKind
 from azr.tasks.kind import PYTHON, TaskKind
-from azr.tasks.shape import size_of
+from azr.domains.python.shape import size_of
 from azr.tasks.task import Task
 from azr.types import Metrics
 from azr_sandbox.replies.layout import answer_block

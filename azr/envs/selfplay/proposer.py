@@ -19,7 +19,7 @@ from azr.envs.selfplay.variants import InputMutator
 from azr.errors import UserError
 from azr.prompts.question import Question
 from azr.tasks.brief import Brief
-from azr.tasks.program_kind import ProgramKind
+from azr.domains.python.program_kind import ProgramKind
 from azr.tasks.task import Task
 from azr.types import Sampler, derive_seed
 

@@ -7,7 +7,7 @@ from azr.config.schema import Config
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.proposer import Proposer, explain_barren
 from azr.envs.selfplay.sampling import RoleSampler
-from azr.envs.selfplay.seeds import add_generated
+from azr.tasks.seeds import add_generated
 from azr.errors import UserError
 from azr.tasks.domain import DomainKind
 from azr.types import Progress, Sampler, derive_seed

@@ -11,7 +11,7 @@ from itertools import islice
 from random import Random
 from typing import Any, cast
 
-from azr.envs.selfplay.fresh_inputs import FreshInputs
+from azr.domains.python.fresh_inputs import FreshInputs
 from azr.envs.selfplay.mutation import mutated, texts_in
 from azr.errors import RejectedError, raise_if_ours
 from azr.tasks.behaviour import Detail, Trials, examine, try_inputs

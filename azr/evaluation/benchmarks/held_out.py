@@ -10,7 +10,7 @@ from azr.graders.problem import Graders, Problem
 from azr.graders.verifier import start_verifier
 from azr.prompts.question import Question
 from azr.tasks.domain import DomainKind
-from azr.tasks.held_out import domain_tasks, reserved_tasks
+from azr.domains.python.held_out import domain_tasks, reserved_tasks
 from azr.tasks.kind import TaskKind
 from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from azr.config.schema import SandboxConfig, SelfPlayConfig
 from azr.data.records import Record
-from azr.envs.selfplay.seeds import read_seed
+from azr.tasks.seeds import read_seed
 from azr.errors import RejectedError, raise_if_ours
 from azr.evaluation.benchmarks.held_out import task_problem
 from azr.graders.problem import Problem

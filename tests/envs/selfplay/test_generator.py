@@ -3,7 +3,7 @@ from itertools import islice
 from random import Random
 from statistics import fmean
 
-from azr.envs.selfplay.generator import generate_program, generate_tasks
+from azr.domains.python.generator import generate_program, generate_tasks
 from tests.helpers import kinds
 
 

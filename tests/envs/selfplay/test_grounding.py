@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from azr.config.compose import compose
 from azr.config.schema import Config, ProposerConfig
-from azr.envs.selfplay.corpus import read_corpus
-from azr.envs.selfplay.fresh_inputs import FreshInputs
+from azr.data.corpus import read_corpus
+from azr.domains.python.fresh_inputs import FreshInputs
 from azr.envs.selfplay.grounding import Grounding
-from azr.envs.selfplay.starts import draw_start
-from azr.envs.selfplay.topics import Topics, builtin_topics
+from azr.domains.python.starts import draw_start
+from azr.domains.python.topics import Topics, builtin_topics
 from azr.envs.selfplay.variants import InputMutator, is_trivial
 from azr.errors import UserError
 from azr.tasks.registry import make_kinds

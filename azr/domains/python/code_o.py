@@ -1,9 +1,11 @@
 """Deduction: given a program and an input, predict the output."""
 
+from types import MappingProxyType
+
 from azr.prompts.question import Completion, Instruction, Question, fence, opening
-from azr.tasks.program_kind import ProgramKind
+from azr.domains.python.program_kind import ProgramKind
 from azr.tasks.task import Task
-from azr.tasks.trace import lines_run, trace_of
+from azr.domains.python.trace import lines_run, trace_of
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Verifier
 
@@ -37,7 +39,7 @@ class OutputPrediction(ProgramKind):
     """
 
     name = builds_on = "code_o"
-    surprises = (("diversity", "outputs"),)
+    surprises = MappingProxyType({"diversity": "outputs"})
     challenge = "The solver will see the program and the input, and must predict the output."
     heading = "Guess the output"
     has_one_answer = True

@@ -1,12 +1,13 @@
 """New inputs of the same types as a task's own, drawn at random. No model takes part."""
 
+import ast
 import string
 from collections.abc import Sequence
 from random import Random
 from typing import Any
 
 from azr_sandbox.literals import read_arguments
-from azr_sandbox.syntax import ParseError
+from azr_sandbox.syntax import ParseError, parse_program
 from azr_sandbox.values import NotPlainError, render_arguments
 
 _SEPARATORS = "      ,.-_:/"
@@ -17,29 +18,47 @@ _ALPHABETS = (
     string.digits,
     string.ascii_letters + string.digits * 3 + " .,!?-_#@()" * 2,
 )
+# These are used beside the tokenizer's words.
+_WORDS = ("apple", "Big Cat", "river", "a1b2", "no", "level", "SUN", "red fox", "x-ray", "tested")
 _MAX_DEPTH = 3
+_LONGEST_CONSTANT = 16
+_MAX_CHARACTERS = 40_000  # of all the inputs for one program
+
+
+def other_inputs(
+    program: str, given: str, count: int, words: Sequence[str], random: Random
+) -> tuple[str, ...]:
+    """Draw up to `count` different inputs like `given`, with texts from the program in them."""
+    nodes = ast.walk(parse_program(program))
+    texts = (n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str))
+    fresh = FreshInputs(words, [t for t in texts if 0 < len(t) <= _LONGEST_CONSTANT], random)
+    others = fresh.like(given, max(1, min(count, _MAX_CHARACTERS // (len(given) + 1))))
+    return tuple(other for other in dict.fromkeys(others) if other != given)
 
 
 class FreshInputs:
     """Draws arguments. Texts are made of `words`, random characters and a program's `constants`."""
 
     def __init__(self, words: Sequence[str], constants: Sequence[str], random: Random) -> None:
-        self._words, self._constants, self._random = words, constants, random
+        self._words, self._constants, self._random = [*words, *_WORDS], constants, random
 
-    def like(self, arguments: str) -> str:
-        """Return an argument list of the same types, or this one if it is not made of literals."""
+    def like(self, arguments: str, count: int) -> list[str]:
+        """Return argument lists of the same types, or none if this one is not made of literals."""
         try:
             positional, named = read_arguments(arguments)
-            values: list[Any] = []
-            for model in (*positional, *named.values()):
-                # Unrelated arguments would seldom meet: a search would never find anything.
-                pieces = self._pieces(values[0], model) if values else []
-                is_piece = pieces and self._random.random() < 0.7
-                values.append(self._random.choice(pieces) if is_piece else self._value(model))
-            keywords = dict(zip(named, values[len(positional) :], strict=True))
-            return render_arguments(tuple(values[: len(positional)]), keywords)
+            return [self._arguments(positional, named) for _ in range(count)]
         except (ParseError, NotPlainError, TypeError):
-            return arguments
+            return []
+
+    def _arguments(self, positional: tuple[Any, ...], named: dict[str, Any]) -> str:
+        values: list[Any] = []
+        for model in (*positional, *named.values()):
+            # Unrelated arguments would seldom meet: a search would never find anything.
+            pieces = self._pieces(values[0], model) if values else []
+            is_piece = pieces and self._random.random() < 0.7
+            values.append(self._random.choice(pieces) if is_piece else self._value(model))
+        keywords = dict(zip(named, values[len(positional) :], strict=True))
+        return render_arguments(tuple(values[: len(positional)]), keywords)
 
     def _pieces(self, whole: object, model: object) -> list[Any]:
         """Return the parts of the first argument, and its indices, that are of the model's type."""

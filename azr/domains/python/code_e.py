@@ -1,15 +1,16 @@
 """Error prediction: given a program and an input, name the exception that it raises, if any."""
 
 import ast
-import re
+from types import MappingProxyType
 from collections.abc import Sequence
 from dataclasses import replace
 
 from azr.errors import RejectedError
 from azr.prompts.question import Completion, Instruction, Question, fence, opening
-from azr.tasks.program_kind import ProgramKind
+from azr.domains.python.program_kind import ProgramKind
+from azr.tasks.brief import Brief
 from azr.tasks.task import Task
-from azr.tasks.trace import lines_run
+from azr.domains.python.trace import lines_run
 from azr.types import derive_seed
 from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.replies import extract_answer
@@ -57,11 +58,11 @@ class ErrorPrediction(ProgramKind):
     )
     heading = "Guess the error"
     lends_programs = False
-    surprises = (("diversity", "errors"),)
+    surprises = MappingProxyType({"diversity": "errors"})
 
-    @classmethod
-    def fits_seed(cls, task: Task) -> bool:
-        return task.message is None and names_an_error(task)
+    def verify_proposal(self, draft: Task, brief: Brief, verifier: Verifier) -> Task:
+        """Keep the first input, even if it raises."""
+        return self.verify(draft, verifier)
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
         """Make a draft, mostly with an input that may not suit it: suitable ones never raise."""
@@ -109,8 +110,3 @@ class ErrorPrediction(ProgramKind):
         if banned:
             rules.append(f"It uses none of these: {', '.join(banned)}.")
         return rules
-
-
-def names_an_error(task: Task) -> bool:
-    """Whether the output is an exception's name, which alone marks a seed row as `code_e`."""
-    return bool(re.fullmatch(r"[\w.]*(Error|Exception|StopIteration)", "".join(task.outputs)))

@@ -6,6 +6,7 @@ from functools import partial
 from tokenize import TokenError
 from typing import ClassVar
 
+from azr.config.schema import ProposerConfig
 from azr.errors import RejectedError
 from azr.prompts.question import (
     CALL_OPENING,
@@ -21,10 +22,14 @@ from azr.prompts.question import (
     malformed,
 )
 from azr.tasks.brief import Brief
-from azr.tasks.composite import composed, part_names, parts_listing
-from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
-from azr.tasks.shape import ingredients_hint
-from azr.tasks.source import (
+from azr.domains.python.composite import composed, count_parts, part_names, parts_listing
+from azr.domains.python.kind import PROGRAM_RULES, TaskKind, run_valid
+from azr.tasks.kind import KindLimits
+from azr.domains.python.starts import Start, draw_start
+from azr.domains.python.topics import TOPICS
+from random import Random
+from azr.domains.python.shape import ingredients_hint
+from azr.domains.python.source import (
     count_functions,
     holds_its_own_test,
     with_entry_named_f,
@@ -78,23 +83,42 @@ class ProgramKind(TaskKind):
     heading: ClassVar[str]  # the same in a comment, so that the plain style can tell kinds apart
     needs_literal_input: ClassVar[bool] = False
 
+    def limits(self) -> KindLimits:
+        return replace(super().limits(), inputs=0)
+
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
-        return self._ask_for_program(Brief(examples), ())
+        return self._ask_for_program(Brief(examples))
 
     def ask_grounded(self, brief: Brief) -> Question[Task]:
-        if type(self).ask_proposer is not ProgramKind.ask_proposer:  # a subclass's own wording wins
+        has_own_wording = type(self).ask_proposer is not ProgramKind.ask_proposer
+        if has_own_wording and not brief.parents:
             return super().ask_grounded(brief)
-        return self._ask_for_program(brief, ())
+        return self._ask_for_program(brief)
 
-    def ask_composer(self, examples: Sequence[Task], parts: Sequence[Task]) -> Question[Task]:
-        """Ask the proposer for a composite task, whose program calls the functions of `parts`."""
-        return self._ask_for_program(Brief(examples), parts)
+    def count_parents(self, step: int, random: Random) -> int:
+        """A composite task's program calls the functions of its parents."""
+        return count_parts(self.config.composite, step, random)
 
-    def _ask_for_program(self, brief: Brief, parts: Sequence[Task]) -> Question[Task]:
-        if brief.start is None:
-            completion = self._script_with_calls(brief, parts)
+    def verify_proposal(self, draft: Task, brief: Brief, verifier: Verifier) -> Task:
+        """A function whose start was given gets the first of the start's inputs that it runs on."""
+        start = self._start(brief)
+        if start and draft.inputs == start.inputs[:1]:
+            verdicts = verifier.validate(draft.program, start.inputs, 1)
+            ran = (given for given, verdict in verdicts.items() if verdict.verdict == "valid")
+            draft = replace(draft, inputs=(next(ran, start.inputs[0]),))
+        return self.verify(draft, verifier)
+
+    def _start(self, brief: Brief) -> Start | None:
+        if brief.topic not in TOPICS:
+            return None
+        return draw_start(TOPICS[brief.topic], self.words, Random(brief.seed))
+
+    def _ask_for_program(self, brief: Brief) -> Question[Task]:
+        parts = brief.parents
+        if start := self._start(brief):
+            completion = self._script_of_functions(brief, start)
         else:
-            completion = self._script_of_functions(brief)
+            completion = self._script_with_calls(brief, parts)
         examples = [
             f"{t.program}\n{_CALL}({t.inputs[0]}))  # {t.outputs[0]}" for t in brief.examples
         ]
@@ -134,18 +158,18 @@ class ProgramKind(TaskKind):
         # It stops before the comment, which would hold the output. That is for the sandbox to find.
         return Completion(text, (")  #", "\ndef "), partial(self._read_script, parts), "def f")
 
-    def _script_of_functions(self, brief: Brief) -> Completion[Task]:
-        """Word the plain prompt in which the model finishes a function that the brief starts."""
+    def _script_of_functions(self, brief: Brief, start: Start) -> Completion[Task]:
+        """Word the plain prompt in which the model finishes a function, and writes no input."""
         examples = "".join(
             f"{comment(ingredients_hint(t.program))}{comment(brief.rate_of(t))}{t.program}\n\n"
             for t in brief.examples
         )
 
         def read(body: str) -> Task:
-            return self.checked(f"{brief.start}{body}".rstrip(), brief.inputs[0])
+            return self.checked(f"{start.text}{body}".rstrip(), start.inputs[0])
 
         return Completion(
-            f"{examples}{brief.heading}{brief.start}", NEXT_STATEMENT, read, str(brief.start)
+            f"{examples}{brief.heading}{start.text}", NEXT_STATEMENT, read, start.text
         )
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:
@@ -183,8 +207,12 @@ class ProgramKind(TaskKind):
         return self.checked(f"def f{body}".rstrip(), leading_arguments(call), parts)
 
     def checked(self, program: str, given: str, parts: Sequence[Task] = ()) -> Task:
-        """Apply the recipe's own rules. They bind proposals, but not seeds or the verifier."""
-        proposer = self.config.proposer
+        draft = Task(held_to_rules(program, self.config.proposer), (given,))
+        return composed(draft, parts) if parts else draft
+
+
+def held_to_rules(program: str, proposer: ProposerConfig) -> str:
+        """Apply the recipe's own rules. They bind the model's programs, but not seeds."""
         try:
             program = with_entry_named_f(program, proposer.entry)
             if proposer.own_tests == "reject" and holds_its_own_test(program):
@@ -200,5 +228,4 @@ class ProgramKind(TaskKind):
         for module in modules:
             if any(f"{module}.".startswith(f"{name}.") for name in proposer.banned_imports):
                 raise RejectedError.invalid("forbidden", f"the recipe bans importing {module}")
-        draft = Task(program, (given,))
-        return composed(draft, parts) if parts else draft
+        return program

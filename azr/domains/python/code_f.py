@@ -22,12 +22,16 @@ from azr.prompts.question import (
     names_in,
     opening,
 )
-from azr.tasks.induction import distinct_inputs, leak_in, spelled_alike
-from azr.tasks.kind import PROGRAM_RULES, TaskKind, run_valid
-from azr.tasks.shape import ingredients_hint
-from azr.tasks.source import top_level_names
+from azr.domains.python.induction import distinct_inputs, leak_in, spelled_alike
+from azr.domains.python.kind import PROGRAM_RULES, TaskKind, run_valid
+from azr.tasks.kind import KindLimits, Score
+from azr.tasks.profile import Profile
+from azr.domains.python.behaviour import is_constant, returns_an_argument
+from azr.domains.python.program_kind import held_to_rules
+from types import MappingProxyType
+from azr.domains.python.shape import ingredients_hint
+from azr.domains.python.source import top_level_names
 from azr.tasks.task import Task
-from azr_sandbox import Verdict
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.replies.layout import PYTHON_LABELS, fenced
 from azr_sandbox.replies.programs import read_function
@@ -69,8 +73,13 @@ class FunctionInduction(TaskKind):
     """The `code_f` kind: the solver sees half of the pairs and a hint, and writes the program."""
 
     name = builds_on = "code_f"
-    writes_programs = lends_programs = False
-    surprises = (("input_diversity", "inputs"), ("output_diversity", "outputs"))
+    lends_programs, borrows_programs = False, True
+    surprises = MappingProxyType({"input_diversity": "inputs", "output_diversity": "outputs"})
+
+    def limits(self) -> KindLimits:
+        """It is handed its program, and so cannot be blamed for repeating it."""
+        tasks = self.config.solver.code_f_tasks
+        return replace(super().limits(), examples=1, per_shape=None, variants=0, tasks=tasks)
 
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
         (source,) = examples
@@ -100,6 +109,7 @@ class FunctionInduction(TaskKind):
     def verify(self, draft: Task, verifier: Verifier) -> Task:
         if len(draft.inputs) < 2:
             raise RejectedError.invalid("input", "one input to show and one to hide are needed")
+        verifier.validate(draft.program, draft.inputs, len(draft.inputs))  # all in one call
         runs = [(given, *run_valid(draft.program, given, verifier)) for given in draft.inputs]
         literals = [literal or given for given, _, literal in runs]
         if len(distinct_inputs(draft.program, literals)) < len(runs):
@@ -110,6 +120,17 @@ class FunctionInduction(TaskKind):
         if leaked := leak_in(task):
             raise RejectedError.invalid("leaked_program", f"the message holds {leaked}")
         return task
+
+    def is_trivial(self, task: Task) -> bool:
+        """Whether `f` echoes, or a table of the shown pairs and one constant would pass."""
+        hidden = task.outputs[len(task.outputs) // 2 :]
+        is_echo = all(returns_an_argument(*pair) for pair in task.pairs)
+        return is_echo or is_constant(task.outputs) or is_constant(hidden)
+
+    def profile(self, task: Task, verifier: Verifier, known: Profile | None = None) -> Profile:
+        """Judge the program without the hint, and its triviality by the pairs alone."""
+        profile = super().profile(replace(task, message=None), verifier, known)
+        return replace(profile, guess_rate=0.0, is_trivial=self.is_trivial(task))
 
     def ask_solver(self, task: Task) -> Question[str]:
         visible = task.pairs[: len(task.inputs) // 2]
@@ -138,27 +159,37 @@ class FunctionInduction(TaskKind):
 
     def hindsight(self, task: Task, answer: str) -> Task | None:
         """A wrong program is a program all the same."""
-        return Task(answer, task.inputs[:1])
+        try:
+            return Task(held_to_rules(answer, self.config.proposer), task.inputs[:1])
+        except RejectedError:
+            return None
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
         """List only the visible pairs, since the sandbox cannot know how to find the rule."""
         visible = task.pairs[: len(task.inputs) // 2]
         return [f"f({given}) must return {output}." for given, output in visible]
 
-    def judge(self, task: Task, answer: str, verifier: Verifier) -> tuple[Verdict, float]:
-        """Grade an answer. Only hidden pairs earn partial credit, as the others can be copied."""
-        verdict, credit = super().judge(task, answer, verifier)
-        scoring = self.config.rewards.code_f
-        if scoring == "binary" or verdict.verdict != "wrong":
-            return verdict, credit
+    def score(self, task: Task, answers: Sequence[str], verifier: Verifier) -> list[Score]:
+        scores = super().score(task, answers, verifier)
+        if self.config.rewards.code_f == "binary":
+            return scores
+        distinct = dict(zip(answers, scores, strict=True))
+        partly = {a: self._partly(task, a, score, verifier) for a, score in distinct.items()}
+        return [partly[answer] for answer in answers]
+
+    def _partly(self, task: Task, answer: str, whole: Score, verifier: Verifier) -> Score:
+        """Give a wrong answer credit for hidden pairs only, since the others can be copied."""
+        if whole.verdict.verdict != "wrong":
+            return whole
         hidden = [
             self.grade(replace(task, inputs=(given,), outputs=(output,)), answer, verifier)
             for given, output in task.pairs[len(task.inputs) // 2 :]
         ]
         if fault := next((result for result in hidden if result.verdict == "error"), None):
-            return fault, 0.0
+            return Score(fault, 0.0)
         share = fmean(result.verdict == "correct" for result in hidden)
-        return verdict, share if scoring == "accuracy" else float(share > 0)
+        is_share = self.config.rewards.code_f == "accuracy"
+        return Score(whole.verdict, share if is_share else float(share > 0))
 
     def _read_fences(self, program: str, answer: str) -> Task:
         inputs, messages = fenced(answer, "input"), fenced(answer, "message")

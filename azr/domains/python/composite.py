@@ -4,10 +4,26 @@ import ast
 import builtins
 from collections.abc import Sequence
 
+from random import Random
+
+from azr.config.schema import CompositeConfig
 from azr.errors import RejectedError
-from azr.tasks.source import renamed, top_level_names
+from azr.domains.python.source import renamed, top_level_names
 from azr.tasks.task import Task
 from azr_sandbox.syntax import parse_program
+
+_GROWTH_STARTS, _GROWTH_EVERY = 101, 50
+_MOST_PARTS, _HIGHEST_CHANCE = 3, 0.8
+
+
+def count_parts(config: CompositeConfig, step: int, random: Random) -> int:
+    """Draw how many programs a composite prompt builds on. 0 means an ordinary prompt."""
+    if not config.chance or step < config.start_step:
+        return 0
+    growth = max(0, (step - _GROWTH_STARTS) // _GROWTH_EVERY) if config.grows else 0
+    most = max(config.max_parts, min(_MOST_PARTS, config.max_parts + growth))
+    chance = max(config.chance, min(_HIGHEST_CHANCE, config.chance + 0.01 * growth))
+    return random.randint(config.min_parts, most) if random.random() < chance else 0
 
 
 def part_names(parts: Sequence[Task]) -> list[str]:

@@ -6,13 +6,14 @@ find by trial which parameters suit the built-in, and lead up to its call.
 
 import builtins
 from ast import literal_eval
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from random import Random
 from typing import NamedTuple
 
-from azr.envs.selfplay.topics import Topic
+from azr.domains.python.fresh_inputs import FreshInputs
+from azr.domains.python.topics import Topic
 
 # For each type, the parameters that may stand for a value of it, each with a value as its model.
 _FIRST_PARAMETERS: dict[type, dict[str, str]] = {
@@ -36,6 +37,7 @@ _LATER_PARAMETERS = {
 }
 _FREE_STARTS = 0.3  # the share of functions whose first line is left to the model
 _LOOSE_FITS = 0.3  # the share whose parameters need not be the built-in's own arguments
+_TRIED_INPUTS = 4
 
 
 class Signature(NamedTuple):
@@ -45,7 +47,19 @@ class Signature(NamedTuple):
     models: str
 
 
-def draw_start(topic: Topic, random: Random) -> tuple[str, str]:
+class Start(NamedTuple):
+    """The beginning of a function, and inputs of the types that it takes."""
+
+    text: str
+    inputs: tuple[str, ...]
+
+
+def draw_start(topic: Topic, words: Sequence[str], random: Random) -> Start:
+    text, models = _draw_text(topic, random)
+    return Start(text, tuple(FreshInputs(words, (), random).like(models, _TRIED_INPUTS)))
+
+
+def _draw_text(topic: Topic, random: Random) -> tuple[str, str]:
     """Return the start of a function, and arguments of the types that it takes."""
     results = _results(topic)
     suitable = list(results) or list(_signatures(topic))

@@ -1,6 +1,7 @@
 """Abduction: given a program and its output, find an input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from types import MappingProxyType
 from dataclasses import replace
 
 from azr.prompts.question import (
@@ -12,9 +13,11 @@ from azr.prompts.question import (
     fence,
     malformed,
 )
-from azr.tasks.program_kind import ProgramKind
+from azr.domains.python.program_kind import ProgramKind
+from azr.tasks.kind import KindLimits
+from azr_sandbox.study import Findings
 from azr.tasks.task import Task
-from azr.tasks.trace import lines_run
+from azr.domains.python.trace import lines_run
 from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.replies import extract_answer, find_answer
 from azr_sandbox.rows import Verifier
@@ -51,12 +54,29 @@ class InputPrediction(ProgramKind):
     """
 
     name = builds_on = "code_i"
-    surprises = (("diversity", "inputs"),)
+    surprises = MappingProxyType({"diversity": "inputs"})
     challenge = (
         "The solver will see the program and its output, and must find an input that gives it."
     )
     heading = "Guess the input"
-    needs_literal_input = asks_for_input = True
+    needs_literal_input = True
+
+    def limits(self) -> KindLimits:
+        variants = self.config.labels.input_variants
+        limits = super().limits()
+        return limits if variants is None else replace(limits, variants=variants)
+
+    def is_trivial(self, task: Task) -> bool:
+        """Whether `f` is called with no argument, so that there is nothing to find."""
+        return not task.inputs[0].strip()
+
+    def telling_inputs(self, findings: Findings) -> Iterable[str]:
+        """Yield one input for each other output, or the question would be asked twice."""
+        asked = {findings.own.outcome}
+        for trial in findings.others:
+            if trial.returned and trial.outcome not in asked:
+                asked.add(trial.outcome)
+                yield trial.input
 
     def ask_solver(self, task: Task) -> Question[str]:
         """Show the program and its output, and ask for an input."""

@@ -6,6 +6,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from azr_sandbox.syntax import parse_program
 
@@ -19,6 +20,7 @@ _CONSTRUCTS = {
 _MAX_INGREDIENTS = 6
 
 
+@lru_cache(1024)  # several kinds ask about each program
 def shape_of(program: str) -> str:
     """Return a digest of a program's structure: its node types, with method and builtin names.
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-from azr.envs.selfplay import grammar
+from azr.domains.python import grammar
 from azr.errors import RejectedError, raise_if_ours
-from azr.tasks.kind import TaskKind, run_valid
+from azr.domains.python.kind import TaskKind, run_valid
 from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier
 
