@@ -128,7 +128,7 @@ class Episode:
     share: float = 1.0
     temperature: float | None = None  # at which it was sampled; None is the run's
     bundle: str = ""  # groups whose prompts start alike share one, and are trained on together
-    is_proposers: bool = False  # for a proposer model of its own, and not for the policy
+    role: str = ""  # in self-play. `propose` goes to the proposer, if that is trained apart
 
     @classmethod
     def from_reply(
@@ -185,6 +185,9 @@ class Rollout:
     episodes: list[Episode]
     metrics: Metrics = field(default_factory=dict)
     samples: list[dict[str, Any]] = field(default_factory=list)  # episodes as text, to be read
+    # Called once the step is learned. State that changes only here is in a checkpoint exactly when
+    # its step is, even if later rollouts have run ahead. It returns further metrics.
+    commit: Callable[[], Metrics] = dict
 
 
 class Environment(ABC):

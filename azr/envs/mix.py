@@ -48,7 +48,7 @@ class Mix(Environment):
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
         shares = self._config.shares_at(step)
         parts = await asyncio.gather(*(self._parts[name].rollout(sampler, step) for name in shares))
-        mixed = Rollout([])
+        mixed = Rollout([], commit=lambda: {k: v for p in parts for k, v in p.commit().items()})
         for (name, share), part in zip(shares.items(), parts, strict=True):
             mixed.episodes += (self._checked(_labelled(e, name, share)) for e in part.episodes)
             mixed.samples += ({"environment": name} | sample for sample in part.samples)

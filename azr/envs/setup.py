@@ -1,5 +1,6 @@
 """What an environment is given to work with."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from azr.config.schema import Config
@@ -33,6 +34,7 @@ class Setup:
     tools: Toolbox
     progress: Progress
     proposer: ProposerModel | None = None  # if it is not the policy
+    stack: ExitStack | None = None  # which ends, with the run, what an environment starts
 
     @property
     def options(self) -> dict[str, str]:

@@ -213,9 +213,11 @@ class DomainKind(ABC):
         """Draw a draft from `random` alone. Seeds and held-out tasks come from here."""
         return None
 
-    def first_drafts(self, random: Random) -> Iterable[Task]:
-        """Yield drafts, the first valid one of which starts the seeds that the model writes."""
-        return self.generated(random)
+    def first_task(self, random: Random, verifier: Verifier) -> Task | None:
+        """Return the one example from which the model writes its own seeds, if there is one."""
+        drafts = islice(self.generated(random), _DRAWS)
+        free = (draft for draft in drafts if self.shape_of(draft) not in self._reserved_shapes)
+        return next(self.worthwhile(free, verifier), None)
 
     def read_seed(self, row: Mapping[str, Any], task: Task) -> Task | None:
         """Return a row's task if it is meant for this kind. Raises ValueError if malformed."""

@@ -119,7 +119,7 @@ def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: Ex
     prompts = load_prompts(config.model, config.prompt, config.sampler)
     graders = stack.enter_context(closing(Graders(verifier)))
     tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompts, verifier)))
-    return Setup(config, prompts, graders, tools, progress, load_proposer(config))
+    return Setup(config, prompts, graders, tools, progress, load_proposer(config), stack)
 
 
 def _kinds(config: Config) -> list[TaskKind]:

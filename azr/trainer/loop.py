@@ -35,6 +35,7 @@ async def train_step(
         log.phase("publishing")
         for model in models:
             await sync_weights(model.learner, model.sampler, version=step)
+        log.metrics |= rollout.commit()  # in self-play: the new tasks join the archive
 
     metrics = await run.evaluate_and_save_if_due(step)
     return StepResult(step, rollout.episodes, metrics, log.samples)

@@ -117,10 +117,10 @@ class TaskKind(DomainKind):
         """Yield the inputs that make a variant, the best first."""
         return (trial.input for trial in findings.others if self.output_of(trial.outcome))
 
-    def first_drafts(self, random: Random) -> Iterable[Task]:
+    def first_task(self, random: Random, verifier: Verifier) -> Task | None:
         numbers = map(str, range(self.config.proposer.inputs))
         inputs = ["'Hello world'", "[3, 1, 2]", "{'a': 1}", *numbers]
-        return [self.draft("def f(a):\n    return a", inputs)]
+        return self.verify(self.draft("def f(a):\n    return a", inputs), verifier)
 
     def read_seed(self, row: Mapping[str, Any], task: Task) -> Task | None:
         if {self.name, self.builds_on}.isdisjoint(seed_rows.kinds_meant(row, task)):

@@ -2,19 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from azr.plugins import Plugin
-from azr.tasks.task import Task
-
-
-@dataclass(frozen=True)
-class Answer:
-    """One of the solver's answers to a proposed task. `text` is its whole reply."""
-
-    text: str
-    correct: bool
+from azr.selfplay import played
+from azr.tasks.task import Answer, Task
 
 
 @dataclass(frozen=True)
@@ -35,6 +28,27 @@ class Proposal:
     solve_rate: float | None
     answers: Sequence[Answer]
     reward: float
+
+
+def with_own_rewards(own: Plugin, proposals: Sequence[played.Proposal]) -> list[played.Proposal]:
+    """Replace each of our rewards with the user's."""
+    shown = [_for_the_user(p, p.reward) for p in proposals if p.reward is not None]
+    rewards = iter(own_rewards(own, shown) if shown else ())
+    return [p if p.reward is None else replace(p, reward=next(rewards)) for p in proposals]
+
+
+def _for_the_user(proposal: played.Proposal, reward: float) -> Proposal:
+    return Proposal(
+        proposal.kind,
+        proposal.commission.group,
+        proposal.sample.reply.text,
+        proposal.task,
+        proposal.is_new,
+        None if proposal.is_new else proposal.refusal or proposal.sample.grade.verdict.cause,
+        proposal.solve_rate,
+        played.as_answers(proposal.answers),
+        reward,
+    )
 
 
 def own_rewards(own: Plugin, proposals: Sequence[Proposal]) -> list[float]:

@@ -1,1 +1,0 @@
-"""The proposer/solver environment, with its buffers, rewards and seeds."""

@@ -1,0 +1,1 @@
+"""Self-play, for any domain. `environment.py` shows a whole step."""

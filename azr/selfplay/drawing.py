@@ -1,0 +1,51 @@
+"""Draws from the archive, at a cost that does not grow with it."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+
+from azr.selfplay.archive import Buffer, Entry
+
+_ENOUGH_LINES = 3
+_TRIES = 200  # for each entry of a weighted draw, before any will do
+
+
+class Pool:
+    """The entries that some buffers held after a step, and any fresh ones."""
+
+    def __init__(self, buffers: Sequence[Buffer], step: int, fresh: Sequence[Entry] = ()) -> None:
+        self._parts = [(buffer, buffer.count_up_to(step) or len(buffer)) for buffer in buffers]
+        self._fresh = fresh
+        self._size = sum(count for _, count in self._parts) + len(fresh)
+        self._newest = step + 1 if fresh else step
+
+    def draw(self, count: int, how: str, random: Random) -> list[Entry]:
+        """Draw up to `count` different entries, as `selfplay.proposer.choice` describes."""
+        if how == "uniform":
+            places = random.sample(range(self._size), max(0, min(count, self._size)))
+            return list(map(self._entry, places))
+        if how == "recent":
+            return self.draw_by(count, lambda e: (e.task.step + 1) / (self._newest + 1), random)
+        return self.draw_by(count, _leanness, random)
+
+    def draw_by(self, count: int, chance: Callable[[Entry], float], random: Random) -> list[Entry]:
+        """Draw entries evenly, and take each with a chance of its own."""
+        taken: dict[int, Entry] = {}
+        tries = 0
+        while len(taken) < min(count, self._size):
+            entry = self._entry(place := random.randrange(self._size))
+            tries += 1
+            if random.random() < chance(entry) or tries > _TRIES * count:
+                taken[place] = entry
+        return list(taken.values())
+
+    def _entry(self, place: int) -> Entry:
+        for buffer, count in self._parts:
+            if place < count:
+                return buffer.entries[buffer.ids[place]]
+            place -= count
+        return self._fresh[place]
+
+
+def _leanness(entry: Entry) -> float:
+    lines = max(1, min(entry.task.program.count("\n"), _ENOUGH_LINES))
+    return (lines / _ENOUGH_LINES) ** 2 if entry.profile.is_lean else 0.0

@@ -1,0 +1,230 @@
+"""The work between the model's turns: wording prompts, reading replies, and running the sandbox.
+
+No method changes any state, and each takes and returns plain data, so any process can run it.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from azr.config.schema import Config
+from azr.errors import RejectedError, UserError
+from azr.prompts.builder import PromptBuilder
+from azr.prompts.hints import revealed
+from azr.prompts.question import Question
+from azr.selfplay.archive import Entry
+from azr.selfplay.examiner import Examiner
+from azr.selfplay.labels import bare_program, label_of
+from azr.selfplay.samples import notes_on
+from azr.selfplay.played import REFUSED, Assignment, Commission, Grade, Label, Turn, group_of
+from azr.tasks.questions import ask_proposer, ask_solver
+from azr.tasks.kind import DomainKind, Score
+from azr.tasks.registry import make_kinds
+from azr.tasks.remembering import remembering
+from azr.tasks.task import Task
+from azr.types import Reply, Request, derive_seed
+from azr_sandbox import SandboxError, Verdict, Verifier
+
+T = TypeVar("T")
+
+_VALID = Verdict("valid", "runs")
+_CUT_OFF = Verdict("invalid", "the reply was cut off at the token limit", "cut_off")
+
+
+class Posed(NamedTuple):
+    """A question, ready for the sampler."""
+
+    request: Request
+    openings: tuple[str, ...]  # of the answer's blocks, for the cold start
+    hint: str | None = None  # None if the kind had no steps to reveal
+
+
+class Referee:
+    """Stands between the kinds, the prompt styles and the sandbox."""
+
+    def __init__(
+        self,
+        config: Config,
+        prompts: PromptBuilder,
+        proposer_prompts: PromptBuilder,
+        verifier: Verifier,
+    ) -> None:
+        self._config, self._verifier = config, verifier
+        self.prompts, self.proposer_prompts = prompts, proposer_prompts
+        words = prompts.style.encoder.words
+        kinds = make_kinds(config.selfplay, config.options, config.run.seed, words)
+        self.kinds = {kind.name: kind for kind in kinds}
+        self._examiner = Examiner(config.selfplay, kinds, prompts)
+
+    def word(self, commission: Commission) -> tuple[Commission, Posed]:
+        """Word a proposer's prompt. While it is too long, its longest example goes."""
+        kind, brief, prompts = self.kinds[commission.kind], commission.brief, self.proposer_prompts
+        spares = list(commission.spares)
+        while not prompts.fits(question := ask_proposer(kind, brief)):
+            examples = sorted(brief.examples, key=lambda task: len(repr(task)))[:-1] + spares[:1]
+            if not (examples or (brief.examples and not kind.borrows_programs)):
+                raise UserError(
+                    f"No {kind.name} proposer prompt fits in {prompts.max_prompt_tokens} tokens. "
+                    "Raise prompt.max_tokens, or use prompt.style=plain or a model with a longer "
+                    "context."
+                )
+            brief, spares = replace(brief, examples=examples), spares[1:]
+        sizes = self._config.selfplay.proposer.samples, kind.limits().proposer_tokens
+        posed = self._pose(prompts, question, commission.group, *sizes)
+        return commission._replace(brief=brief, spares=()), posed
+
+    def check(self, commission: Commission, replies: Sequence[Reply], step: int) -> list[tuple[Grade, str]]:
+        """Verify proposals, and return each one's grade and shape."""
+        kind, brief = self.kinds[commission.kind], commission.brief
+        question, verifier = ask_proposer(kind, brief), remembering(self._verifier)
+
+        def verify(draft: Task) -> Grade:
+            try:
+                task = kind.verify_proposal(draft, brief, verifier)
+            except RejectedError as rejection:
+                return Grade(rejection.verdict)
+            return Grade(_VALID, task=replace(task, step=step, source=brief.source))
+
+        def verify_all(drafts: Sequence[Task]) -> list[Grade]:
+            grades = {draft: verify(draft) for draft in dict.fromkeys(drafts)}
+            return [grades[draft] for draft in drafts]
+
+        grades = _grade(self.proposer_prompts, kind, question, replies, verify_all)
+        return [(grade, kind.shape_of(grade.task) if grade.task else "") for grade in grades]
+
+    def examine(
+        self, commission: Commission, tasks: Sequence[Task]
+    ) -> dict[Task, tuple[list[Entry], Label | None] | SandboxError]:
+        """Return each valid proposal's entries, its own first, and its program for imitation."""
+        kind, brief = self.kinds[commission.kind], commission.brief
+        parents = [*brief.parents, *filter(None, [brief.target])]
+        parents += brief.examples if kind.borrows_programs else ()
+
+        def examine(task: Task) -> tuple[list[Entry], Label | None] | SandboxError:
+            try:
+                entries = self._examiner.entries(kind, task, parents, remembering(self._verifier))
+            except SandboxError as fault:
+                return fault
+            return entries, bare_program(kind, task, self.proposer_prompts.style)
+
+        return {task: examine(task) for task in tasks}
+
+    def pose(self, assignment: Assignment) -> Posed:
+        kind, task = self.kinds[assignment.entry.kind], assignment.entry.task
+        question, hint = ask_solver(kind, task), None
+        if assignment.hint and (steps := kind.rationale(task, self._verifier)):
+            start = "\n".join(revealed(steps, assignment.hint.portion))
+            question = self.prompts.with_hint(question, start)
+            hint = question.hint
+        sizes = assignment.samples + assignment.estimates, kind.limits().solver_tokens
+        return self._pose(self.prompts, question, assignment.group, *sizes)._replace(hint=hint)
+
+    def grade(self, name: str, task: Task, hint: str, replies: Sequence[Reply]) -> list[Grade]:
+        kind = self.kinds[name]
+
+        def score(answers: Sequence[str]) -> list[Grade]:
+            return _as_grades(kind, answers, kind.score(task, answers, self._verifier))
+
+        question = replace(ask_solver(kind, task), hint=hint)
+        return _grade(self.prompts, kind, question, replies, score, task)
+
+    def pose_role(self, turn: Turn) -> Posed | None:
+        kind, group = self.kinds[turn.kind], group_of(turn.role, turn.after)
+        question, limits = kind.ask_role(turn.role, turn.task, turn.answers), kind.limits()
+        if question is None or not self.prompts.fits(question):
+            return None
+        return self._pose(self.prompts, question, group, limits.samples, limits.solver_tokens)
+
+    def grade_role(self, turn: Turn, replies: Sequence[Reply]) -> list[Grade]:
+        kind, about = self.kinds[turn.kind], (turn.role, turn.task, turn.answers)
+
+        def score(read: Sequence[str]) -> list[Grade]:
+            return _as_grades(kind, read, kind.score_role(*about, read, self._verifier))
+
+        question = kind.ask_role(*about)
+        assert question
+        return _grade(self.prompts, kind, question, replies, score, turn.task)
+
+    def label(
+        self, name: str, task: Task, variants: Sequence[Task] | None
+    ) -> tuple[list[Label], int]:
+        """Return the labels for a task and its variants, and how often the sandbox failed."""
+        kind, verifier, faults = self.kinds[name], remembering(self._verifier), 0
+        try:
+            if variants is None:
+                variants = kind.vary(task, kind.limits().variants, verifier)
+        except SandboxError:
+            variants, faults = [], 1
+        labels = (label_of(kind, each, self.prompts, verifier) for each in (task, *variants))
+        return list(filter(None, labels)), faults
+
+    def recover(
+        self, name: str, task: Task, answers: Sequence[str], count: int, step: int
+    ) -> tuple[list[Entry], list[list[Entry]]]:
+        """Make tasks of `count` wrong answers: those on the same program, and other programs."""
+        kind, verifier = self.kinds[name], remembering(self._verifier)
+        writers = [k for k in self.kinds.values() if k.shares_with(kind) and not k.borrows_programs]
+        drafts = [draft for answer in answers if (draft := kind.hindsight(task, answer))]
+        pairs, programs = [], []
+        for draft in drafts[:count]:
+            is_same = draft.program == task.program
+            for writer in writers if is_same else writers[:1]:
+                with suppress(RejectedError, SandboxError):
+                    found = writer.verify(draft, verifier)
+                    found = replace(found, step=step, source=f"hindsight:{task.id}")
+                    if is_same:
+                        pairs.append(self._examiner.only_to_label(writer, found))
+                    else:
+                        programs.append(self._examiner.entries(writer, found, [task], verifier))
+        return pairs, programs
+
+    def _pose(
+        self, prompts: PromptBuilder, question: Question[Any], group: str, samples: int, tokens: int
+    ) -> Posed:
+        seed, sampling = derive_seed(self._config.run.seed, group), self._config.sampler
+        request = prompts.request(
+            question, samples, tokens, seed, sampling.temperature, sampling.top_p
+        )
+        return Posed(request, question.instruction.openings)
+
+
+def _grade(
+    prompts: PromptBuilder,
+    kind: DomainKind,
+    question: Question[T],
+    replies: Sequence[Reply],
+    judge: Callable[[Sequence[T]], list[Grade]],
+    task: Task | None = None,
+) -> list[Grade]:
+    """Read the replies, and judge together those that could be read."""
+    grades: dict[int, Grade] = {}
+    read: dict[int, T] = {}
+    for place, reply in enumerate(replies):
+        if reply.fault:
+            grades[place] = Grade(Verdict("error", reply.fault, REFUSED))
+        elif reply.truncated:
+            grades[place] = Grade(_CUT_OFF)
+        else:
+            try:
+                read[place] = prompts.style.read(question, reply.text)
+            except RejectedError as rejection:
+                grades[place] = Grade(rejection.verdict)
+    try:
+        grades.update(zip(read, judge(list(read.values())) if read else (), strict=True))
+    except RejectedError as rejection:
+        grades |= dict.fromkeys(read, Grade(rejection.verdict))
+    except SandboxError as fault:
+        grades |= dict.fromkeys(read, Grade(Verdict("error", str(fault), "sandbox")))
+    tasks = [task or grades[place].task for place in range(len(replies))]
+    notes = notes_on(prompts.style, kind, question, replies, tasks, is_answer=task is not None)
+    return [replace(grades[place], notes=note) for place, note in enumerate(notes)]
+
+
+def _as_grades(kind: DomainKind, answers: Sequence[str], scores: Sequence[Score]) -> list[Grade]:
+    if len(scores) != len(answers) or not all(0 <= credit <= 1 for _, credit in scores):
+        raise UserError(
+            f"The kind {kind.name} must give each of {len(answers)} replies a score, with a credit "
+            f"from 0 to 1. It gave {scores!r:.200}."
+        )
+    return [Grade(v, credit, answer) for answer, (v, credit) in zip(answers, scores, strict=True)]
