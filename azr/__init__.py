@@ -12,7 +12,7 @@ extend training, subclass `TaskKind` (a kind of Python task), `DomainKind` (any 
 """
 
 from azr.api import Trainer, evaluate, train
-from azr.envs.selfplay.own_reward import Answer, Proposal
+from azr.selfplay.own_reward import Proposal
 from azr.envs.setup import Setup
 from azr.envs.tools.tool import Tool
 from azr.errors import RejectedError, RunError, UserError
@@ -21,9 +21,9 @@ from azr.prompts.question import Completion, Instruction, Question
 from azr.tasks.brief import Brief
 from azr.domains.python.code_i import InputPrediction
 from azr.domains.python.code_o import OutputPrediction
-from azr.tasks.domain import DomainKind
-from azr.tasks.kind import TaskKind
-from azr.tasks.task import Task
+from azr.tasks.kind import DomainKind, Score
+from azr.domains.python.kind import TaskKind
+from azr.tasks.task import Answer, Task
 from azr.types import (
     Environment,
     Episode,
@@ -55,6 +55,7 @@ __all__ = [
     "Rollout",
     "RunError",
     "SampledTokens",
+    "Score",
     "Setup",
     "StepResult",
     "Task",

@@ -5,6 +5,5 @@ defaults:
   - sampler: torch
   - recipe: default
   - experiment: quick
-  - optional pairing: ${experiment}-${recipe}  # for sizes that suit only one recipe
   - ablation: none
   - _self_

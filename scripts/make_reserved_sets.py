@@ -13,7 +13,7 @@ from random import Random
 from azr.config.schema import ProposerConfig, SelfPlayConfig
 from azr.data.files import write_lines
 from azr.domains.python.generator import generate_tasks
-from azr.tasks.kind import TaskKind
+from azr.domains.python.kind import TaskKind
 from azr.tasks.registry import make_kinds
 from azr.domains.python.shape import shape_of
 from azr.tasks.task import Task
@@ -35,9 +35,10 @@ def make_set(name: str, kind: TaskKind, sandbox: Sandbox) -> list[Task]:
     for operations, count in TASKS_BY_OPERATIONS.items():
         wanted = len(tasks) + count
         for task in generate_tasks(kind, sandbox, random, range(operations, operations + 1)):
-            ours = int(task.shape, 16) % 100 in SHARES[name] and task.shape not in SHOWN
-            if ours and shapes[task.shape] < MAX_PER_SHAPE and task not in tasks:
-                shapes[task.shape] += 1
+            shape = shape_of(task.program)
+            ours = int(shape, 16) % 100 in SHARES[name] and shape not in SHOWN
+            if ours and shapes[shape] < MAX_PER_SHAPE and task not in tasks:
+                shapes[shape] += 1
                 tasks.append(task)
             if len(tasks) == wanted:
                 break
@@ -51,10 +52,10 @@ def main(folder: Path) -> None:
             for kind in make_kinds(SelfPlayConfig(proposer=ProposerConfig(inputs=PAIRS))):
                 tasks = make_set(name, kind, sandbox)
                 write_lines(
-                    folder / name / f"{kind.name}.jsonl", (t.to_row(kind.name) for t in tasks)
+                    folder / name / f"{kind.name}.jsonl", (kind.row_of(t) for t in tasks)
                 )
                 print(
-                    name, kind.name, len(tasks), "tasks of", len({t.shape for t in tasks}), "shapes"
+                    name, kind.name, len(tasks), "tasks of", len({shape_of(t.program) for t in tasks}), "shapes"
                 )
 
 

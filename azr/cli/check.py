@@ -19,8 +19,7 @@ from azr.errors import UserError
 
 if TYPE_CHECKING:
     from azr.tasks.seeds import Seed
-    from azr.tasks.kind import TaskKind
-    from azr_sandbox.rows import Verifier
+    from azr.tasks.kind import DomainKind
 
 _REMARKS = {
     "constant_output_lines": "give one output for all their inputs",
@@ -40,17 +39,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.tasks.seeds import read_seeds, rerun
+    from azr.tasks.seeds import read_seed, rerun
+    from azr.data.records import read_records
     from azr.graders.verifier import start_verifier
 
     if options.output and options.output.exists():
         raise UserError(f"{options.output} exists already. Name a new file for --output.")
     config = sandbox_config(options, "azr check", also=("selfplay.kinds", "options.", "experiment"))
-    seeds = read_seeds(options.file)
-    kinds = _kinds(options.overrides, seeds)
+    records = list(read_records(options.file))
+    named = {str(record.get("kind")) for record in records if not record.problem}
+    kinds = _kinds(options.overrides, named)
+    seeds = [replace(read_seed(record, kinds), stored_profile=None) for record in records]
     with closing(start_verifier(config)) as verifier:
-        rerun(seeds, kinds, verifier, examine_all=True)
-        report: dict[str, Any] = _report(seeds) | _unwanted_lines(seeds, kinds, verifier)
+        rerun(seeds, verifier)
+    report: dict[str, Any] = _report(seeds) | _unwanted_lines(seeds)
     if options.output:
         _write(options.output, seeds)
 
@@ -69,15 +71,15 @@ def run(options: Namespace) -> None:
             print(f"{len(report[key])} kept rows {what}; --json lists them")
 
 
-def _kinds(overrides: list[str], seeds: "list[Seed]") -> "list[TaskKind]":
+def _kinds(overrides: list[str], named: set[str]) -> "list[DomainKind]":
     """Make the Python kinds, those that the overrides name, and any of ours that a row names."""
     from azr.config.compose import compose, key_of
     from azr.config.schema import Config
     from azr.config.validate import refuse_unread_options
-    from azr.tasks.registry import DOMAIN_KINDS, KINDS, make_kinds
+    from azr.tasks.registry import KINDS, make_kinds
 
-    given, named = compose(Config, overrides), {name for seed in seeds for name in seed.kinds}
-    names = dict.fromkeys([*KINDS, *given.selfplay.kinds, *sorted(named & DOMAIN_KINDS.keys())])
+    given, python = compose(Config, overrides), [name for name in KINDS if name.startswith("code_")]
+    names = dict.fromkeys([*python, *given.selfplay.kinds, *sorted(named & KINDS.keys())])
     refuse_unread_options(given.options, {"selfplay.kinds": names}, list(map(key_of, overrides)))
     return make_kinds(replace(compose(Config, []).selfplay, kinds=list(names)), given.options)
 
@@ -93,34 +95,31 @@ def _write(path: Path, seeds: "list[Seed]") -> None:
         raise UserError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _unwanted_lines(
-    seeds: "list[Seed]", kinds: "list[TaskKind]", verifier: "Verifier"
-) -> dict[str, list[int]]:
+def _unwanted_lines(seeds: "list[Seed]") -> dict[str, list[int]]:
     """Find the rows that `recipe=default` would refuse, if they were proposed in this order."""
-    from azr.envs.selfplay.buffer import Novelty
-    from azr.envs.selfplay.variants import is_trivial
-    from azr.tasks.kind import PYTHON
+    from azr.selfplay.archive import Buffer, Entry
 
-    novelties: dict[str, tuple[Novelty, set[str]]] = {}
+    buffers: dict[str, Buffer] = {}
+    programs: set[tuple[str, str]] = set()
     lines: dict[str, list[int]] = {"repeated_lines": [], "trivial_lines": [], "reserved_lines": []}
     for seed in (seed for seed in seeds if seed.tasks):
-        kind = next(kind for kind in kinds if kind.name in seed.tasks)
-        task, empty = seed.tasks[kind.name], Novelty(kind, kind.config.buffer, verifier)
-        family = PYTHON if kind.domain == PYTHON else kind.name
-        novelty, programs = novelties.setdefault(family, (empty, set()))
-        if task.program in programs or novelty.repeat(task, seed.behaviour):
+        kind, task = next(iter(seed.tasks.items()))
+        profile, buffer = seed.profiles[kind], buffers.setdefault(kind.name, Buffer(kind))
+        if (kind.name, task.program) in programs or buffer.repeat(task.id, profile):
             lines["repeated_lines"].append(seed.line)
         else:
-            novelty.add(task, seed.behaviour)
-            programs.add(task.program)
-        if is_trivial(kind, task, seed.trials):
+            buffer.add(Entry(kind.name, task, profile))
+            programs.add((kind.name, task.program))
+        if profile.is_trivial:
             lines["trivial_lines"].append(seed.line)
-        if seed.is_reserved:
+        if profile.is_reserved:
             lines["reserved_lines"].append(seed.line)
     return lines
 
 
 def _report(seeds: "list[Seed]") -> dict[str, Any]:
+    from azr.domains.python.behaviour import is_constant
+
     kept = {seed.line: task for seed in seeds for task in seed.tasks.values()}
     return {
         "rows": len(seeds),
@@ -136,5 +135,5 @@ def _report(seeds: "list[Seed]") -> dict[str, Any]:
             for seed in seeds
             if seed.problem or seed.repairs
         ],
-        "constant_output_lines": [line for line, task in kept.items() if task.is_constant],
+        "constant_output_lines": [line for line, task in kept.items() if is_constant(task.outputs)],
     }

@@ -37,9 +37,6 @@ _READ_BY_SOURCE = {
         "prompt.",
         "sampler",
         "selfplay.patience",
-        "selfplay.fresh_inputs",
-        "selfplay.buffer.trivial",
-        "selfplay.buffer.by_behaviour",
         *(
             f"selfplay.proposer.{key}"
             for key in (
@@ -70,7 +67,7 @@ def run(options: Namespace) -> None:
     from azr.config.compose import compose, key_of
     from azr.config.schema import SeedConfig
     from azr.config.validate import refuse_unread_options
-    from azr.tasks.kind import PYTHON
+    from azr.domains.python.kind import PYTHON
     from azr.tasks.registry import make_kinds
     from azr.trainer.seeding import run_seeding
 

@@ -33,6 +33,9 @@ C = TypeVar("C", bound=Config | EvalCommandConfig)
 _QUOTES = ("'", '"')
 
 OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative)), replace=True)
+# For the few sizes that depend on the recipe.
+OmegaConf.register_new_resolver("if", lambda test, yes, no: yes if test else no, replace=True)
+OmegaConf.register_new_resolver("has", lambda items, item: item in items, replace=True)
 
 
 def compose(
@@ -149,7 +152,7 @@ def _merged(
     """Have Hydra merge the layers. No interpolation is resolved yet."""
     types = _types_of(schema)
     root, groups = ("azr", GROUPS) if issubclass(schema, Config) else ("eval", ("sampler",))
-    presets = Presets(config_dir, choices_in(overrides).get("recipe"), marks)
+    presets = Presets(config_dir, marks)
     arguments = [_for_hydra(override, types, groups, presets) for override in overrides]
     with tempfile.TemporaryDirectory(prefix="azr-") as theirs, _own_hydra():
         for argument in arguments:

@@ -12,7 +12,20 @@ from azr.errors import UserError
 FORMAT_KEY, CONFIG_FORMAT = "format", 2
 
 # Each key or whole section that is gone, with its upgrade step in one sentence.
-REMOVED: dict[str, str] = {}
+REMOVED = {
+    "selfplay.fresh_inputs": "Leave it out: inputs are always drawn afresh.",
+    "selfplay.proposer.kinds": "Name the other kinds in selfplay.proposer.skip.",
+    "selfplay.proposer.trained_prompts": (
+        "To train the proposer by RL, add proposer_rl to selfplay.objectives."
+    ),
+    "selfplay.solver.same_step": "Leave it out: the solver may get a task as soon as it is proposed.",
+    "selfplay.labels.tasks": "Set selfplay.solver.tasks: in the plain style, each one gets a label.",
+    "selfplay.labels.warmup_steps": "Leave it out: a task that is never solved gets a label anyway.",
+    "selfplay.buffer.by_behaviour": (
+        "Leave it out: behaviours are compared unless selfplay.buffer.max_per_shape is null."
+    ),
+    "selfplay.buffer.trivial": "Leave it out: a program is always judged on many inputs.",
+}
 
 # The keys that a config of format 1 may lack, with the values that do what was done without them.
 # The schema's defaults cannot serve, since a release may change them.
@@ -22,7 +35,6 @@ _AS_IT_WAS: dict[str, Any] = {
     "prompt.template_args": {},
     "prompt.worked_examples": True,
     "prompt.wording": None,
-    "selfplay.fresh_inputs": False,
     "selfplay.hindsight": 0,
     "selfplay.shuffle": False,
     "selfplay.proposer.model": "shared",
@@ -39,14 +51,11 @@ _AS_IT_WAS: dict[str, Any] = {
     "selfplay.solver.weight": 1.0,
     "selfplay.labels.tasks": 0,
     "selfplay.labels.input_variants": None,
-    "selfplay.labels.warmup_steps": 0,
     "selfplay.labels.fade_at": 0.0,  # it had no labels outside the plain style
     "selfplay.cold_start.enabled": False,
     "selfplay.cold_start.proposer_budget": None,
     "selfplay.cold_start.solver_budget": None,
     "selfplay.cold_start.penalty": 0.25,
-    "selfplay.buffer.by_behaviour": False,
-    "selfplay.buffer.trivial": "task",
     "selfplay.rewards.against_chance": False,
     "selfplay.rewards.band": [0.2, 0.8],
     "selfplay.rewards.repetition": 0.0,
@@ -88,7 +97,28 @@ def refuse_removed(key: str, place: str = "") -> None:
 
 
 def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
-    return deepcopy(_AS_IT_WAS) | settings
+    old = deepcopy(_AS_IT_WAS) | settings
+    rules = {key.removeprefix("selfplay."): value for key, value in old.items()}
+    if "selfplay.kinds" not in old:  # it is not a training run's
+        return old
+    kinds, prompted = rules["kinds"], rules.get("proposer.kinds") or rules["kinds"]
+    imitates = rules["proposer.imitation"] > 0 and rules["prompt.style"] in ("plain", "auto")
+    is_used = {
+        "proposer_rl": rules["proposer.trained_prompts"] != 0
+        or rules["rewards.proposer"]
+        or (rules["proposer.imitation"] and not imitates),
+        "proposer_imitation": imitates,
+        "solver_rl": True,
+        "labels": rules["labels.weight"] > 0,
+        "hindsight": rules["hindsight"] > 0,
+    }
+    # A kind of the user's own is listed by its path, and is prompted from now on.
+    skipped = [kind for kind in kinds if kind not in prompted and kind.isidentifier()]
+    return old | {
+        "selfplay.objectives": [name for name, used in is_used.items() if used],
+        "selfplay.proposer.skip": skipped,
+        "selfplay.solver.tasks": max(1, rules["solver.tasks"], rules["labels.tasks"]),
+    }
 
 
 def _upgrade_step(key: str) -> str | None:

@@ -27,10 +27,7 @@ class Presets:
     With `marks`, the copies hold `MARK` in place of each value, which shows where they prevail.
     """
 
-    def __init__(
-        self, config_dir: str | None, recipe: str | None = None, marks: bool = False
-    ) -> None:
-        self._recipe = recipe  # if the command line names one
+    def __init__(self, config_dir: str | None, marks: bool = False) -> None:
         self._marks = marks
         folder = Path(config_dir or "").expanduser()
         if not folder.is_dir():
@@ -81,7 +78,6 @@ class Presets:
         defaults = _defaults(settings, file)
         if group == "experiment":
             defaults += self._choices_made_by_key(settings, defaults, file)
-            defaults = list(self._with_pairings(defaults))
         for entry in defaults:
             self.copy(_included(entry, group), into, (*includers, name))
         header = _PACKAGE.search(text)
@@ -115,17 +111,6 @@ class Presets:
         file = self._files.get(name) or bundled(f"configs/{name}.yaml")
         settings = _parsed(read_text(file), file)
         return {key: value for key, value in flattened(settings) if key != "defaults"}
-
-    def _with_pairings(self, defaults: list[Any]) -> Iterator[Any]:
-        """Follow each of our experiments with its pairing, which the user's keys then override."""
-        choices = (entry.get("override /recipe") for entry in defaults if isinstance(entry, dict))
-        self._recipe = self._recipe or next(filter(None, choices), None)
-        for entry in defaults:
-            yield entry
-            group, _, name = _included(entry, "experiment").partition("/")
-            pairing = f"pairing/{name}-{self._recipe}"
-            if group == "experiment" and bundled(f"configs/{pairing}.yaml").exists():
-                yield f"/{pairing}@_global_"
 
     def _choices_made_by_key(
         self, settings: dict[str, Any], defaults: list[Any], file: Path

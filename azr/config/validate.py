@@ -18,6 +18,15 @@ from azr.plugins import is_import_path, load_plugin
 _PLAIN_URL = r"https?://[^/@?]+(/[^?]*)?"
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
 
+# The keys below `selfplay` that only these objectives read.
+_READ_BY_OBJECTIVES = {
+    "labels.": ("labels", "hindsight"),
+    "hindsight": ("hindsight",),
+    "solver.weight": ("solver_rl",),
+    "solver.estimates": ("proposer_rl",),
+    "proposer.weight": ("proposer_rl", "proposer_imitation"),
+}
+
 
 def options(section: Any, prefix: str = "") -> Iterator[tuple[str, "Field[Any]", Any]]:
     """Yield each dotted key of a config, with its field and its value."""
@@ -69,7 +78,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
     """Raise UserError if a key in `given` has no effect with the rest of the config."""
     algorithm, rules, used = config.algorithm, config.selfplay, config.mix.in_use
     hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
-    is_plain = config.prompt.style in ("plain", "auto")
+    is_plain, is_only_plain = config.prompt.style in ("plain", "auto"), config.prompt.style == "plain"
     # By key prefix: what those keys need to have an effect, and whether the config has it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
         **{
@@ -77,22 +86,22 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             for name in ("selfplay", "dataset", "supervised")
         },
         ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
-        ("selfplay.labels.warmup_steps", "selfplay.labels.fade_at"): (
-            "selfplay.labels.weight, and prompt.style=think or direct",
-            rules.labels.weight and config.prompt.style != "plain",
-        ),
-        ("selfplay.labels.tasks", "selfplay.labels.input_variants"): (
-            "selfplay.labels.weight",
-            rules.labels.weight or not (rules.labels.tasks or rules.labels.input_variants),
-        ),
+        ("selfplay.labels.fade_at",): ("prompt.style=think or direct", not is_only_plain),
+        **{
+            (f"selfplay.{key}",): (
+                f"{' or '.join(readers)} in selfplay.objectives",
+                set(readers) & set(rules.objectives),
+            )
+            for key, readers in _READ_BY_OBJECTIVES.items()
+        },
         ("selfplay.cold_start.",): ("prompt.style=think", config.prompt.style == "think"),
         tuple(f"selfplay.cold_start.{key}" for key in ("proposer", "solver", "penalty")): (
             "selfplay.cold_start.enabled=true",
             rules.cold_start.enabled,
         ),
-        ("selfplay.proposer.kinds",): (
-            "selfplay.share_programs, and each of them in selfplay.kinds",
-            rules.share_programs and {*rules.proposer.kinds} <= {*rules.kinds},
+        ("selfplay.proposer.skip",): (
+            "selfplay.share_programs",
+            rules.share_programs or not rules.proposer.skip,
         ),
         ("selfplay.rewards.band",): (
             "selfplay.rewards.learnability=band",
@@ -109,11 +118,10 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
         ),
         ("model.name",): ("`azr eval` and a URL as model.path", False),
         ("selfplay.proposer.imitation",): (
-            "prompt.style=plain, and a proposer that is trained with a weight above 0",
-            not rules.proposer.imitation
-            or (is_plain and rules.proposer.is_trained and rules.proposer.weight),
+            "proposer_imitation in selfplay.objectives, and a trained proposer with a weight",
+            not rules.proposer.imitation or rules.trains("proposer_imitation"),
         ),
-        ("selfplay.labels.tasks", "prompt.worked_examples"): ("prompt.style=plain", is_plain),
+        ("prompt.worked_examples",): ("prompt.style=plain", is_plain),
         ("tools.use",): ("an environment other than selfplay", used != ["selfplay"]),
         ("tools.t", "tools.r", "tools.c", "tools.shaping."): ("tools.use", config.tools.use),
         ("tools.search.",): ("search in tools.use", "search" in config.tools.use),
@@ -244,6 +252,8 @@ def _check_training(config: Config) -> None:
         raise UserError("Several cluster.nodes need a Ray cluster. Set cluster.address.")
     if len(config.learner.betas) != 2 or not all(0 <= beta < 1 for beta in config.learner.betas):
         raise UserError("learner.betas must be two numbers from 0 to below 1, such as [0.9,0.99].")
+    if "selfplay" in config.mix.in_use and not selfplay.objectives:
+        raise UserError("selfplay.objectives is empty, so the model would learn nothing.")
     if (selfplay.solver.estimates or selfplay.solver.samples) < 2:
         raise UserError(
             "With one answer, every task is always or never solved, and the proposer learns "

@@ -9,7 +9,7 @@ from typing import Any
 
 from azr.config.validate import nearest
 from azr.envs.dataset import DatasetRL
-from azr.envs.selfplay.environment import SelfPlay
+from azr.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
 from azr.envs.supervised import Supervised
 from azr.errors import UserError

@@ -12,8 +12,9 @@ from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr.errors import RejectedError, UserError
 from azr.prompts.endpoint import content_of, endpoint_prompts
 from azr.prompts.styles import Style
-from azr.tasks.kind import TaskKind
-from azr.tasks.registry import DOMAIN_KINDS, KINDS, make_kinds
+from azr.tasks.kind import DomainKind
+from azr.tasks.questions import ask_solver
+from azr.tasks.registry import KINDS, make_kinds
 from azr.tasks.task import Task
 from azr_sandbox import SandboxError, Verifier
 from azr_sandbox.rewards import shared_sandbox, text_of
@@ -43,7 +44,7 @@ class TaskSet:
         sandbox: Verifier | None = None,
     ) -> None:
         self._source, self._style, self._sandbox = source, _style(style), sandbox
-        names = list(dict.fromkeys([*KINDS, *DOMAIN_KINDS, *kinds]))
+        names = list(dict.fromkeys([*KINDS, *kinds]))
         self._kinds = {kind.name: kind for kind in make_kinds(SelfPlayConfig(names), options)}
 
     def prompts(self) -> list[dict[str, Any]]:
@@ -52,7 +53,7 @@ class TaskSet:
 
     def row(self, kind: str, task: Task) -> dict[str, Any]:
         """Return one task's row, with the same columns for every kind."""
-        prompt = content_of(self._style.encode(self._kind(kind).solver_question(task)))
+        prompt = content_of(self._style.encode(ask_solver(self._kind(kind), task)))
         return {"prompt": prompt, "style": self._style.name} | columns_of(kind, task)
 
     def score(self, row: Mapping[str, Any], reply: str) -> float:
@@ -61,13 +62,13 @@ class TaskSet:
         A failure of the sandbox raises SandboxError, and is never a zero.
         """
         kind, task = self._kind(row["kind"]), _task_of(row)
-        style, question = _style(row.get("style") or self._style.name), kind.solver_question(task)
+        style, question = _style(row.get("style") or self._style.name), ask_solver(kind, task)
         for stop in style.stop(question):  # another trainer's sampler may have gone on
             before, found, _ = reply.partition(stop)
             reply = before + found
         try:
             answer = style.read(question, reply)
-            verdict, credit = kind.judge(task, answer, self._sandbox or shared_sandbox())
+            ((verdict, credit),) = kind.score(task, [answer], self._sandbox or shared_sandbox())
         except RejectedError as rejection:
             verdict, credit = rejection.verdict, 0.0
         if verdict.verdict == "error":
@@ -88,7 +89,7 @@ class TaskSet:
         """Whether this is a built-in kind, or one of those in `kinds`."""
         return kind in self._kinds
 
-    def _kind(self, name: str) -> TaskKind:
+    def _kind(self, name: str) -> DomainKind:
         if not self.knows(name):
             raise UserError(f"There is no task kind {name!r}. Name its class in `kinds`.")
         return self._kinds[name]
@@ -100,13 +101,12 @@ class TaskSet:
         if not path.exists():
             raise UserError(f"There is no run or seed file at {path}.")
         for file in seed_files([str(path / "buffers" if (path / "run.json").exists() else path)]):
-            for seed in read_sound_seeds(file):
+            for seed in read_sound_seeds(file, list(self._kinds.values())):
                 if not (seed.written and (all(seed.written.outputs) or seed.written.data)):
                     raise UserError(
                         f"{file}, line {seed.line} has no output. `azr check --output` adds it."
                     )
-                known = [name for name in seed.kinds if self.knows(name)]
-                yield from ((name, seed.written) for name in known or seed.kinds[:1])
+                yield from seed.meant.items()
 
 
 def columns_of(kind: str, task: Task) -> dict[str, Any]:

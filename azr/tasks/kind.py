@@ -66,6 +66,7 @@ class DomainKind(ABC):
     domain: ClassVar[str] = ""  # give several kinds one word, and they share their programs
     # For `selfplay.proposer.topics=builtins`: names, or the weight of each.
     topics: ClassVar[Sequence[str] | Mapping[str, float]] = ()
+    scored_as: ClassVar[Sequence[str]] = ()  # kinds whose held-out tasks stand in for its own
     roles: ClassVar[Sequence[str]] = ()  # that reply after the solver: see `ask_role`
     # Whether only one answer is right, so that a label can teach all that a sample could.
     has_one_answer: ClassVar[bool] = False

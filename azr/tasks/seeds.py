@@ -29,6 +29,14 @@ class Seed:
     repairs: list[str] = field(default_factory=list)
     problem: str | None = None  # why it is dropped
 
+    @property
+    def meant(self) -> dict[str, Task]:
+        """The task of the kind that the row names, or else of each base kind that it fits."""
+        fitting = {kind.name: draft for kind, draft in self.drafts.items()}
+        if self.named and self.written:
+            return {self.named: fitting.get(self.named, self.written)}
+        return {kind.name: fitting[kind.name] for kind in self.drafts if kind.name == kind.builds_on}
+
     def to_row(self) -> dict[str, Any]:
         (kind, task), *others = self.tasks.items()
         return kind.row_of(task) | ({"kind": None} if others and not task.data else {})

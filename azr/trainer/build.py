@@ -35,8 +35,7 @@ from azr.runs.folder import RunFolder
 from azr.runs.report.page import refresh_report
 from azr.runs.stored import write_note
 from azr.runs.uploads import Uploads
-from azr.tasks.domain import DomainKind
-from azr.tasks.kind import TaskKind
+from azr.tasks.kind import DomainKind
 from azr.tasks.registry import make_kinds
 from azr.trainer.checkpointer import Checkpointer, Stateful
 from azr.trainer.models import PROPOSER, Trainee, load_proposer, start_models
@@ -122,7 +121,7 @@ def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: Ex
     return Setup(config, prompts, graders, tools, progress, load_proposer(config), stack)
 
 
-def _kinds(config: Config) -> list[TaskKind]:
+def _kinds(config: Config) -> list[DomainKind]:
     """Make the kinds that the run plays. They get no seed, so held-out tasks never change."""
     return make_kinds(config.selfplay, config.options) if "selfplay" in config.mix.in_use else []
 
@@ -163,5 +162,5 @@ async def _describe(setup: Setup, workers: Workers) -> dict[str, Any]:
         "hardware": hardware | {"platform": platform.platform(), "cores": available_cores()},
         "sandbox_layers": setup.sandbox.layers,
         "prompt": setup.prompts.style.settings,
-        "has_domain_kinds": any(isinstance(kind, DomainKind) for kind in _kinds(setup.config)),
+        "has_domain_kinds": any(not kind.scored_as for kind in _kinds(setup.config)),
     }

@@ -13,6 +13,7 @@ from azr.rl.advantages import AdvantageEstimator
 from azr.sampler.endpoint import EndpointSampler
 from azr.sampler.pool import EnginePool
 from azr.trainer.preflight import as_the_proposers
+from azr.selfplay.played import PROPOSE
 from azr.types import Episode, Metrics
 
 PROPOSER = "proposer"
@@ -26,10 +27,11 @@ class Trainee:
     learner: LearnerGroup
     estimator: AdvantageEstimator
     is_proposer: bool = False
+    is_alone: bool = True  # whether no other model is trained
 
     def own(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Return the episodes that this model sampled, or is to imitate."""
-        return [episode for episode in episodes if episode.is_proposers == self.is_proposer]
+        return [e for e in episodes if self.is_alone or (e.role == PROPOSE) == self.is_proposer]
 
     def named(self, metrics: Metrics) -> Metrics:
         prefix = f"{PROPOSER}/" if self.is_proposer else ""
@@ -72,7 +74,8 @@ def start_models(
             proposer.sampler = endpoint
         elif config.selfplay.proposer.train:
             workers, estimator = placement.start_workers(own), AdvantageEstimator(own.algorithm)
-            trainees.append(Trainee(*workers, estimator, is_proposer=True))
+            trainees[0].is_alone = False
+            trainees.append(Trainee(*workers, estimator, is_proposer=True, is_alone=False))
             proposer.sampler = workers.sampler
         else:
             proposer.sampler = placement.start_sampler(own)

@@ -17,8 +17,9 @@ from azr.data import gym
 from azr.data.hub import read_architecture
 from azr.data.sources import is_on_hub
 from azr.envs.mix import find_environment
-from azr.envs.selfplay.grounding import Grounding
-from azr.envs.selfplay.judging import ProposalJudge
+from azr.selfplay.archive import Archive
+from azr.selfplay.grounding import Grounding
+from azr.selfplay.rewards import ProposerRewards
 from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr.envs.tools.toolbox import find_tool
 from azr.errors import UserError
@@ -29,7 +30,8 @@ from azr.plugins import is_import_path, load_plugin, require_extras
 from azr.prompts.styles import read_template
 from azr.prompts.wording import read_wording
 from azr.runs.disk import require_disk
-from azr.tasks.kind import PYTHON, TaskKind
+from azr.tasks.kind import DomainKind
+from azr.domains.python.kind import PYTHON
 from azr.tasks.registry import KINDS, make_kinds
 
 _READ_WITH_RESPONSES = (
@@ -38,8 +40,7 @@ _READ_WITH_RESPONSES = (
 )
 _PYTHON_ONLY = (
     *("proposer.inputs", "proposer.entry", "proposer.remove", "proposer.own_tests"),
-    *("proposer.banned", "proposer.single_function", "rewards.code_f", "fresh_inputs"),
-    *("buffer.by_behaviour", "buffer.trivial", "labels.input_variants"),
+    *("proposer.banned", "proposer.single_function", "rewards.code_f", "labels.input_variants"),
 )
 _TRAINING_ONLY = {
     "sampler.temperature": "Set temperature= instead.",
@@ -55,10 +56,12 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
     kinds = make_kinds(config.selfplay, config.options, config.run.seed)
     _check_wording(config, [kind.name for kind in kinds])
     _refuse_python_options(config, kinds, given)
+    if "selfplay.proposer.skip" in given:
+        _check_skipped(config.selfplay.proposer.skip, [kind.name for kind in kinds])
     for section in ("dataset", "supervised"):
         _refuse_unused_generators(getattr(config, section).path, given, f"{section}.gym.")
     _refuse_unused_generators(config.eval.benchmarks, given, "eval.gym.")
-    ProposalJudge(config)
+    ProposerRewards(config.selfplay, Archive(kinds, config.selfplay.buffer.size))
     for key in ("estimator", "loss"):
         if is_import_path(path := getattr(config.algorithm, key)):
             load_plugin(path, f"algorithm.{key}")
@@ -76,7 +79,16 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
         )
 
 
-def _refuse_python_options(config: Config, kinds: list[TaskKind], given: Collection[str]) -> None:
+def _check_skipped(skipped: list[str], kinds: list[str]) -> None:
+    for name in skipped:
+        if name not in kinds:
+            raise UserError(
+                f"selfplay.proposer.skip: no kind of this run is named {name!r}. "
+                f"{nearest(name, kinds)}"
+            )
+
+
+def _refuse_python_options(config: Config, kinds: list[DomainKind], given: Collection[str]) -> None:
     if any(kind.domain == PYTHON for kind in kinds):
         return
     terms = {"complexity", "halstead", "edit_distance"} & set(config.selfplay.intrinsic.terms)

@@ -8,7 +8,7 @@ from typing import Any
 from azr.cluster.start import run_to_end
 from azr.config.schema import Config
 from azr.envs.mix import find_environment
-from azr.envs.selfplay.environment import SelfPlay
+from azr.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
 from azr.graders.verifier import start_verifier
 from azr.runs.display import Display

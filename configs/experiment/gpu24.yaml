@@ -2,10 +2,10 @@
 # azr's default recipe with a LoRA adapter, on one GPU of 24 GB.
 defaults: [gpu80]
 sampler:
-  memory_share: 0.45
+  memory_share: ${if:${selfplay.proposer.train},0.8,0.45}  # two engines need most of the GPU
 selfplay:
   proposer:
-    prompts: 4
+    prompts: 8
     max_tokens: 2048
   solver:
     tasks: 32

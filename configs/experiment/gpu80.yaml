@@ -12,12 +12,13 @@ sampler:
   memory_share: 0.35
 selfplay:
   proposer:
-    prompts: 8
+    prompts: 16
     max_tokens: 4096
   solver:
     tasks: 64
     max_tokens: 4096
 learner:
+  cpu_offload: ${selfplay.proposer.train}  # two trained models leave no room for the engines
   activation_checkpointing: true
   micro_batch_tokens: 8192
 eval:

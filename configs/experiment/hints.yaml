@@ -1,19 +1,21 @@
 # @package _global_
 # Self-play on output prediction. The prompt for an older task includes the start of its execution
-# trace as a hint. Hints serve RL, so the steps are as narrow as for the paper's recipe.
+# trace as a hint. Hints serve RL, which needs narrow steps.
 defaults:
   - quick
-  - /pairing/quick-paper@_global_
   - _self_
 selfplay:
   kinds: [code_o]
   proposer:
-    samples: 6
+    prompts: 2
   solver:
-    choice: half_new
     tasks: 10
-    samples: 3
-  labels:
-    variants: 3
+algorithm:
+  mini_batches: 1
+learner:
+  lr: 4.0e-5
+run:
+  steps: 24
+  checkpoint_every: 8
 hints:
   schedule: adaback

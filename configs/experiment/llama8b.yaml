@@ -10,5 +10,7 @@ selfplay:
   proposer:
     single_function: false
     entry: f_or_last
+learner:
+  cpu_offload: ${selfplay.proposer.train}  # two trained models leave no room for the engines
 cluster:
   devices_per_node: 4

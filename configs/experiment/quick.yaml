@@ -6,34 +6,19 @@ model:
 prompt:
   style: plain
   max_tokens: 1024
-  worked_examples: false
+  worked_examples: ${if:${has:${selfplay.objectives},labels},false,true}  # labels teach the form
 sampler:
   temperature: 0.9
 selfplay:
   proposer:
-    kinds: [code_o]
     prompts: 32
-    samples: 8
-    trained_prompts: 0
-    imitation: 8  # or the labels make it forget how to write programs
     examples: 2
-    show_solve_rates: false  # so small a model makes nothing of them
     inputs: 4
     max_tokens: 64
-    remove: [comments, extra_results]
   solver:
-    choice: new_first
-    tasks: 48
-    code_f_tasks: 8
-    weight: 0.4  # with more, the noise of RL harms output prediction
-    samples: 4
-    max_tokens: 36
-  labels:
     tasks: 52
-    variants: 5
-    input_variants: 0  # RL and hindsight teach code_i better
-  rewards:
-    learnability: constant  # labels teach even a task that is never solved
+    code_f_tasks: 8
+    max_tokens: 36
 algorithm:
   mini_batches: 16
   old_logprobs: sampler

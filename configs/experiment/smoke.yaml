@@ -12,7 +12,7 @@ selfplay:
   seeds: ["${bundled:seeds/smoke}"]
   proposer:
     topics: null  # the tiny model knows only the grammar of its seeds
-    show_solve_rates: false
+    skip: []  # so that every kind's prompt is tried
     prompts: 2
     examples: 1
     inputs: 4

@@ -9,26 +9,15 @@ selfplay:
   seeds: []  # the kinds generate their own
   max_seeds: 96
   proposer:
-    kinds: [sql_rows]
     prompts: 12
-    choice: uniform
     max_tokens: 112
-    trained_prompts: 6
-    weight: 1.0  # or the labels make it forget how to write tables
-    imitation: 0.0  # it is for Python
   solver:
-    choice: half_new
-    tasks: 6
-    weight: 1.0
+    tasks: 20
     max_tokens: 48
   labels:
-    tasks: 32
-    variants: 1
-    input_variants: null
+    variants: 2
   buffer:
     max_per_shape: 6  # SQL has far fewer shapes than Python
-  rewards:
-    learnability: inverse
 learner:
   lr: 6.0e-5
 eval:

@@ -10,9 +10,7 @@ sampler:
   cache_tokens: 16384
 selfplay:
   proposer:
-    kinds: [code_o]
-    prompts: 2
-    samples: 4
+    prompts: 1
     examples: 2
     inputs: 4
     max_tokens: 208

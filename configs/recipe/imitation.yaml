@@ -1,10 +1,9 @@
 # @package _global_
 # The default recipe without RL. A proposer with the starting weights writes the tasks, and the model
 # only imitates the sandbox's answers. It is the control that self-play has to beat.
-defaults: [default]
 selfplay:
-  hindsight: 0
+  objectives: [labels]
   proposer:
     model: frozen
-  solver:
-    weight: 0.0
+  labels:
+    input_variants: 2  # since nothing else teaches code_i

@@ -13,7 +13,7 @@ from verifiers.v1.runtimes import ProgramResult, SubprocessConfig
 
 from azr.config.compose import compose, key_of
 from azr.config.schema import Config
-from azr.envs.selfplay.environment import SelfPlay
+from azr.selfplay.environment import SelfPlay
 from azr.envs.setup import ProposerModel, Setup
 from azr.envs.tools.toolbox import Toolbox
 from azr.errors import UserError
@@ -28,11 +28,11 @@ _SIZES = (
     *("prompt.style=direct", "selfplay.share_programs=false", "selfplay.patience=1000000"),
     *("selfplay.proposer.prompts=1", "selfplay.proposer.samples=1", "selfplay.proposer.examples=3"),
     *("selfplay.solver.tasks=1", "selfplay.solver.samples=4", "selfplay.solver.choice=new_first"),
-    "selfplay.proposer.trained_prompts=null",
+    *("selfplay.proposer.weight=1", "selfplay.solver.weight=1"),
 )
 _FIXED = (
     # These would write or imitate tokens, which only a trainer that holds the model can do.
-    *("selfplay.labels.weight=0", "selfplay.cold_start.enabled=false", "selfplay.hindsight=0"),
+    *("selfplay.objectives=[proposer_rl,solver_rl]", "selfplay.cold_start.enabled=false"),
     "selfplay.solver.max_tokens=4000",  # the longest answer of a task, here in characters
 )
 _READ = (
@@ -45,6 +45,7 @@ _READ = (
     "run.seed",
 )
 _UNREAD = (
+    "selfplay.objectives",
     *("selfplay.labels.", "selfplay.cold_start.", "selfplay.hindsight", "selfplay.proposer.model"),
     *("selfplay.proposer.max_tokens", "selfplay.solver.max_tokens", "selfplay.proposer.weight"),
     *("selfplay.proposer.train=", "selfplay.proposer.style", "selfplay.model_seeds"),
@@ -133,6 +134,7 @@ class SelfPlayEnv(vf.Env[SelfPlayEnvConfig]):
     async def run(self, task: vf.Task, agents: vf.Agents) -> None:
         _playing.set(episode := _Episode(agents))
         rollout = await self._selfplay.rollout(_AgentSampler("solver"), (task.data.idx or 0) + 1)
+        rollout.commit()
         for played in rollout.episodes:
             trace = episode.traces[played.tokens[0]]
             trace.record_reward(played.baseline, played.reward)
@@ -170,9 +172,6 @@ def _settings(overrides: list[str]) -> Config:
     given = set(map(key_of, overrides))
     sizes = [size for size in _SIZES if key_of(size) not in given]
     config = compose(Config, [*sizes, *overrides, *_FIXED])
-    rewards = config.selfplay.rewards
-    if rewards.learnability == "constant" and "selfplay.rewards.learnability" not in given:
-        rewards.learnability = "one_minus"  # without labels, an unsolved task teaches nothing
     if config.prompt.style not in ("direct", "think"):
         raise UserError("A verifiers agent holds a chat, so prompt.style must be direct or think.")
     return config

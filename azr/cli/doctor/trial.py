@@ -65,7 +65,6 @@ def _shrunk(config: Config) -> tuple[Config, float]:
         rules.proposer.prompts, math.ceil(_PROPOSALS / rules.proposer.samples)
     )
     rules.solver.tasks, rules.max_seeds = min(rules.solver.tasks, _TASKS), _SEEDS
-    rules.labels.tasks, rules.proposer.trained_prompts = min(rules.labels.tasks, _TASKS), None
     small.algorithm.mini_batches = 1
     rules.model_seeds, rules.patience = min(rules.model_seeds, 2), max(2, rules.patience)
     rules.solver.warmup_steps = small.mix.warmup_steps = 0

@@ -9,17 +9,16 @@ from azr.config.schema.fields import option
 class ProposerConfig:
     """The `selfplay.proposer` section: how the model proposes tasks, and which are valid."""
 
-    kinds: list[str] = option(
-        [],
-        "The task kinds for which the proposer is prompted when `selfplay.share_programs` is on. "
-        "The other kinds get their tasks from the shared programs. An empty list prompts it for "
-        "every kind in `selfplay.kinds`.",
+    skip: list[str] = option(
+        ["code_i", "code_f", "sql_query"],
+        "The task kinds for which the proposer is not prompted, as long as they get the programs "
+        "of another kind through `selfplay.share_programs`.",
     )
     prompts: int = option(
         64, "The number of proposer prompts in each step, for each task kind.", at_least=1
     )
     samples: int = option(
-        1, "The number of proposals that are sampled for each proposer prompt.", at_least=1
+        8, "The number of proposals that are sampled for each proposer prompt.", at_least=1
     )
     model: str = option(
         "shared",
@@ -41,18 +40,11 @@ class ProposerConfig:
         "that an endpoint takes `direct` in place of `think`.",
         choices=("think", "direct", "plain", "auto"),
     )
-    trained_prompts: int | None = option(
-        None,
-        "Measure solve rates, and train the proposer by RL, for only this many of each kind's "
-        "prompts in a step. The others cost far less. null trains on all, and so does a reward of "
-        "your own.",
-        at_least=0,
-    )
     topics: str | None = option(
-        None,
+        "builtins",
         "Give each proposer prompt a topic. `builtins` takes the methods of Python's own types and "
         "its built-in functions. Any other value is a text file with a topic on each line. Topics "
-        "that yield new tasks which the solver has not mastered come up more often.",
+        "that yield new tasks which the solver has not mastered come up more often. null gives none.",
     )
     corpus: str | None = option(
         None,
@@ -80,20 +72,19 @@ class ProposerConfig:
     )
     max_tokens: int = option(8096, "The maximum length of a proposal, in tokens.", at_least=1)
     weight: float = option(
-        1.0,
-        "The factor by which the proposer's advantages are multiplied. At 0, tasks are still "
-        "proposed, but the model is not trained on its proposals.",
+        0.25,
+        "The weight of the proposer's objectives. At 0, tasks are still proposed, but the model is "
+        "not trained on its proposals.",
         at_least=0,
     )
     imitation: float = option(
-        0.0,
-        "In the plain style, the weight of a supervised loss on the new Python programs that the "
-        "proposer wrote. It is multiplied by `selfplay.proposer.weight`, and by each program's "
-        "reward. A reward below 0 counts as 0.",
+        8.0,
+        "The weight of the `proposer_imitation` objective. It is multiplied by "
+        "`selfplay.proposer.weight`, and by each proposal's reward. A reward below 0 counts as 0.",
         at_least=0,
     )
     choice: str = option(
-        "uniform",
+        "lean",
         "How the examples in a proposer prompt are drawn from the buffer of earlier tasks. "
         "`uniform` gives every task the same chance. `recent` favours newer tasks, by weighting "
         "each with the step that proposed it plus one. `lean` favours programs of several "
@@ -108,7 +99,7 @@ class ProposerConfig:
         choices=("f_or_first", "f_or_last", "first", "last"),
     )
     remove: list[str] = option(
-        [],
+        ["comments", "extra_results"],
         "The parts that are removed from a proposed program before it runs. `comments` includes "
         "docstrings, `top_level` is every top-level statement other than an import, function or "
         "class, and `prints` is the `print` statements. `extra_results` is every returned value "
@@ -153,9 +144,8 @@ class SolverConfig:
     tasks: int = option(
         64,
         "The number of tasks that the solver trains on in each step, for each task kind. With "
-        "`selfplay.solver.choice=new_first`, it takes more if the step proposed more. At 0, "
-        "it learns from `selfplay.labels.tasks` alone.",
-        at_least=0,
+        "`selfplay.solver.choice=new_first`, it takes more if the step proposed more.",
+        at_least=1,
     )
     code_f_tasks: int | None = option(
         None,
@@ -164,18 +154,18 @@ class SolverConfig:
         at_least=0,
     )
     samples: int = option(
-        1, "The number of answers to each task that are sampled and trained on.", at_least=1
+        4, "The number of answers to each task that are sampled and trained on.", at_least=1
     )
     weight: float = option(
-        1.0,
-        "The weight of the solver's sampled answers in the loss. At 0 it learns from labels alone.",
+        0.4,
+        "The weight of the `solver_rl` objective. At 0 the solver learns from labels alone.",
         at_least=0,
     )
     estimates: int = option(
-        8,
+        0,
         "The number of extra answers to each newly proposed task that only measure its solve "
-        "rate, and are not trained on. 0 measures the solve rate on the answers that are trained "
-        "on.",
+        "rate for `proposer_rl`, and are not trained on. 0 measures the solve rate on the answers "
+        "that are trained on.",
         at_least=0,
     )
     max_tokens: int = option(
@@ -188,11 +178,6 @@ class SolverConfig:
         "buffer. `recent` favours newer tasks, by weighting each with the step that proposed it "
         "plus one.",
         choices=("new_first", "half_new", "uniform", "recent"),
-    )
-    same_step: bool = option(
-        True,
-        "Let the solver train on a task in the same step that proposes it. If false, a task is "
-        "trained on from the next step at the earliest.",
     )
     new_steps: int = option(
         0,
@@ -213,34 +198,22 @@ class LabelsConfig:
     """The `selfplay.labels` section: supervised training on the sandbox's correct answers."""
 
     weight: float = option(
-        0.0,
-        "The weight of a supervised loss on labels. A label is the sandbox's correct answer to a "
-        "task that the solver got wrong. 0 turns labels off.",
-        at_least=0,
-    )
-    tasks: int = option(
-        0,
-        "In the plain style, give labels to every new task without sampling an answer first, and "
-        "to enough older ones to make this many for each kind but `code_f`. `code_o` then needs no "
-        "RL, unless it gets hints. 0 labels only the tasks that the solver was seen to fail.",
+        4.0,
+        "The weight of the `labels` and `hindsight` objectives. A label is the sandbox's correct "
+        "answer. In the plain style each of the solver's tasks gets one, and in the others each "
+        "task that it never got right.",
         at_least=0,
     )
     variants: int = option(
-        0,
+        5,
         "For each task that gets a label, also train on the correct answers for this many other "
         "inputs to the same program.",
         at_least=0,
     )
     input_variants: int | None = option(
-        None,
+        0,
         "The same number for `code_i`, where a label is only one of many right answers. null uses "
         "`selfplay.labels.variants`.",
-        at_least=0,
-    )
-    warmup_steps: int = option(
-        0,
-        "The number of steps at the start of the run in which every task gets a label, even one "
-        "that the solver got right. This applies to the `think` and `direct` prompt styles only.",
         at_least=0,
     )
     fade_at: float = option(
@@ -258,7 +231,7 @@ class ColdStartConfig:
     """The `selfplay.cold_start` section: help for a model that cannot keep the think format."""
 
     enabled: bool = option(
-        False,
+        True,
         "Help a reply that breaks the think/answer format: azr writes the missing tags, and the "
         "model then finishes its answer. This applies to the `think` prompt style only.",
     )
@@ -294,24 +267,12 @@ class BufferConfig:
         at_least=1,
     )
     max_per_shape: int | None = option(
-        None,
+        2,
         "Refuse a proposed program once the buffer has held this many programs of the same shape, "
         "including any that it has since dropped. A shape is a program's syntax without its "
-        "variable names and constants. null sets no limit.",
+        "variable names, its constants and the code that changes no output. A program that does "
+        "the same as one in the buffer is refused too. null refuses only an identical task.",
         at_least=1,
-    )
-    by_behaviour: bool = option(
-        False,
-        "Refuse a proposed program that gives the same outputs as one in the buffer. Shapes are "
-        "then also compared without the code that changes no output, so padding does not make a "
-        "program new.",
-    )
-    trivial: str = option(
-        "task",
-        "What counts as trivial. With `task`, it is a task whose output is one of its arguments, "
-        "or is what most inputs give. With `program`, it is only a program that returns an "
-        "argument, or one constant, for every input that was tried.",
-        choices=("task", "program"),
     )
     keep: str = option(
         "all",
@@ -412,34 +373,35 @@ class RewardConfig:
         "The solver's reward for an answer that is well formed but wrong. A correct answer gets 1.",
     )
     unlearnable: float = option(
-        -0.5,
+        -0.25,
         "The proposer's reward for a task that the solver always or never solves. A task that is "
         "sometimes solved gets 1 - solve rate.",
     )
     repeat: float | None = option(
-        None,
+        -0.5,
         "The proposer's reward for a task that the buffer refuses as a repeat. null rewards such "
         "a task by its solve rate, like any other.",
     )
     trivial: float | None = option(
-        None,
-        "The proposer's reward for a trivial task, such as one whose output is one of its "
-        "arguments. Such a task is also kept out of the buffer. null treats it like any other "
+        -0.5,
+        "The proposer's reward for a trivial program, which returns an argument or one constant "
+        "for every input. Such a task is also kept out of the buffer. null treats it like any other "
         "task.",
     )
     against_chance: bool = option(
-        False,
+        True,
         "Give the proposer `selfplay.rewards.unlearnable` for a task that the solver gets right "
         "no more often than a blind guess would. A program that computes a hash or a checksum gets "
         "it too, and is not stored.",
     )
     learnability: str = option(
-        "one_minus",
-        "How a task's solve rate p becomes the proposer's reward. `one_minus` gives 1 - p, and "
-        "`inverse` also gives 1 to a task that is never solved. `peak` gives 1 - |2p - 1|, which "
-        "is highest at one half, and `band` gives 1 within `selfplay.rewards.band`. Where that is "
-        "0, the reward is `selfplay.rewards.unlearnable`. `constant` gives 1 at every solve rate.",
-        choices=("one_minus", "inverse", "peak", "band", "constant"),
+        "teachable",
+        "How a task's solve rate p becomes the proposer's reward. `inverse` gives 1 - p. So does "
+        "`one_minus`, but 0 to a task that is never solved, and `teachable` gives that task 1 only "
+        "while it gets a label. `peak` gives 1 - |2p - 1|, which is highest at one half, and `band` "
+        "gives 1 within `selfplay.rewards.band`. Where that is 0, the reward is "
+        "`selfplay.rewards.unlearnable`. `constant` gives 1 at every solve rate.",
+        choices=("teachable", "one_minus", "inverse", "peak", "band", "constant"),
     )
     band: list[float] = option(
         [0.2, 0.8],
@@ -478,6 +440,14 @@ class SelfPlayConfig:
         "the output), `code_f` (write the function), `code_e` (predict the error), `sql_rows` "
         "(predict a query's rows), `sql_query` (write the query), or the import path of your own.",
     )
+    objectives: list[str] = option(
+        ["proposer_imitation", "solver_rl", "labels", "hindsight"],
+        "What the model learns from. `proposer_rl` and `solver_rl` are RL on each role's replies. "
+        "`proposer_imitation` imitates the new proposals, `labels` the sandbox's answers, and "
+        "`hindsight` its answers to tasks that are made of wrong ones. The default recipe adds "
+        "`proposer_rl` if you set `selfplay.rewards.proposer`.",
+        choices=("proposer_rl", "proposer_imitation", "solver_rl", "labels", "hindsight"),
+    )
     seeds: list[str] = option(
         ["${bundled:seeds/generator}"],
         "The files of seed tasks that fill the buffers before the first step. An entry may also "
@@ -501,21 +471,15 @@ class SelfPlayConfig:
         at_least=1,
     )
     share_programs: bool = option(
-        False,
+        True,
         "Turn each newly proposed program into a task of every kind, and not only of the kind for "
         "which it was proposed.",
     )
-    fresh_inputs: bool = option(
-        False,
-        "Try each program on newly drawn inputs, and choose the ones for its labels by their "
-        "outputs and the branches that they take. If false, the inputs are edits of the task's "
-        "own.",
-    )
     hindsight: int = option(
-        0,
-        "The number of wrong answers to each task that become tasks themselves. A wrong `code_i` "
-        "input makes a true pair with its own output, and a wrong `code_f` program is a new "
-        "program.",
+        1,
+        "The number of wrong answers to each task that the `hindsight` objective makes tasks of. A "
+        "wrong `code_i` input makes a true pair with its own output, and a wrong `code_f` program "
+        "is a new program.",
         at_least=0,
     )
     shuffle: bool = option(
@@ -532,8 +496,19 @@ class SelfPlayConfig:
     intrinsic: IntrinsicConfig = field(default_factory=IntrinsicConfig)
     composite: CompositeConfig = field(default_factory=CompositeConfig)
 
+    def trains(self, objective: str) -> bool:
+        """Whether an objective is listed, and has any weight."""
+        proposer = self.proposer.weight if self.proposer.is_trained else 0
+        amounts = {
+            "proposer_rl": proposer,
+            "proposer_imitation": proposer * self.proposer.imitation,
+            "solver_rl": self.solver.weight,
+            "labels": self.labels.weight,
+            "hindsight": self.hindsight,
+        }
+        return objective in self.objectives and amounts[objective] > 0
+
     @property
-    def proposed_kinds(self) -> list[str]:
-        """The task kinds for which the proposer is prompted."""
-        chosen = [kind for kind in self.kinds if kind in self.proposer.kinds]
-        return chosen if chosen and self.share_programs else self.kinds
+    def measures_proposals(self) -> bool:
+        """Whether each new proposal gets a solve rate of its own."""
+        return "proposer_rl" in self.objectives or self.rewards.proposer is not None

@@ -60,7 +60,7 @@ class AlgorithmConfig:
     """The `algorithm` section: how rewards become advantages, and advantages a loss."""
 
     estimator: str = option(
-        "reinforce_plus_plus",
+        "grpo",
         "The method that turns rewards into advantages. `gae` is PPO with a critic, and the "
         "others need no critic. It may also be the import path of your own function.",
         or_plugin=True,
@@ -126,7 +126,7 @@ class AlgorithmConfig:
         ),
     )
     entropy_bonus: float = option(
-        0.001,
+        0.0,
         "The weight of the entropy bonus in the loss, which encourages varied replies. 0 turns "
         "the bonus off.",
         at_least=0,
@@ -291,11 +291,11 @@ class LearnerConfig:
         at_least=0,
     )
     betas: list[float] = option(
-        [0.9, 0.999],
+        [0.9, 0.99],
         "AdamW's two decay rates, for the running means of the gradient and of its square.",
     )
     weight_decay: float = option(
-        0.01, "The weight decay of the AdamW optimiser. 0 turns it off.", at_least=0
+        0.0, "The weight decay of the AdamW optimiser. 0 turns it off.", at_least=0
     )
     max_grad_norm: float = option(
         1.0,

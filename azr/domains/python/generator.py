@@ -9,7 +9,8 @@ from random import Random
 
 from azr.domains.python import grammar
 from azr.errors import RejectedError, raise_if_ours
-from azr.domains.python.kind import TaskKind, run_valid
+from azr.domains.python.kind import run_valid
+from azr.tasks.kind import DomainKind
 from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier
 
@@ -36,7 +37,7 @@ class Generated:
 
 
 def generate_tasks(
-    kind: TaskKind, verifier: Verifier, random: Random, operations: range
+    kind: DomainKind, verifier: Verifier, random: Random, operations: range
 ) -> Iterator[Task]:
     """Yield valid tasks that no trivial rule solves, until the grammar gives no more."""
     failures = 0

@@ -43,6 +43,7 @@ class TaskKind(DomainKind):
 
     domain = PYTHON
     topics = TOPIC_WEIGHTS
+    scored_as = ("code_i", "code_o", "code_f")  # all three, so that runs compare
     # The diversity terms that apply, each with the pool of answers that it counts in.
     surprises: ClassVar[Mapping[str, str]] = {}
 

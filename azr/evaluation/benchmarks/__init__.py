@@ -24,7 +24,7 @@ from azr.evaluation.copies import with_copies_marked
 from azr.graders.problem import Problem
 from azr.graders.questions import question_problems
 from azr.domains.python.held_out import RESERVED_SETS
-from azr.tasks.kind import TaskKind
+from azr.tasks.kind import DomainKind
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class BenchmarkSetup:
     config: EvalConfig
     prefix: str  # goes before config keys in error messages
     sandbox: SandboxConfig
-    kinds: Sequence[TaskKind] = ()  # that the model was trained on
+    kinds: Sequence[DomainKind] = ()  # that the model was trained on
 
 
 def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[str]:

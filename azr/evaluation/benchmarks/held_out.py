@@ -9,33 +9,27 @@ from azr.errors import RejectedError, UserError
 from azr.graders.problem import Graders, Problem
 from azr.graders.verifier import start_verifier
 from azr.prompts.question import Question
-from azr.tasks.domain import DomainKind
-from azr.domains.python.held_out import domain_tasks, reserved_tasks
-from azr.tasks.kind import TaskKind
+from azr.tasks.kind import DomainKind
+from azr.tasks.questions import ask_solver
 from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task
 from azr_sandbox import SandboxError
 from azr_sandbox.replies import find_answer
 from azr_sandbox.replies.layout import conclusion
+from azr_sandbox.rows import KINDS
 
 _PLAIN_TOKENS, _LEAD_CHARACTERS = 96, 20
 
 
 def problems(
-    name: str, kinds: Sequence[TaskKind], sandbox: SandboxConfig, prefix: str
+    name: str, kinds: Sequence[DomainKind], sandbox: SandboxConfig, prefix: str
 ) -> list[Problem]:
-    """Return the set's problems for a model that was trained on these kinds.
-
-    Any Python kind brings in all three, so that runs compare.
-    """
-    tasks: dict[TaskKind, list[Task]] = {}
-    domains = [kind for kind in kinds if isinstance(kind, DomainKind)]
-    if len(domains) < len(kinds) or not kinds:
-        for kind in make_kinds(SelfPlayConfig(list(reserved_tasks(name)))):
-            tasks[kind] = reserved_tasks(name)[kind.name]
-    if domains:
-        with closing(start_verifier(sandbox)) as verifier:
-            tasks |= {kind: domain_tasks(kind, name, verifier) for kind in domains}
+    """Return the set's problems for a model that was trained on these kinds, or on the usual."""
+    stand_ins = [name for kind in kinds for name in kind.scored_as]
+    names = list(dict.fromkeys(stand_ins)) if kinds else SelfPlayConfig().kinds
+    scored = [*make_kinds(SelfPlayConfig(names)), *(kind for kind in kinds if not kind.scored_as)]
+    with closing(start_verifier(sandbox)) as verifier:
+        tasks = {kind: kind.held_out(name, verifier) for kind in scored}
     if lacking := [kind.name for kind in tasks if not tasks[kind]]:
         raise UserError(
             f"The kind {lacking[0]} has no {name} tasks, which come from its `generate` method. "
@@ -48,14 +42,14 @@ def problems(
     ]
 
 
-def task_problem(id: str, place: str, kind: TaskKind, task: Task) -> Problem:
-    question = kind.solver_question(task)
+def task_problem(id: str, place: str, kind: DomainKind, task: Task) -> Problem:
+    question = ask_solver(kind, task)
     if not (plain := question.completion).lead:  # it tells a plain response from the others
         question = replace(question, completion=replace(plain, lead=plain.text[-_LEAD_CHARACTERS:]))
 
     def judge(response: str, graders: Graders) -> bool | None:
-        is_domain = isinstance(kind, DomainKind)
-        answer = _read(question, response) if is_domain else find_answer(response, kind.name)
+        is_known = kind.name in KINDS  # to the lenient reader that all benchmarks use
+        answer = find_answer(response, kind.name) if is_known else _read(question, response)
         if answer is None:
             return None
         verdict = kind.grade(task, answer, graders.verifier)

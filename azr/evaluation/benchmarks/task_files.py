@@ -12,12 +12,12 @@ from azr.errors import RejectedError, raise_if_ours
 from azr.evaluation.benchmarks.held_out import task_problem
 from azr.graders.problem import Problem
 from azr.graders.verifier import start_verifier
-from azr.tasks.kind import TaskKind
-from azr.tasks.registry import DOMAIN_KINDS, KINDS, make_kinds
+from azr.tasks.kind import DomainKind
+from azr.tasks.registry import KINDS, make_kinds
 from azr.tasks.task import Task
 
 
-def is_task(record: Record, kinds: Sequence[TaskKind]) -> bool:
+def is_task(record: Record, kinds: Sequence[DomainKind]) -> bool:
     """Whether a row is a task. An exported one has a prompt too, but a question has an answer."""
     if any(kind.name == record.get("kind") for kind in kinds):
         return True
@@ -29,13 +29,13 @@ def is_task(record: Record, kinds: Sequence[TaskKind]) -> bool:
 
 
 def problems(
-    records: Sequence[Record], kinds: Sequence[TaskKind], sandbox: SandboxConfig, prefix: str
+    records: Sequence[Record], kinds: Sequence[DomainKind], sandbox: SandboxConfig, prefix: str
 ) -> list[Problem]:
     """Run each row's task again, and make a problem of it. `kinds` precede the built-in ones."""
     drafts = _drafts(records, {kind.name: kind for kind in kinds}, prefix)
     is_ambiguous = len({record.id for record, _, _ in drafts}) < len(drafts)  # as across kinds
 
-    def problem(record: Record, kind: TaskKind, draft: Task) -> Problem:
+    def problem(record: Record, kind: DomainKind, draft: Task) -> Problem:
         try:
             task = kind.verify(replace(draft, outputs=()), verifier)
         except RejectedError as rejection:
@@ -49,22 +49,19 @@ def problems(
 
 
 def _drafts(
-    records: Sequence[Record], kinds: dict[str, TaskKind], prefix: str
-) -> list[tuple[Record, TaskKind, Task]]:
+    records: Sequence[Record], kinds: dict[str, DomainKind], prefix: str
+) -> list[tuple[Record, DomainKind, Task]]:
     """Pair each row with its kind. A row that names none serves every kind with its layout."""
     drafts = []
+    kinds = {kind.name: kind for kind in make_kinds(SelfPlayConfig(list(KINDS)))} | kinds
     for record in records:
-        seed = read_seed(record)
+        seed = read_seed(record, list(kinds.values()))
         if seed.written is None:
             raise record.error(str(seed.problem))
-        names = [name for name in seed.kinds if name in (*kinds, *KINDS, *DOMAIN_KINDS)]
-        if not names:
+        if not kinds.keys() & seed.meant.keys():
             raise record.error(
                 f"there is no kind {record.get('kind')!r:.40}. Name its class in "
                 f"{'selfplay.' if prefix else ''}kinds"
             )
-        for name in names:
-            if name not in kinds:
-                (kinds[name],) = make_kinds(SelfPlayConfig([name]))
-            drafts.append((record, kinds[name], seed.written))
+        drafts += ((record, kinds[name], draft) for name, draft in seed.meant.items())
     return drafts

@@ -9,7 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 import azr
-from azr.envs.selfplay.environment import SelfPlay
+from azr.selfplay.environment import SelfPlay
 from azr.tasks.task import Task
 
 

@@ -1,3 +1,0 @@
-# @package _global_
-# The same as in `sql`.
-defaults: [sql-imitation]
