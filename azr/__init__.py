@@ -12,17 +12,17 @@ extend training, subclass `TaskKind` (a kind of Python task), `DomainKind` (any 
 """
 
 from azr.api import Trainer, evaluate, train
-from azr.selfplay.own_reward import Proposal
+from azr.domains.python.code_i import InputPrediction
+from azr.domains.python.code_o import OutputPrediction
+from azr.domains.python.kind import TaskKind
 from azr.envs.setup import Setup
 from azr.envs.tools.tool import Tool
 from azr.errors import RejectedError, RunError, UserError
 from azr.interop.task_set import TaskSet
 from azr.prompts.question import Completion, Instruction, Question
+from azr.selfplay.own_reward import Proposal
 from azr.tasks.brief import Brief
-from azr.domains.python.code_i import InputPrediction
-from azr.domains.python.code_o import OutputPrediction
 from azr.tasks.kind import DomainKind, Score
-from azr.domains.python.kind import TaskKind
 from azr.tasks.task import Answer, Task
 from azr.types import (
     Environment,

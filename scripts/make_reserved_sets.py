@@ -13,9 +13,9 @@ from random import Random
 from azr.config.schema import ProposerConfig, SelfPlayConfig
 from azr.data.files import write_lines
 from azr.domains.python.generator import generate_tasks
-from azr.domains.python.kind import TaskKind
-from azr.tasks.registry import make_kinds
 from azr.domains.python.shape import shape_of
+from azr.tasks.kind import DomainKind
+from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
 
@@ -28,7 +28,7 @@ PAIRS = 6
 SHOWN = {shape_of(f"def f(x): return {body}") for body in ("x + 1", "x[1:]", "x * x")}
 
 
-def make_set(name: str, kind: TaskKind, sandbox: Sandbox) -> list[Task]:
+def make_set(name: str, kind: DomainKind, sandbox: Sandbox) -> list[Task]:
     random = Random(f"{name} {kind.name}")
     tasks: list[Task] = []
     shapes: Counter[str] = Counter()
@@ -51,11 +51,14 @@ def main(folder: Path) -> None:
         for name in SHARES:
             for kind in make_kinds(SelfPlayConfig(proposer=ProposerConfig(inputs=PAIRS))):
                 tasks = make_set(name, kind, sandbox)
-                write_lines(
-                    folder / name / f"{kind.name}.jsonl", (kind.row_of(t) for t in tasks)
-                )
+                write_lines(folder / name / f"{kind.name}.jsonl", (kind.row_of(t) for t in tasks))
                 print(
-                    name, kind.name, len(tasks), "tasks of", len({shape_of(t.program) for t in tasks}), "shapes"
+                    name,
+                    kind.name,
+                    len(tasks),
+                    "tasks of",
+                    len({shape_of(t.program) for t in tasks}),
+                    "shapes",
                 )
 
 

@@ -16,8 +16,8 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from azr.config.schema import ProposerConfig, SelfPlayConfig
 from azr.domains.python.generator import generate_tasks
-from azr.domains.python.shape import shape_of
 from azr.domains.python.held_out import reserved_shapes
+from azr.domains.python.shape import shape_of
 from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task
 from azr_sandbox import Sandbox
@@ -35,7 +35,10 @@ def make_examples(random: Random) -> Iterator[Example]:
     with Sandbox() as sandbox:
         streams = (generate_tasks(code_f, sandbox, random, range(1, most + 1)) for most in (1, 2))
         tasks = [
-            t for s in streams for t in islice(s, TASKS // 2) if shape_of(t.program) not in reserved_shapes()
+            t
+            for s in streams
+            for t in islice(s, TASKS // 2)
+            if shape_of(t.program) not in reserved_shapes()
         ]
     triples = [[Task(t.program, (given,), (output,)) for given, output in t.pairs] for t in tasks]
     for task, its_triples in zip(tasks, triples, strict=True):

@@ -1,4 +1,4 @@
-"""Rewrite the stored profiles of the held-out programs and the seeds, which save each run a study."""
+"""Rewrite the stored profiles of the held-out programs and the seeds, so no run studies them."""
 
 from azr.config.schema import SelfPlayConfig
 from azr.data.bundled import bundled
@@ -24,7 +24,11 @@ if __name__ == "__main__":
         stored = {"format": BEHAVIOUR_FORMAT, "behaviours": " ".join(sorted(behaviours))}
         write_json(bundled(BEHAVIOURS_FILE), stored)
         for file in seed_files([str(bundled("seeds/generator")), str(bundled("seeds/smoke"))]):
-            tasks = [(kinds[seed.named], seed.written) for seed in read_sound_seeds(file)]
+            tasks = [
+                (kinds[name], task)
+                for seed in read_sound_seeds(file)
+                for name, task in seed.meant.items()
+            ]
             rows = [
                 kind.row_of(task) | {"behaviour": kind.profile(task, sandbox).to_text(task)}
                 for kind, task in tasks

@@ -18,8 +18,8 @@ from azr.data.text import printable
 from azr.errors import UserError
 
 if TYPE_CHECKING:
-    from azr.tasks.seeds import Seed
     from azr.tasks.kind import DomainKind
+    from azr.tasks.seeds import Seed
 
 _REMARKS = {
     "constant_output_lines": "give one output for all their inputs",
@@ -39,9 +39,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from azr.tasks.seeds import read_seed, rerun
     from azr.data.records import read_records
     from azr.graders.verifier import start_verifier
+    from azr.tasks.seeds import read_seed, rerun
 
     if options.output and options.output.exists():
         raise UserError(f"{options.output} exists already. Name a new file for --output.")

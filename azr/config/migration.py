@@ -18,9 +18,9 @@ REMOVED = {
     "selfplay.proposer.trained_prompts": (
         "To train the proposer by RL, add proposer_rl to selfplay.objectives."
     ),
-    "selfplay.solver.same_step": "Leave it out: the solver may get a task as soon as it is proposed.",
-    "selfplay.labels.tasks": "Set selfplay.solver.tasks: in the plain style, each one gets a label.",
-    "selfplay.labels.warmup_steps": "Leave it out: a task that is never solved gets a label anyway.",
+    "selfplay.solver.same_step": "Leave it out: a task may be solved in the step that proposes it.",
+    "selfplay.labels.tasks": "Set selfplay.solver.tasks: in the plain style, each gets a label.",
+    "selfplay.labels.warmup_steps": "Leave it out: a task that is never solved gets a label.",
     "selfplay.buffer.by_behaviour": (
         "Leave it out: behaviours are compared unless selfplay.buffer.max_per_shape is null."
     ),

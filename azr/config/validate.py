@@ -78,7 +78,10 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
     """Raise UserError if a key in `given` has no effect with the rest of the config."""
     algorithm, rules, used = config.algorithm, config.selfplay, config.mix.in_use
     hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
-    is_plain, is_only_plain = config.prompt.style in ("plain", "auto"), config.prompt.style == "plain"
+    is_plain, is_only_plain = (
+        config.prompt.style in ("plain", "auto"),
+        config.prompt.style == "plain",
+    )
     # By key prefix: what those keys need to have an effect, and whether the config has it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
         **{

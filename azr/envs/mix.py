@@ -9,11 +9,11 @@ from typing import Any
 
 from azr.config.validate import nearest
 from azr.envs.dataset import DatasetRL
-from azr.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
 from azr.envs.supervised import Supervised
 from azr.errors import UserError
 from azr.plugins import is_import_path, load_plugin
+from azr.selfplay.environment import SelfPlay
 from azr.types import Environment, Episode, Rollout, Sampler
 
 _BUILT_IN: dict[str, Callable[[Setup], Environment]] = {

@@ -9,7 +9,7 @@ from azr.errors import UserError
 from azr.evaluation.benchmarks import BenchmarkSetup
 from azr.plugins import is_import_path
 from azr.runs.stored import StoredRun
-from azr.domains.python.held_out import RESERVED_SETS
+from azr.tasks.kind import RESERVED_SETS
 from azr.tasks.registry import make_kinds
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from azr.config.schema import PromptConfig, SelfPlayConfig
-from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr.errors import RejectedError, UserError
 from azr.prompts.endpoint import content_of, endpoint_prompts
 from azr.prompts.styles import Style
 from azr.tasks.kind import DomainKind
 from azr.tasks.questions import ask_solver
 from azr.tasks.registry import KINDS, make_kinds
+from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr.tasks.task import Task
 from azr_sandbox import SandboxError, Verifier
 from azr_sandbox.rewards import shared_sandbox, text_of

@@ -29,7 +29,9 @@ class Entry:
     variants: Sequence[Task] | None = None
 
     @classmethod
-    def of(cls, kind: DomainKind, task: Task, profile: Profile, parents: Sequence[str] = ()) -> Self:
+    def of(
+        cls, kind: DomainKind, task: Task, profile: Profile, parents: Sequence[str] = ()
+    ) -> Self:
         """`parents` are the ids of the tasks that it was made from."""
         row = kind.row_of(task) | {"behaviour": profile.to_text(task)}
         return cls(kind.name, task, profile, row | {"parents": list(parents)} if parents else row)

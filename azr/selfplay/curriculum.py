@@ -47,7 +47,7 @@ class Curriculum:
 
     @property
     def label_weight(self) -> float:
-        """A label would replace a model's own reasoning, so there it fades as the model succeeds."""
+        """A label would replace a model's own reasoning, so there it fades with success."""
         labels = self._rules.labels
         if not self._solver_reasons:
             return labels.weight

@@ -38,7 +38,9 @@ class Examiner:
         task = own.task
         others = [other for other in self._kinds if other is not kind and other.shares_with(kind)]
         needed = max((other.limits().inputs for other in others), default=0)
-        inputs = [given for each in (task, *kind.vary(task, needed, verifier)) for given in each.inputs]
+        inputs = [
+            given for each in (task, *kind.vary(task, needed, verifier)) for given in each.inputs
+        ]
         for other in others:
             try:
                 draft = other.draft(task.program, inputs)

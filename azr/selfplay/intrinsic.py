@@ -30,7 +30,10 @@ class IntrinsicRewards:
     def measure(self, proposal: Proposal) -> dict[str, float]:
         if proposal.task is None:
             return {}
-        kind, examples = self._archive.buffers[proposal.kind].kind, proposal.commission.brief.examples
+        kind, examples = (
+            self._archive.buffers[proposal.kind].kind,
+            proposal.commission.brief.examples,
+        )
         raw = {term.name: term.measure(kind, proposal.task, examples) for term in self._terms}
         return {name: value for name, value in raw.items() if value is not None}
 

@@ -16,10 +16,10 @@ from azr.prompts.question import Question
 from azr.selfplay.archive import Entry
 from azr.selfplay.examiner import Examiner
 from azr.selfplay.labels import bare_program, label_of
-from azr.selfplay.samples import notes_on
 from azr.selfplay.played import REFUSED, Assignment, Commission, Grade, Label, Turn, group_of
-from azr.tasks.questions import ask_proposer, ask_solver
+from azr.selfplay.samples import notes_on
 from azr.tasks.kind import DomainKind, Score
+from azr.tasks.questions import ask_proposer, ask_solver
 from azr.tasks.registry import make_kinds
 from azr.tasks.remembering import remembering
 from azr.tasks.task import Task
@@ -74,7 +74,9 @@ class Referee:
         posed = self._pose(prompts, question, commission.group, *sizes)
         return commission._replace(brief=brief, spares=()), posed
 
-    def check(self, commission: Commission, replies: Sequence[Reply], step: int) -> list[tuple[Grade, str]]:
+    def check(
+        self, commission: Commission, replies: Sequence[Reply], step: int
+    ) -> list[tuple[Grade, str]]:
         """Verify proposals, and return each one's grade and shape."""
         kind, brief = self.kinds[commission.kind], commission.brief
         question, verifier = ask_proposer(kind, brief), remembering(self._verifier)

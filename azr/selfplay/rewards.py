@@ -92,8 +92,7 @@ def needs_solve_rate(proposal: Proposal, config: RewardConfig) -> bool:
 
 def repetition_shares(tasks: Sequence[Task | None]) -> list[float]:
     """Return, for each task, the share of the others that have most of its pairs of tokens."""
-    texts = (t and (t.program if t.message is None else " ".join(t.inputs)) for t in tasks)
-    pairs = [None if t is None else set(pairwise(re.findall(r"\w+|\S", t))) for t in texts]
+    pairs = [None if task is None else _token_pairs(task) for task in tasks]
     valid = [each for each in pairs if each is not None]
 
     def share(own: set[tuple[str, str]]) -> float:
@@ -101,6 +100,11 @@ def repetition_shares(tasks: Sequence[Task | None]) -> list[float]:
         return (alike - 1) / max(1, len(valid) - 1)
 
     return [0.0 if own is None else share(own) for own in pairs]
+
+
+def _token_pairs(task: Task) -> set[tuple[str, str]]:
+    written = task.program if task.message is None else " ".join(task.inputs)
+    return set(pairwise(re.findall(r"\w+|\S", written)))
 
 
 def _with_answers(proposal: Proposal, attempts: dict[tuple[str, str], Attempt]) -> Proposal:

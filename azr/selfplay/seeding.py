@@ -76,7 +76,9 @@ async def write_seeds(
         setup.progress.say(f"round {wave}: {sizes}")
         fruitless = 0 if any(proposal.is_new for proposal in proposals) else fruitless + 1
         if fruitless >= config.selfplay.patience:
-            why = "It repeats itself. Try a higher sampler.temperature or selfplay.proposer.prompts."
+            why = (
+                "It repeats itself. Try a higher sampler.temperature or selfplay.proposer.prompts."
+            )
             raise UserError(
                 f"The model made no valid new proposal in {fruitless} rounds: "
                 f"{explain_barren(proposals, config) if is_barren(proposals) else why} "

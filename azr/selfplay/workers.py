@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from azr.processes import Processes
 from azr.config.schema import Config
 from azr.envs.setup import Setup
 from azr.graders.verifier import start_verifier
+from azr.processes import Processes
 from azr.prompts.builder import PromptBuilder
 from azr.selfplay.referee import Referee
 from azr.tasks.registry import KINDS

@@ -259,7 +259,7 @@ class DomainKind(ABC):
         return bool(self._math.equal(gold, answer))
 
     def passes_tests(self, program: str, tests: str, function: str, verifier: Verifier) -> bool:
-        """Whether the program's `function` passes the tests, by the runner of the code benchmarks."""
+        """Whether the program's `function` passes the tests, as in the code benchmarks."""
         return CodeGrader(verifier).passes(program, Tests(tests, function))
 
     def shares_with(self, other: "DomainKind") -> bool:

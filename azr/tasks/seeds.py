@@ -35,7 +35,9 @@ class Seed:
         fitting = {kind.name: draft for kind, draft in self.drafts.items()}
         if self.named and self.written:
             return {self.named: fitting.get(self.named, self.written)}
-        return {kind.name: fitting[kind.name] for kind in self.drafts if kind.name == kind.builds_on}
+        return {
+            kind.name: fitting[kind.name] for kind in self.drafts if kind.name == kind.builds_on
+        }
 
     def to_row(self) -> dict[str, Any]:
         (kind, task), *others = self.tasks.items()

@@ -12,8 +12,8 @@ from azr.envs.setup import ProposerModel
 from azr.rl.advantages import AdvantageEstimator
 from azr.sampler.endpoint import EndpointSampler
 from azr.sampler.pool import EnginePool
-from azr.trainer.preflight import as_the_proposers
 from azr.selfplay.played import PROPOSE
+from azr.trainer.preflight import as_the_proposers
 from azr.types import Episode, Metrics
 
 PROPOSER = "proposer"

@@ -16,11 +16,8 @@ from azr.config.validate import nearest, refuse_unused
 from azr.data import gym
 from azr.data.hub import read_architecture
 from azr.data.sources import is_on_hub
+from azr.domains.python.kind import PYTHON
 from azr.envs.mix import find_environment
-from azr.selfplay.archive import Archive
-from azr.selfplay.grounding import Grounding
-from azr.selfplay.rewards import ProposerRewards
-from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr.envs.tools.toolbox import find_tool
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
@@ -30,9 +27,12 @@ from azr.plugins import is_import_path, load_plugin, require_extras
 from azr.prompts.styles import read_template
 from azr.prompts.wording import read_wording
 from azr.runs.disk import require_disk
+from azr.selfplay.archive import Archive
+from azr.selfplay.grounding import Grounding
+from azr.selfplay.rewards import ProposerRewards
 from azr.tasks.kind import DomainKind
-from azr.domains.python.kind import PYTHON
 from azr.tasks.registry import KINDS, make_kinds
+from azr.tasks.seeds import read_sound_seeds, seed_files
 
 _READ_WITH_RESPONSES = (
     *("responses", "benchmarks", "data", "grader", "limit", "output", "sandbox"),

@@ -8,10 +8,10 @@ from typing import Any
 from azr.cluster.start import run_to_end
 from azr.config.schema import Config
 from azr.envs.mix import find_environment
-from azr.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
 from azr.graders.verifier import start_verifier
 from azr.runs.display import Display
+from azr.selfplay.environment import SelfPlay
 from azr.trainer.build import make_setup
 from azr.trainer.preflight import check_files
 from azr.types import Reply, Request, Tokens

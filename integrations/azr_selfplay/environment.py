@@ -13,7 +13,6 @@ from verifiers.v1.runtimes import ProgramResult, SubprocessConfig
 
 from azr.config.compose import compose, key_of
 from azr.config.schema import Config
-from azr.selfplay.environment import SelfPlay
 from azr.envs.setup import ProposerModel, Setup
 from azr.envs.tools.toolbox import Toolbox
 from azr.errors import UserError
@@ -22,6 +21,7 @@ from azr.graders.verifier import start_verifier
 from azr.prompts.endpoint import content_of, endpoint_prompts
 from azr.runs.display import Display
 from azr.sampler.endpoint_replies import whole_text
+from azr.selfplay.environment import SelfPlay
 from azr.types import Reply, Request
 
 _SIZES = (

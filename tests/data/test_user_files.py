@@ -11,9 +11,9 @@ import azr
 from azr.cli import main
 from azr.config.compose import compose
 from azr.config.schema import Config
-from azr.tasks.seeds import read_seeds, seed_files
-from azr.errors import UserError
 from azr.domains.python.held_out import reserved_tasks
+from azr.errors import UserError
+from azr.tasks.seeds import read_seeds, seed_files
 from azr.tasks.task import Task
 from azr_sandbox import trl_reward
 from tests.helpers import ROOT, problems_in, read_rows, write_rows

@@ -11,9 +11,9 @@ import azr
 import azr_sandbox
 from azr.cli import main
 from azr.config.schema import SelfPlayConfig
+from azr.domains.python.held_out import domain_tasks, is_reserved_for
 from azr.domains.sql import database, rewrites
 from azr.interop.task_set import columns_of
-from azr.domains.python.held_out import domain_tasks, is_reserved_for
 from azr.tasks.registry import make_kinds
 from tests.helpers import ROOT, read_rows, takes_linear_time
 from tests.sandbox.serving import without_layers

@@ -3,10 +3,10 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer
 
 from azr.config.schema import PromptConfig
+from azr.domains.python.held_out import reserved_tasks
 from azr.errors import UserError
 from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
-from azr.domains.python.held_out import reserved_tasks
 from azr.tasks.task import Task
 from azr_sandbox.replies.layout import conclusion
 from tests.helpers import SMOKE_MODEL, kinds

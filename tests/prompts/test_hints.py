@@ -6,12 +6,12 @@ import pytest
 
 import azr
 from azr.config.schema import Config, HintsConfig, PromptConfig
+from azr.domains.python.trace import trace_of
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.encoding import Encoder
 from azr.prompts.hints import Hint, HintCurriculum, revealed
 from azr.prompts.styles import make_style
 from azr.tasks.task import Task
-from azr.domains.python.trace import trace_of
 from tests.helpers import SMOKE_MODEL, kinds, read_rows, write_rows
 from tests.tiny import TOKENIZER
 

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from azr.data.bundled import bundled
-from azr.tasks.behaviour import examine
 from azr.domains.python.held_out import BEHAVIOURS_FILE, reserved_shapes, reserved_tasks
+from azr.tasks.behaviour import examine
 from azr.tasks.task import Task
 from tests.helpers import USUAL_KINDS, kinds, read_rows
 

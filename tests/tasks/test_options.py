@@ -3,9 +3,9 @@
 import pytest
 
 from azr.config.schema import RewardConfig, SelfPlayConfig
-from azr.tasks.seeds import read_seeds, rerun
 from azr.errors import RejectedError
 from azr.tasks.registry import make_kinds
+from azr.tasks.seeds import read_seeds, rerun
 from azr.tasks.task import Task
 from tests.helpers import kinds, write_rows
 

@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import azr
-from azr.learner.learner import Learner
 from azr.domains.python.held_out import reserved_shapes
+from azr.learner.learner import Learner
 from azr.tasks.task import Task
 from tests.helpers import SMOKE_MODEL, USUAL_KINDS, read_rows, script
 

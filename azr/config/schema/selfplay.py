@@ -44,7 +44,8 @@ class ProposerConfig:
         "builtins",
         "Give each proposer prompt a topic. `builtins` takes the methods of Python's own types and "
         "its built-in functions. Any other value is a text file with a topic on each line. Topics "
-        "that yield new tasks which the solver has not mastered come up more often. null gives none.",
+        "that yield new tasks which the solver has not mastered come up more often. null gives "
+        "no topic.",
     )
     corpus: str | None = option(
         None,
@@ -398,8 +399,8 @@ class RewardConfig:
         "teachable",
         "How a task's solve rate p becomes the proposer's reward. `inverse` gives 1 - p. So does "
         "`one_minus`, but 0 to a task that is never solved, and `teachable` gives that task 1 only "
-        "while it gets a label. `peak` gives 1 - |2p - 1|, which is highest at one half, and `band` "
-        "gives 1 within `selfplay.rewards.band`. Where that is 0, the reward is "
+        "while it gets a label. `peak` gives 1 - |2p - 1|, which is highest at one half, and "
+        "`band` gives 1 within `selfplay.rewards.band`. Where that is 0, the reward is "
         "`selfplay.rewards.unlearnable`. `constant` gives 1 at every solve rate.",
         choices=("teachable", "one_minus", "inverse", "peak", "band", "constant"),
     )

@@ -1,16 +1,16 @@
 """Error prediction: given a program and an input, name the exception that it raises, if any."""
 
 import ast
-from types import MappingProxyType
 from collections.abc import Sequence
 from dataclasses import replace
+from types import MappingProxyType
 
+from azr.domains.python.program_kind import ProgramKind
+from azr.domains.python.trace import lines_run
 from azr.errors import RejectedError
 from azr.prompts.question import Completion, Instruction, Question, fence, opening
-from azr.domains.python.program_kind import ProgramKind
 from azr.tasks.brief import Brief
 from azr.tasks.task import Task
-from azr.domains.python.trace import lines_run
 from azr.types import derive_seed
 from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.replies import extract_answer

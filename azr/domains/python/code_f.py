@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from types import MappingProxyType
 
+from azr.domains.python.behaviour import is_constant, returns_an_argument
+from azr.domains.python.induction import distinct_inputs, leak_in, spelled_alike
+from azr.domains.python.kind import PROGRAM_RULES, TaskKind, run_valid
+from azr.domains.python.program_kind import held_to_rules
+from azr.domains.python.shape import ingredients_hint
+from azr.domains.python.source import top_level_names
 from azr.errors import RejectedError
 from azr.prompts.question import (
     CALL_OPENING,
@@ -22,15 +29,8 @@ from azr.prompts.question import (
     names_in,
     opening,
 )
-from azr.domains.python.induction import distinct_inputs, leak_in, spelled_alike
-from azr.domains.python.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.kind import KindLimits, Score
 from azr.tasks.profile import Profile
-from azr.domains.python.behaviour import is_constant, returns_an_argument
-from azr.domains.python.program_kind import held_to_rules
-from types import MappingProxyType
-from azr.domains.python.shape import ingredients_hint
-from azr.domains.python.source import top_level_names
 from azr.tasks.task import Task
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.replies.layout import PYTHON_LABELS, fenced

@@ -1,9 +1,11 @@
 """Abduction: given a program and its output, find an input."""
 
 from collections.abc import Iterable, Sequence
-from types import MappingProxyType
 from dataclasses import replace
+from types import MappingProxyType
 
+from azr.domains.python.program_kind import ProgramKind
+from azr.domains.python.trace import lines_run
 from azr.prompts.question import (
     CALL_OPENING,
     Completion,
@@ -13,14 +15,12 @@ from azr.prompts.question import (
     fence,
     malformed,
 )
-from azr.domains.python.program_kind import ProgramKind
 from azr.tasks.kind import KindLimits
-from azr_sandbox.study import Findings
 from azr.tasks.task import Task
-from azr.domains.python.trace import lines_run
 from azr_sandbox.literals import are_literal_arguments
 from azr_sandbox.replies import extract_answer, find_answer
 from azr_sandbox.rows import Verifier
+from azr_sandbox.study import Findings
 
 # The solver's prompt in the think and direct styles. For the plain style, see `Completion` below.
 _INSTRUCTION = """\

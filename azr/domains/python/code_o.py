@@ -2,10 +2,10 @@
 
 from types import MappingProxyType
 
-from azr.prompts.question import Completion, Instruction, Question, fence, opening
 from azr.domains.python.program_kind import ProgramKind
-from azr.tasks.task import Task
 from azr.domains.python.trace import lines_run, trace_of
+from azr.prompts.question import Completion, Instruction, Question, fence, opening
+from azr.tasks.task import Task
 from azr_sandbox.replies import extract_answer
 from azr_sandbox.rows import Verifier
 

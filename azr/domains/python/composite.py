@@ -3,12 +3,11 @@
 import ast
 import builtins
 from collections.abc import Sequence
-
 from random import Random
 
 from azr.config.schema import CompositeConfig
-from azr.errors import RejectedError
 from azr.domains.python.source import renamed, top_level_names
+from azr.errors import RejectedError
 from azr.tasks.task import Task
 from azr_sandbox.syntax import parse_program
 

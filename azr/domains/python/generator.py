@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from random import Random
 
 from azr.domains.python import grammar
-from azr.errors import RejectedError, raise_if_ours
 from azr.domains.python.kind import run_valid
+from azr.errors import RejectedError, raise_if_ours
 from azr.tasks.kind import DomainKind
 from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier

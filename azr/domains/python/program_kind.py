@@ -3,10 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from random import Random
 from tokenize import TokenError
 from typing import ClassVar
 
 from azr.config.schema import ProposerConfig
+from azr.domains.python.composite import composed, count_parts, part_names, parts_listing
+from azr.domains.python.kind import PROGRAM_RULES, TaskKind, run_valid
+from azr.domains.python.shape import ingredients_hint
+from azr.domains.python.source import (
+    count_functions,
+    holds_its_own_test,
+    with_entry_named_f,
+    without_comments,
+    without_extra_results,
+    without_prints,
+    without_top_level_statements,
+)
+from azr.domains.python.starts import Start, draw_start
+from azr.domains.python.topics import TOPICS
 from azr.errors import RejectedError
 from azr.prompts.question import (
     CALL_OPENING,
@@ -22,22 +37,7 @@ from azr.prompts.question import (
     malformed,
 )
 from azr.tasks.brief import Brief
-from azr.domains.python.composite import composed, count_parts, part_names, parts_listing
-from azr.domains.python.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.tasks.kind import KindLimits
-from azr.domains.python.starts import Start, draw_start
-from azr.domains.python.topics import TOPICS
-from random import Random
-from azr.domains.python.shape import ingredients_hint
-from azr.domains.python.source import (
-    count_functions,
-    holds_its_own_test,
-    with_entry_named_f,
-    without_comments,
-    without_extra_results,
-    without_prints,
-    without_top_level_statements,
-)
 from azr.tasks.task import Task
 from azr_sandbox.programs import imported_modules
 from azr_sandbox.replies.layout import PYTHON_LABELS, fenced
@@ -212,20 +212,20 @@ class ProgramKind(TaskKind):
 
 
 def held_to_rules(program: str, proposer: ProposerConfig) -> str:
-        """Apply the recipe's own rules. They bind the model's programs, but not seeds."""
-        try:
-            program = with_entry_named_f(program, proposer.entry)
-            if proposer.own_tests == "reject" and holds_its_own_test(program):
-                raise RejectedError.invalid("own_test", "the program holds a test of itself")
-            for name, remove in _REMOVALS.items():
-                if name in proposer.remove:
-                    program = remove(program)
-            modules = imported_modules(parse_program(program))
-        except (ParseError, SyntaxError, TokenError) as error:
-            raise RejectedError.invalid("syntax", f"the program does not parse: {error}") from None
-        if proposer.single_function and count_functions(program) > 1:
-            raise RejectedError.invalid("several_functions", "the program has more than one def")
-        for module in modules:
-            if any(f"{module}.".startswith(f"{name}.") for name in proposer.banned_imports):
-                raise RejectedError.invalid("forbidden", f"the recipe bans importing {module}")
-        return program
+    """Apply the recipe's own rules. They bind the model's programs, but not seeds."""
+    try:
+        program = with_entry_named_f(program, proposer.entry)
+        if proposer.own_tests == "reject" and holds_its_own_test(program):
+            raise RejectedError.invalid("own_test", "the program holds a test of itself")
+        for name, remove in _REMOVALS.items():
+            if name in proposer.remove:
+                program = remove(program)
+        modules = imported_modules(parse_program(program))
+    except (ParseError, SyntaxError, TokenError) as error:
+        raise RejectedError.invalid("syntax", f"the program does not parse: {error}") from None
+    if proposer.single_function and count_functions(program) > 1:
+        raise RejectedError.invalid("several_functions", "the program has more than one def")
+    for module in modules:
+        if any(f"{module}.".startswith(f"{name}.") for name in proposer.banned_imports):
+            raise RejectedError.invalid("forbidden", f"the recipe bans importing {module}")
+    return program

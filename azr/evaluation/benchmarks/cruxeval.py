@@ -8,10 +8,10 @@ from contextlib import suppress
 from itertools import pairwise
 
 from azr.data.records import Record
-from azr.graders.code import BrokenTestsError, FailedError
-from azr.graders.problem import Graders, Problem
 from azr.domains.python.code_i import ask_for_input
 from azr.domains.python.code_o import ask_for_output
+from azr.graders.code import BrokenTestsError, FailedError
+from azr.graders.problem import Graders, Problem
 from azr_sandbox.literals import read_result
 from azr_sandbox.replies.values import read_call, read_output
 from azr_sandbox.syntax import ParseError, parse_program

@@ -9,11 +9,11 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from azr.data.records import Record
+from azr.domains.python.code_o import ask_for_output
 from azr.evaluation.benchmarks.cruxeval import PLAIN_TOKENS, assertion_holds, without_functions
 from azr.graders.code import BrokenTestsError, FailedError
 from azr.graders.problem import Graders, Problem
 from azr.prompts.question import Completion, Instruction, Question, fence
-from azr.domains.python.code_o import ask_for_output
 from azr_sandbox.replies.programs import read_function, read_script
 from azr_sandbox.replies.values import read_output
 

@@ -13,8 +13,8 @@ from itertools import islice
 
 from azr.config.schema import SandboxConfig
 from azr.data.records import Record
-from azr.graders.verifier import start_verifier
 from azr.domains.python.source import renamed, top_level_names
+from azr.graders.verifier import start_verifier
 from azr_sandbox import SandboxError
 from azr_sandbox.rows import Row, Verifier
 from azr_sandbox.syntax import ParseError, parse_program

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from azr.config.schema import SandboxConfig, SelfPlayConfig
 from azr.data.records import Record
-from azr.tasks.seeds import read_seed
 from azr.errors import RejectedError, raise_if_ours
 from azr.evaluation.benchmarks.held_out import task_problem
 from azr.graders.problem import Problem
 from azr.graders.verifier import start_verifier
 from azr.tasks.kind import DomainKind
 from azr.tasks.registry import KINDS, make_kinds
+from azr.tasks.seeds import read_seed
 from azr.tasks.task import Task
 
 
@@ -52,7 +52,7 @@ def _drafts(
     records: Sequence[Record], kinds: dict[str, DomainKind], prefix: str
 ) -> list[tuple[Record, DomainKind, Task]]:
     """Pair each row with its kind. A row that names none serves every kind with its layout."""
-    drafts = []
+    drafts: list[tuple[Record, DomainKind, Task]] = []
     kinds = {kind.name: kind for kind in make_kinds(SelfPlayConfig(list(KINDS)))} | kinds
     for record in records:
         seed = read_seed(record, list(kinds.values()))

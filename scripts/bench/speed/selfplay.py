@@ -9,8 +9,17 @@ from typing import Any
 from unittest.mock import patch
 
 import azr
+from azr.selfplay.archive import Buffer, Entry
 from azr.selfplay.environment import SelfPlay
-from azr.tasks.task import Task
+
+
+def pad(buffer: Buffer, count: int) -> None:
+    """Add copies of the buffer's tasks that differ in a comment, each with a profile of its own."""
+    seeds = list(buffer.entries.values())
+    for number in range(count):
+        seed, mark = seeds[number % len(seeds)], f"{number:06d}"
+        task = replace(seed.task, program=f"{seed.task.program}  # {mark}")
+        buffer.add(Entry.of(buffer.kind, task, replace(seed.profile, shape=mark, behaviour=mark)))
 
 
 def padded_buffers(padding: int) -> Any:
@@ -19,11 +28,8 @@ def padded_buffers(padding: int) -> Any:
 
     async def prepare_and_pad(environment: SelfPlay, sampler: Any) -> None:
         await prepare(environment, sampler)
-        for buffer in environment.buffers:
-            seeds: list[Task] = list(buffer)
-            for number in range(padding):  # copies that differ in a comment
-                seed = seeds[number % len(seeds)]
-                buffer.add(replace(seed, program=f"{seed.program}  # {number:06d}"))
+        for buffer in environment.archive.buffers.values():
+            pad(buffer, padding)
 
     return patch.object(SelfPlay, "prepare", prepare_and_pad)
 

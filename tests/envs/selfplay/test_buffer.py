@@ -1,6 +1,6 @@
 from azr.config.schema import BufferConfig
-from azr.envs.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, Buffer
 from azr.domains.python.held_out import reserved_tasks
+from azr.envs.selfplay.buffer import DUPLICATE, REPEATED_SHAPE, RESERVED, Buffer
 from azr.tasks.task import Task
 from tests.helpers import kinds
 

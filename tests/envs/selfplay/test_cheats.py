@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from azr.config.schema import BufferConfig
-from azr.envs.selfplay.buffer import RESERVED, Buffer
 from azr.domains.python.generator import generate_program
+from azr.domains.python.held_out import reserved_tasks
+from azr.envs.selfplay.buffer import RESERVED, Buffer
 from azr.envs.selfplay.variants import InputMutator, is_trivial
 from azr.errors import RejectedError
-from azr.domains.python.held_out import reserved_tasks
 from azr.tasks.task import Task
 from tests.envs.selfplay.test_environment import play, rewards
 from tests.helpers import kinds

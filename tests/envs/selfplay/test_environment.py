@@ -8,11 +8,11 @@ from transformers import AutoTokenizer
 
 from azr.config.compose import compose
 from azr.config.schema import Config
+from azr.domains.python.held_out import reserved_tasks
 from azr.errors import UserError
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
-from azr.domains.python.held_out import reserved_tasks
 from azr.tasks.task import Task
 from azr.types import Reply
 from azr_sandbox import SandboxError, Verdict

@@ -13,9 +13,9 @@ from azr.config.compose import compose
 from azr.config.schema import Config, ProposerConfig
 from azr.data.corpus import read_corpus
 from azr.domains.python.fresh_inputs import FreshInputs
-from azr.envs.selfplay.grounding import Grounding
 from azr.domains.python.starts import draw_start
 from azr.domains.python.topics import Topics, builtin_topics
+from azr.envs.selfplay.grounding import Grounding
 from azr.envs.selfplay.variants import InputMutator, is_trivial
 from azr.errors import UserError
 from azr.tasks.registry import make_kinds

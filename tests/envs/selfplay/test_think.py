@@ -9,12 +9,12 @@ import pytest
 from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.data.bundled import bundled
+from azr.domains.python.trace import lines_run
 from azr.errors import UserError
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
 from azr.tasks.task import Task
-from azr.domains.python.trace import lines_run
 from azr.trainer.launch import named_config
 from tests.helpers import Notes, kinds, read_rows, selfplay
 from tests.scripted import END, Speaker

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from azr.config.schema import BufferConfig
+from azr.domains.python.shape import shape_of
 from azr.envs.selfplay.buffer import Buffer
 from azr.envs.selfplay.mutation import mutated
 from azr.envs.selfplay.variants import InputMutator, is_trivial
 from azr.runs.alerts import MetricAlerts, alerts_of
-from azr.domains.python.shape import shape_of
 from azr.tasks.task import Task
 from azr_sandbox.literals import read_arguments
 from azr_sandbox.values import render
