@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import json
 import subprocess
@@ -9,10 +10,12 @@ import pytest
 
 from azr.config.schema import EvalConfig, ProposerConfig, SandboxConfig, SelfPlayConfig
 from azr.data.bundled import bundled
-from azr.envs.selfplay.environment import SelfPlay
 from azr.envs.setup import Setup
 from azr.evaluation.benchmarks import BenchmarkSetup, load_problems
 from azr.graders.problem import Graders
+from azr.selfplay.archive import Entry
+from azr.selfplay.environment import SelfPlay
+from azr.tasks.profile import Profile
 from azr.tasks.registry import make_kinds
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -88,6 +91,20 @@ class Notes:
 def selfplay(config, prompts, verifier, progress=None):
     """The environment alone. It uses no tools."""
     return SelfPlay(Setup(config, prompts, Graders(verifier), None, progress or Notes()))
+
+
+def play(environment, sampler, step):
+    """A rollout that has been committed, as the trainer does once it has learned from it."""
+    rollout = asyncio.run(environment.rollout(sampler, step))
+    rollout.metrics |= rollout.commit()
+    return rollout
+
+
+def stock(environment, kind, *tasks):
+    """Put verified tasks in a buffer, without examining them."""
+    buffer = environment.archive.buffers[kind]
+    for task in tasks:
+        buffer.add(Entry.of(buffer.kind, task, Profile(buffer.kind.shape_of(task))))
 
 
 def takes_linear_time(read, reply_of):

@@ -19,7 +19,9 @@ from azr.runs.stored import StoredRun
 from azr.tasks.task import Task
 from azr.types import Episode, Request
 from azr_sandbox import SandboxError
-from tests.envs.selfplay.test_environment import (
+from tests.helpers import ROOT, read_rows, selfplay, write_rows
+from tests.learner.batches import episode
+from tests.selfplay.test_environment import (
     ALWAYS,
     SEEDS,
     TOKENIZER,
@@ -28,8 +30,6 @@ from tests.envs.selfplay.test_environment import (
     proposal,
     rewards,
 )
-from tests.helpers import ROOT, read_rows, selfplay, write_rows
-from tests.learner.batches import episode
 
 
 def test_the_success_filter_leaves_labels_alone():

@@ -386,8 +386,8 @@ class RewardConfig:
     trivial: float | None = option(
         -0.5,
         "The proposer's reward for a trivial program, which returns an argument or one constant "
-        "for every input. Such a task is also kept out of the buffer. null treats it like any other "
-        "task.",
+        "for every input. Such a task is also kept out of the buffer. null treats it like any "
+        "other task.",
     )
     against_chance: bool = option(
         True,

@@ -21,8 +21,8 @@ from azr.errors import UserError
 from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task
 from azr_sandbox.literals import read_arguments
-from tests.envs.selfplay.playing import SEED, Game
 from tests.helpers import write_rows
+from tests.selfplay.playing import SEED, Game
 
 CODE_I, CODE_O, _ = make_kinds(compose(Config, ["experiment=quick"]).selfplay)
 PROGRAM = "def f(x):\n    return [x] * 3 + [x % 7]"

@@ -3,7 +3,7 @@
 import pytest
 
 from azr.learner.packing import pack
-from tests.envs.selfplay.playing import Game
+from tests.selfplay.playing import Game
 from tests.tiny import TOKENIZER
 
 HARD = "def f(x):\n    return [x] * 3 + [x % 7]"

@@ -11,12 +11,12 @@ from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
 from azr.tasks.task import Task
 from azr.types import Reply
-from tests.helpers import selfplay
+from tests.helpers import play, selfplay, stock
 from tests.tiny import TOKENIZER
 
 SEED = Task("def f(x):\n    return [x, x + 100, 3]", ("0",), ("[0, 100, 3]",))
 _SIZES = (
-    *("experiment=smoke", "selfplay.kinds=[code_o]", "selfplay.proposer.kinds=[code_o]"),
+    *("experiment=smoke", "selfplay.kinds=[code_o]", "selfplay.proposer.skip=[code_i,code_f]"),
     *("selfplay.proposer.samples=1", "selfplay.solver.choice=new_first", "prompt.max_tokens=3000"),
     *("selfplay.cold_start.enabled=false", "selfplay.solver.max_tokens=200"),
 )
@@ -29,9 +29,9 @@ class Game:
         )
         self._style = make_style(config.prompt, Encoder(TOKENIZER, frozenset()))
         self.environment = selfplay(config, PromptBuilder(self._style, 4096), sandbox)
-        for buffer in self.environment.buffers:
+        for name, buffer in self.environment.archive.buffers.items():
             draft = buffer.kind.draft(SEED.program, list("0123"))
-            buffer.add(buffer.kind.verify(draft, sandbox))
+            stock(self.environment, name, buffer.kind.verify(draft, sandbox))
         self._programs, self._answers = (
             cycle(programs),
             cycle([answer] if isinstance(answer, str) else answer),
@@ -47,7 +47,7 @@ class Game:
 
     def step(self):
         self._steps += 1
-        rollout = asyncio.run(self.environment.rollout(self, self._steps))
+        rollout = play(self.environment, self, self._steps)
         return SimpleNamespace(
             **vars(rollout),
             proposals=[row for row in rollout.samples if row["role"] == "propose"],

@@ -5,7 +5,7 @@ import pytest
 from azr.config.schema import RewardConfig
 from azr.envs.selfplay.rewards import learnability
 from azr.errors import UserError
-from tests.envs.selfplay.playing import Game
+from tests.selfplay.playing import Game
 
 NEW, BROKEN = "def f(x):\n    return [x] * 3 + [x % 7]", "def f(x):\n    return y"
 RIGHT = " [4, 4, 4, 4]\n"

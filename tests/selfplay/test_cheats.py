@@ -15,8 +15,8 @@ from azr.envs.selfplay.buffer import RESERVED, Buffer
 from azr.envs.selfplay.variants import InputMutator, is_trivial
 from azr.errors import RejectedError
 from azr.tasks.task import Task
-from tests.envs.selfplay.test_environment import play, rewards
 from tests.helpers import kinds
+from tests.selfplay.test_environment import play, rewards
 
 CODE_O, CODE_F = kinds(["code_o", "code_f"], inputs=4)
 IDLE_LINES = [
