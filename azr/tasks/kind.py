@@ -33,7 +33,7 @@ class KindLimits:
     """How much of a step one kind gets. Each field starts as the key in its comment."""
 
     prompts: int  # selfplay.proposer.prompts
-    examples: int  # selfplay.proposer.examples
+    examples: int  # selfplay.proposer.examples, or 1 if the kind borrows its programs
     proposer_tokens: int  # selfplay.proposer.max_tokens
     solver_tokens: int  # selfplay.solver.max_tokens
     samples: int  # selfplay.solver.samples
@@ -89,7 +89,7 @@ class DomainKind(ABC):
         config = self.config
         return KindLimits(
             config.proposer.prompts,
-            config.proposer.examples,
+            1 if self.borrows_programs else config.proposer.examples,
             config.proposer.max_tokens,
             config.solver.max_tokens,
             config.solver.samples,

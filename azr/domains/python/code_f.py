@@ -79,7 +79,7 @@ class FunctionInduction(TaskKind):
     def limits(self) -> KindLimits:
         """It is handed its program, and so cannot be blamed for repeating it."""
         tasks = self.config.solver.code_f_tasks
-        return replace(super().limits(), examples=1, per_shape=None, variants=0, tasks=tasks)
+        return replace(super().limits(), per_shape=None, variants=0, tasks=tasks)
 
     def ask_proposer(self, examples: Sequence[Task]) -> Question[Task]:
         (source,) = examples
