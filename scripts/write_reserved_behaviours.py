@@ -3,10 +3,11 @@
 from azr.config.schema import SelfPlayConfig
 from azr.data.bundled import bundled
 from azr.data.files import write_json, write_lines
+from azr.domains.python.behaviour import signature_in
 from azr.domains.python.held_out import BEHAVIOURS_FILE, reserved_tasks
-from azr.tasks.kind import RESERVED_SETS
 from azr.tasks.profile import BEHAVIOUR_FORMAT
 from azr.tasks.registry import make_kinds
+from azr.tasks.reserved import RESERVED_SETS
 from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr_sandbox import Sandbox
 
@@ -15,7 +16,7 @@ if __name__ == "__main__":
     kinds = {kind.name: kind for kind in make_kinds(config)}
     with Sandbox() as sandbox:
         behaviours = {
-            kinds[kind].profile(task, sandbox).behaviour
+            signature_in(kinds[kind].profile(task, sandbox).behaviour)
             for name in RESERVED_SETS
             for kind, tasks in reserved_tasks(name).items()
             for task in tasks

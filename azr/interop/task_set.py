@@ -59,7 +59,8 @@ class TaskSet:
     def score(self, row: Mapping[str, Any], reply: str) -> float:
         """Return 1.0 if the reply to this row is right, and 0.0 if not.
 
-        A failure of the sandbox raises SandboxError, and is never a zero.
+        A failure of the sandbox raises SandboxError, and is never a zero. A kind that scores a
+        group of answers together gets this one as a group of its own.
         """
         kind, task = self._kind(row["kind"]), _task_of(row)
         style, question = _style(row.get("style") or self._style.name), ask_solver(kind, task)

@@ -13,17 +13,17 @@ from typing import Any, ClassVar, NamedTuple
 
 from azr.config.schema import SelfPlayConfig
 from azr.errors import RejectedError, raise_if_ours
-from azr.graders.code import CodeGrader, Tests
+from azr.graders.code import BrokenTestsError, CodeGrader, Tests
 from azr.graders.math import MathGrader
 from azr.prompts.question import Question, comment
 from azr.tasks.brief import Brief
 from azr.tasks.profile import Profile
+from azr.tasks.reserved import Reserve
 from azr.tasks.task import Answer, Task
 from azr.types import derive_seed
 from azr_sandbox import Verdict, Verifier
 
-RESERVED_SETS = ("heldout", "validation")  # never trained on: one for results, one for tuning
-_DRAWS, _PARTS, _RESERVED_TASKS = 4000, 10, 200
+_RESERVED_TASKS = 200  # in each held-out set
 _PATIENCE = 1000  # useless drafts in a row
 _MOST_VARIANTS = 40  # that are tried for one task
 
@@ -152,7 +152,7 @@ class DomainKind(ABC):
     def profile(self, task: Task, verifier: Verifier, known: Profile | None = None) -> Profile:
         """Examine a verified task. `known` is its program's profile as a seed or another kind's."""
         shape = self.shape_of(task)
-        is_reserved = shape in self._reserved_shapes
+        is_reserved = shape in self._reserve.shapes
         return Profile(shape, is_trivial=self.is_trivial(task), is_reserved=is_reserved)
 
     # The solver
@@ -216,8 +216,8 @@ class DomainKind(ABC):
 
     def first_task(self, random: Random, verifier: Verifier) -> Task | None:
         """Return the one example from which the model writes its own seeds, if there is one."""
-        drafts = islice(self.generated(random), _DRAWS)
-        free = (draft for draft in drafts if self.shape_of(draft) not in self._reserved_shapes)
+        drafts = islice(self.generated(random), _PATIENCE)
+        free = (draft for draft in drafts if self.shape_of(draft) not in self._reserve.shapes)
         return next(self.worthwhile(free, verifier), None)
 
     def read_seed(self, row: Mapping[str, Any], task: Task) -> Task | None:
@@ -233,8 +233,9 @@ class DomainKind(ABC):
         return task, [] if is_same else ["a stored output was missing, or not the verifier's"]
 
     def held_out(self, name: str, verifier: Verifier) -> list[Task]:
-        """Return the tasks of one of `RESERVED_SETS`."""
-        return list(islice(self.worthwhile(self._reserved_drafts[name], verifier), _RESERVED_TASKS))
+        """Return the tasks of the set `heldout` or `validation`."""
+        drafts = self._reserve.drafts[name].values()
+        return list(islice(self.worthwhile(drafts, verifier), _RESERVED_TASKS))
 
     def row_of(self, task: Task) -> dict[str, Any]:
         """Return the task's row for a seed file or a buffer."""
@@ -259,8 +260,14 @@ class DomainKind(ABC):
         return bool(self._math.equal(gold, answer))
 
     def passes_tests(self, program: str, tests: str, function: str, verifier: Verifier) -> bool:
-        """Whether the program's `function` passes the tests, as in the code benchmarks."""
-        return CodeGrader(verifier).passes(program, Tests(tests, function))
+        """Whether the program's `function` passes the tests, as in the code benchmarks.
+
+        Raises RejectedError for tests that do not run, never call it, or cannot fail.
+        """
+        try:
+            return CodeGrader(verifier).passes(program, Tests(tests, function))
+        except BrokenTestsError as error:
+            raise RejectedError.invalid("tests", str(error)) from None
 
     def shares_with(self, other: "DomainKind") -> bool:
         """Whether the two kinds can use each other's programs."""
@@ -291,14 +298,5 @@ class DomainKind(ABC):
         return grader
 
     @cached_property
-    def _reserved_drafts(self) -> dict[str, list[Task]]:
-        """Give each set the drafts of a tenth of the shapes, so that most are free for training."""
-        parts: list[dict[str, Task]] = [{} for _ in range(_PARTS)]
-        for draft in islice(self.generated(Random(0)), _DRAWS):
-            parts[derive_seed(self.shape_of(draft)) % _PARTS][draft.id] = draft
-        return {name: list(part.values()) for name, part in zip(RESERVED_SETS, parts, strict=False)}
-
-    @cached_property
-    def _reserved_shapes(self) -> frozenset[str]:
-        drafts = self._reserved_drafts.values()
-        return frozenset(self.shape_of(draft) for part in drafts for draft in part)
+    def _reserve(self) -> Reserve:
+        return Reserve(self.generated(Random(0)), self.shape_of)

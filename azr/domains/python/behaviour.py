@@ -3,12 +3,14 @@
 import ast
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from azr.domains.python.shape import shape_of, size_of
 from azr.tasks.profile import Profile
 from azr.tasks.task import Task
 from azr.types import derive_seed
 from azr_sandbox.literals import read_arguments, read_value
+from azr_sandbox.probes import type_of
 from azr_sandbox.programs import computes_a_digest
 from azr_sandbox.study import Findings
 from azr_sandbox.syntax import ParseError, parse_program
@@ -29,9 +31,15 @@ def profile_of(task: Task, findings: Findings, own: str | None, others: Sequence
         _behaviour(task, findings, core),
         size_of(core),
         is_lean=shape == shape_of(task.program),
+        family=_family(task),
         is_trivial=_is_trivial(task, tree, findings, own, others),
         is_noise=computes_a_digest(tree),
     )
+
+
+def signature_in(behaviour: str) -> str:
+    """Return the part of a behaviour that only the outcomes of the shared inputs decide."""
+    return behaviour.partition("-")[0]
 
 
 def is_constant(outputs: Sequence[str]) -> bool:
@@ -53,11 +61,21 @@ def _behaviour(task: Task, findings: Findings, core: str) -> str:
         return ""
     more: list[object] = []
     if not findings.is_told_apart:  # they may differ on rare inputs, which their constants name
-        nodes = ast.walk(parse_program(core))
-        more.append(sorted({repr(node.value) for node in nodes if isinstance(node, ast.Constant)}))
+        values = (n.value for n in ast.walk(parse_program(core)) if isinstance(n, ast.Constant))
+        more.append(sorted({hex(v) if type(v) is int else repr(v) for v in values}))
     if task.data or task.message:
         more.append(json.dumps([task.message, task.data], sort_keys=True))
-    return f"{derive_seed(findings.signature, *more):014x}" if more else findings.signature
+    return f"{findings.signature}-{derive_seed(*more):014x}" if more else findings.signature
+
+
+def _family(task: Task) -> str:
+    """A behaviour can depend on the input, if only some inputs reach a part of the program."""
+    try:
+        arguments, keywords = read_arguments(task.inputs[0])
+    except ParseError:
+        return ""
+    types = [repr(type_of(value)) for value in (*arguments, *keywords.values())]
+    return replace(task, inputs=tuple(types)).id
 
 
 def _is_trivial(

@@ -130,7 +130,7 @@ class FunctionInduction(TaskKind):
     def profile(self, task: Task, verifier: Verifier, known: Profile | None = None) -> Profile:
         """Judge the program without the hint, and its triviality by the pairs alone."""
         profile = super().profile(replace(task, message=None), verifier, known)
-        return replace(profile, guess_rate=0.0, is_trivial=self.is_trivial(task))
+        return replace(profile, is_trivial=self.is_trivial(task))
 
     def ask_solver(self, task: Task) -> Question[str]:
         visible = task.pairs[: len(task.inputs) // 2]

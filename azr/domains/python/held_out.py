@@ -4,9 +4,10 @@ from functools import cache
 
 from azr.data.bundled import bundled
 from azr.data.files import read_json, read_lines
+from azr.domains.python.behaviour import signature_in
 from azr.domains.python.shape import shape_of
-from azr.tasks.kind import RESERVED_SETS
 from azr.tasks.profile import Profile
+from azr.tasks.reserved import RESERVED_SETS
 from azr.tasks.task import Task
 
 BEHAVIOURS_FILE = "seeds/behaviours.json"
@@ -26,11 +27,14 @@ def reserved_shapes() -> frozenset[str]:
 
 
 def is_reserved(shape: str, profile: Profile) -> bool:
-    """Whether a program matches a held-out one in shape, padded or not, or in behaviour."""
+    """Whether a program matches a held-out one in shape, padded or not, or on the shared inputs.
+
+    What it does on rare inputs, and what a task asks about it, make no difference.
+    """
     is_shaped_alike = not reserved_shapes().isdisjoint((shape, profile.shape))
-    return is_shaped_alike or profile.behaviour in _reserved_behaviours()
+    return is_shaped_alike or signature_in(profile.behaviour) in _reserved_signatures()
 
 
 @cache
-def _reserved_behaviours() -> frozenset[str]:
+def _reserved_signatures() -> frozenset[str]:
     return frozenset(read_json(bundled(BEHAVIOURS_FILE))["behaviours"].split())

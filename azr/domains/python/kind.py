@@ -76,7 +76,7 @@ class TaskKind(DomainKind):
             findings = self._study(task, verifier, self._most_variants(), profile=True)
             own, others = self._outputs(findings)
             profile = behaviour.profile_of(task, findings, own, others)
-            if own is not None and len(others) >= _LEAST_EVIDENCE_OF_CHANCE:
+            if own and len(task.inputs) == 1 and len(others) >= _LEAST_EVIDENCE_OF_CHANCE:
                 profile = replace(profile, guess_rate=self.guess_rate(own, others))
         else:
             profile = Profile(shape)
@@ -86,7 +86,7 @@ class TaskKind(DomainKind):
             is_reserved=held_out.is_reserved(shape, profile),
         )
         if (own_shape := self.shape_of(task)) != shape:
-            return replace(profile, shape=own_shape, behaviour="")
+            return replace(profile, shape=own_shape, behaviour="", family="")
         return profile
 
     def output_of(self, outcome: str) -> str | None:
@@ -121,7 +121,11 @@ class TaskKind(DomainKind):
     def first_task(self, random: Random, verifier: Verifier) -> Task | None:
         numbers = map(str, range(self.config.proposer.inputs))
         inputs = ["'Hello world'", "[3, 1, 2]", "{'a': 1}", *numbers]
-        return self.verify(self.draft("def f(a):\n    return a", inputs), verifier)
+        try:
+            return self.verify(self.draft("def f(a):\n    return a", inputs), verifier)
+        except RejectedError as rejection:
+            raise_if_ours(rejection)
+            return super().first_task(random, verifier)
 
     def read_seed(self, row: Mapping[str, Any], task: Task) -> Task | None:
         if {self.name, self.builds_on}.isdisjoint(seed_rows.kinds_meant(row, task)):

@@ -50,6 +50,8 @@ def repairs(written: Task, draft: Task, verified: Task) -> list[str]:
     found = []
     if len(draft.inputs) < len(written.inputs):
         found.append("repeated inputs were removed")
+    if len(verified.inputs) != len(draft.inputs):  # the kind chooses its own
+        return found
     if verified.inputs != draft.inputs:
         found.append("an input used the program, or a name that others lack, and was rewritten")
     stored = dict(zip(written.inputs, written.outputs, strict=False))

@@ -28,7 +28,7 @@ def shape_of(program: str) -> str:
     variables that only carry a value to the next line do not change it.
     """
     tree, words = parse_program(program), []
-    with suppress(RecursionError):
+    with suppress(RecursionError, ValueError):  # too deep, or a number too long to be written
         _normalise(tree)
     for node in _structure(tree):
         words.append(type(node).__name__)

@@ -65,8 +65,14 @@ def task_problem(id: str, place: str, kind: DomainKind, task: Task) -> Problem:
         kind.name,
         plain_tokens=_PLAIN_TOKENS,
         survives_cut=lambda _: False,
-        task=(task.program, *task.inputs, task.id) if task.data else (task.program, *task.inputs),
+        task=_identity(task),
     )
+
+
+def _identity(task: Task) -> tuple[str, ...]:
+    """Return what a result's digest is made of. Stored results need it to stay as it is."""
+    data = [replace(task, message=None).id] if task.data else []
+    return task.program, *task.inputs, *data
 
 
 def _read(question: Question[str], response: str) -> str | None:
