@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from azr.data import corpus
 from azr.data.records import HubSet, read_file, read_hub
-from azr.envs.selfplay import corpus
 from azr.errors import UserError
 from tests.helpers import write_rows
 

@@ -12,7 +12,7 @@ from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.prompts.endpoint import endpoint_prompts
 from azr.types import Reply
-from tests.helpers import ROOT, read_rows, selfplay, write_rows
+from tests.helpers import ROOT, play, read_rows, selfplay, write_rows
 
 SORTING = f"{ROOT}/examples/sorting_kind.py:Sorting"
 NOT_PYTHON = """
@@ -40,25 +40,21 @@ class Scripted:
         return asyncio.sleep(0, [Reply((5,), (-1.0,), (0,), text, False) for text in texts])
 
 
-def play(sandbox, sampler, *overrides):
+def first_step(sandbox, sampler, *overrides):
     sizes = ["selfplay.proposer.prompts=1", "selfplay.proposer.samples=4", "selfplay.max_seeds=4"]
-    sizes += ["selfplay.labels.tasks=2", "selfplay.solver.tasks=2", "selfplay.solver.max_tokens=99"]
+    sizes += ["selfplay.solver.tasks=2", "selfplay.solver.max_tokens=99"]
     rules = ["selfplay.labels.variants=4", "selfplay.rewards.learnability=inverse"]
     config = compose(Config, ["experiment=quick", *sizes, *rules, *overrides])
     environment = selfplay(config, endpoint_prompts(config.prompt), sandbox)
-
-    async def step():
-        await environment.prepare(sampler)
-        return await environment.rollout(sampler, 1)
-
-    rollout = asyncio.run(step())
+    asyncio.run(environment.prepare(sampler))
+    rollout = play(environment, sampler, 1)
     labels = ["".join(map(chr, e.prompt + e.tokens)) for e in rollout.episodes if e.imitated]
     return environment, [row for row in rollout.samples if row["role"] == "propose"], labels
 
 
 def test_it_is_rewarded_stored_and_labelled_by_its_own_rules(sandbox):
     sampler = Scripted([" zebra\n", " zebra\n", " 12\n", " yak\n"], " aky\n")
-    environment, proposals, labels = play(
+    environment, proposals, labels = first_step(
         sandbox, sampler, f"selfplay.kinds=[{SORTING}]", "options.letters=6"
     )
     assert [row["reward"] for row in proposals] == [1.0, -0.5, -1.0, -0.25]
@@ -68,16 +64,18 @@ def test_it_is_rewarded_stored_and_labelled_by_its_own_rules(sandbox):
     )  # Python's topics are not its own
     state = json.loads(json.dumps(environment.state_dict()))
     assert [len(row["snippet"]) for row in state["buffers"]["sorting"]] == [6, 6, 6, 6, 5, 3]
-    before = list(environment.buffers[0])
+    before = list(environment.archive.buffers["sorting"])
     environment.load_state_dict(state)
-    assert list(environment.buffers[0]) == before and before[-1].data == {"sorted": "aky"}
+    assert list(environment.archive.buffers["sorting"]) == before and before[-1].data == {
+        "sorted": "aky"
+    }
 
 
 def test_an_sql_proposal_serves_both_kinds_and_a_wrong_query_becomes_a_task(sandbox):
     tables = " t (a, b);\nINSERT INTO t VALUES (1, 7), (2, 9), (4, 3);\n"
     sampler = Scripted([f"{tables}SELECT a * b - 1 FROM t;\n\n"], " -SUM(b), 7 * 2 FROM t;")
-    kinds = ("selfplay.kinds=[code_o,sql_rows,sql_query]", "selfplay.proposer.kinds=[sql_rows]")
-    environment, proposals, labels = play(
+    kinds = ("selfplay.kinds=[code_o,sql_rows,sql_query]", "selfplay.proposer.skip=[sql_query]")
+    environment, proposals, labels = first_step(
         sandbox, sampler, *kinds, "selfplay.solver.choice=new_first"
     )
     stored = environment.state_dict()["buffers"]

@@ -11,7 +11,6 @@ import azr
 import azr_sandbox
 from azr.cli import main
 from azr.config.schema import SelfPlayConfig
-from azr.domains.python.held_out import domain_tasks, is_reserved_for
 from azr.domains.sql import database, rewrites
 from azr.interop.task_set import columns_of
 from azr.tasks.registry import make_kinds
@@ -335,12 +334,13 @@ def test_seed_and_check_serve_it_and_keep_clear_of_its_held_out_tasks(sandbox, t
         main(["seed", "experiment=sql", "source=generator", "count=12", f"output={tmp_path}"]) == 0
     )
     file = tmp_path / "sql_query.jsonl"
-    rows, held_out = read_rows(file), domain_tasks(ROWS, "heldout", sandbox)
+    rows, held_out = read_rows(file), ROWS.held_out("heldout", sandbox)
     assert len(rows) == 12 and len(held_out) > 100
     assert not {ROWS.shape_of(azr.Task.from_row(row)) for row in rows} & set(
         map(ROWS.shape_of, held_out)
     )
-    assert all(is_reserved_for(QUERY, each, None, sandbox) for each in held_out)
+    assert all(QUERY.profile(QUERY.verify(t, sandbox), sandbox).is_reserved for t in held_out[:20])
+    assert all(ROWS.profile(each, sandbox).is_reserved for each in held_out)
 
     rows[0]["outputs"][0], rows[1]["snippet"] = "[]", "SELECT random()"
     rows += [

@@ -186,3 +186,8 @@ def test_any_reply_is_read_or_rejected(text):
                     continue
                 assert isinstance(read, expected)
                 assert expected is str or parse_program(read.program)
+
+
+def test_a_number_too_long_to_be_written_does_not_stop_a_study(sandbox):
+    task = CODE_O.verify(Task(f"def f(x):\n    return x % 0x{'f' * 4000} + 1", ("3",)), sandbox)
+    assert CODE_O.profile(task, sandbox).shape == CODE_O.shape_of(task)

@@ -4,6 +4,7 @@ import pytest
 
 from azr.config.schema import RewardConfig, SelfPlayConfig
 from azr.errors import RejectedError
+from azr.tasks.brief import Brief
 from azr.tasks.registry import make_kinds
 from azr.tasks.seeds import read_seeds, rerun
 from azr.tasks.task import Task
@@ -23,10 +24,8 @@ from tests.helpers import kinds, write_rows
 def test_an_error_task_is_labelled_with_a_bare_class_name(sandbox, body, label):
     task = CODE_E.verify(Task(f"def f(x):\n    {body}", ("[]",)), sandbox)
     assert task.outputs == (label,)
-    credits = [
-        CODE_E.judge(task, answer, sandbox)[1] for answer in (f"{label.lower()}: why", "KeyError")
-    ]
-    assert credits == [1, 0]
+    scores = CODE_E.score(task, [f"{label.lower()}: why", "KeyError"], sandbox)
+    assert [score.credit for score in scores] == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -48,9 +47,9 @@ def test_error_seeds_are_told_from_the_others(sandbox, tmp_path):
         {"snippet": "def f(x): return 1 // x", "input": i, "output": o}
         for i, o in [("0", "ZeroDivisionError"), ("1", "NoError"), ("1", "1")]
     ]
-    seeds = read_seeds(write_rows(tmp_path / "seeds.jsonl", rows))
-    rerun(seeds, kinds(["code_o", "code_e"]), sandbox)
-    assert [(list(s.tasks), s.repairs) for s in seeds] == [
+    seeds = read_seeds(write_rows(tmp_path / "seeds.jsonl", rows), kinds(["code_o", "code_e"]))
+    rerun(seeds, sandbox)
+    assert [([kind.name for kind in s.tasks], s.repairs) for s in seeds] == [
         (["code_e"], []),
         (["code_e"], []),
         (["code_o"], []),
@@ -65,12 +64,13 @@ def test_code_f_scorings(sandbox, scoring, credits):
     (kind,) = make_kinds(SelfPlayConfig(["code_f"], rewards=RewardConfig(code_f=scoring)))
     task = Task("def f(x): return x", tuple("1234"), tuple("1234"), "")
     answers = ["x", "x if x < 4 else next(iter([]))", "min(x, 2)"]
-    assert [kind.judge(task, f"def f(x): return {a}", sandbox)[1] for a in answers] == credits
+    scores = kind.score(task, [f"def f(x): return {answer}" for answer in answers], sandbox)
+    assert [score.credit for score in scores] == credits
 
 
 def proposed(program, parts=(), **options):
-    (kind,) = kinds(["code_o"], **options)
-    return kind.ask_composer([], parts).instruction.read(
+    (kind,) = kinds(["code_o"], **{"remove": [], **options})
+    return kind.ask_grounded(Brief(parents=parts)).instruction.read(
         f"```python\n{program}\n```\n```input\n3\n```"
     )
 
