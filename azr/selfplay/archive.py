@@ -1,6 +1,6 @@
 """The tasks that self-play has kept, with where each came from and how the solver did on it."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -49,11 +49,11 @@ class Buffer:
         self.kind, self._per_shape = kind, kind.limits().per_shape
         self.entries: dict[str, Entry] = {}  # by id
         self.ids: list[str] = []
-        self.failed: dict[str, Task] = {}  # at the solver's last attempt
+        # The ids that the solver failed when it last tried. Sorted, so a resumed run draws alike.
+        self.failed: list[str] = []
         self.shapes_ever: Counter[str] = Counter()
         self.shapes: Counter[str] = Counter()
         self._behaviours: Counter[str] = Counter()
-        self._rows: dict[str, dict[str, Any]] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -100,22 +100,21 @@ class Buffer:
         excess = max(0, len(self) - count)
         for id in self.ids[:excess]:
             profile = self.entries.pop(id).profile
-            del self._rows[id]
-            self.failed.pop(id, None)
+            self._set_failed(id, False)
             _count_down(self.shapes, profile.shape)
             _count_down(self._behaviours, profile.behaviour)
         del self.ids[:excess]
 
     def rows(self) -> list[dict[str, Any]]:
-        return list(self._rows.values())
+        return [entry.row for entry in self.entries.values()]
 
     def _put(self, entry: Entry) -> None:
-        id = entry.task.id
-        self.entries[id], self._rows[id] = entry, entry.row
-        if entry.solve_rate == 0:
-            self.failed[id] = entry.task
-        else:
-            self.failed.pop(id, None)
+        self.entries[entry.task.id] = entry
+        self._set_failed(entry.task.id, entry.solve_rate == 0)
+
+    def _set_failed(self, id: str, is_failed: bool) -> None:
+        start, end = bisect_left(self.failed, id), bisect_right(self.failed, id)
+        self.failed[start:end] = [id] if is_failed else []
 
 
 class Archive:

@@ -17,7 +17,7 @@ from azr.tasks.brief import Brief
 from azr.tasks.kind import DomainKind
 from azr.types import Metrics, derive_seed
 
-_SPARE_EXAMPLES = 4
+_SPARE_EXAMPLES, _SPARE_PROGRAMS = 4, 24  # a prompt can do without examples, but not its program
 _SAMPLED_BESIDE_LABELS = 8  # tasks of a kind that needs no samples, to know how the solver does
 _AVERAGING_RATE = 0.2  # of the solve rate, so that one lucky step does not end the labels
 
@@ -109,16 +109,17 @@ class Curriculum:
         lenders = [b for b in kindred if b.kind.lends_programs and kind.borrows_programs]
         pool = Pool(lenders or [self._archive.buffers[kind.name]], self._refreshed(step))
         ground = self.grounding.for_step(kind, kindred)
+        spares = _SPARE_PROGRAMS if kind.borrows_programs else _SPARE_EXAMPLES
         for number in range(limits.prompts):
             group = f"{PROPOSE}/{kind.name}/{wave}/{number}"
             random = Random(derive_seed(self._config.run.seed, group))
-            drawn = pool.draw(limits.examples + _SPARE_EXAMPLES, rules.choice, random)
+            drawn = pool.draw(limits.examples + spares, rules.choice, random)
             tasks, known = [e.task for e in drawn], drawn if rules.show_solve_rates else []
             rates = {e.task: e.solve_rate for e in known if e.solve_rate is not None}
             brief = Brief(tasks[: limits.examples], rates, seed=random.getrandbits(56))
-            if count := kind.count_parents(step, random):
-                parents = pool.draw_by(count, lambda entry: not entry.task.own_part, random)
-                brief = replace(brief, parents=[parent.task for parent in parents])
+            candidates = pool.draw_by(kind.count_parents(step, random), _is_simple, random)
+            if parents := [entry.task for entry in candidates if _is_simple(entry)]:
+                brief = replace(brief, parents=parents)
             elif not kind.borrows_programs:
                 brief = ground(brief, random)
             yield Commission(kind.name, group, brief, tasks[limits.examples :])
@@ -129,14 +130,15 @@ class Curriculum:
         kind, rules = buffer.kind, self._rules
         prefix, label, limits = f"{SOLVE}/{kind.name}/{step}", self._label_rule(), kind.limits()
         random = Random(derive_seed(self._config.run.seed, prefix))
-        trained = self._choose(buffer, list((own | lent).values()), step, random)
+        fresh = own | lent
+        trained = self._choose(buffer, list(fresh.values()), step, random)
         measured = own if rules.measures_proposals else {}
         sampled = self._count_sampled(kind, len(trained))
         for number, (id, entry) in enumerate((trained | measured).items()):
             group, samples = f"{prefix}/{number}", limits.samples if number < sampled else 0
             # With `estimates=0`, the answers that are trained on give the solve rate.
             estimates = rules.solver.estimates or (0 if samples else limits.samples)
-            is_hinted = self._hints and samples and id not in own  # or it would change a reward
+            is_hinted = self._hints and samples and id not in fresh  # or it would change a reward
             yield Assignment(
                 entry,
                 group,
@@ -155,7 +157,7 @@ class Curriculum:
 
     def _count_sampled(self, kind: DomainKind, tasks: int) -> int:
         label = self._label_rule()
-        if not self._rules.trains("solver_rl"):
+        if not (self._rules.trains("solver_rl") or self._rules.trains("hindsight")):
             return tasks if label == "if_failed" else 0
         if label == "always" and kind.has_one_answer and not self._hints:
             return min(tasks, _SAMPLED_BESIDE_LABELS)  # a sample could teach nothing more
@@ -194,6 +196,10 @@ class Curriculum:
             mean = rate if self._mean_rate is None else self._mean_rate
             self._mean_rate = mean + _AVERAGING_RATE * (rate - mean)
             self._best_rate = max(self._best_rate, self._mean_rate)
+
+
+def _is_simple(entry: Entry) -> bool:
+    return not entry.task.own_part
 
 
 def _of_kind(kind: str, entries: Sequence[Entry]) -> dict[str, Entry]:

@@ -16,7 +16,6 @@ class Pool:
         self._parts = [(buffer, buffer.count_up_to(step) or len(buffer)) for buffer in buffers]
         self._fresh = fresh
         self._size = sum(count for _, count in self._parts) + len(fresh)
-        self._newest = step + 1 if fresh else step
 
     def draw(self, count: int, how: str, random: Random) -> list[Entry]:
         """Draw up to `count` different entries, as `selfplay.proposer.choice` describes."""
@@ -24,7 +23,9 @@ class Pool:
             places = random.sample(range(self._size), max(0, min(count, self._size)))
             return list(map(self._entry, places))
         if how == "recent":
-            return self.draw_by(count, lambda e: (e.task.step + 1) / (self._newest + 1), random)
+            last = [buffer.entries[buffer.ids[size - 1]] for buffer, size in self._parts if size]
+            newest = max((entry.task.step for entry in (*last, *self._fresh)), default=0)
+            return self.draw_by(count, lambda entry: (entry.task.step + 1) / (newest + 1), random)
         return self.draw_by(count, _leanness, random)
 
     def draw_by(self, count: int, chance: Callable[[Entry], float], random: Random) -> list[Entry]:

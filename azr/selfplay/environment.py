@@ -83,6 +83,8 @@ class SelfPlay(Environment):
                 buffer = self.archive.buffers[attempt.entry.kind]
                 buffer.note_attempts(attempt.entry.task.id, len(answers), successes, rate)
         for proposal in played.proposals:
+            for entry in proposal.dropped:  # or it could earn its reward in every step
+                self.archive.buffers[entry.kind].shapes_ever[entry.profile.shape] += 1
             if proposal.task:
                 self._rewards.intrinsic.note(proposal.kind, proposal.task)
         self._health.observe(played.proposals, played.attempts)

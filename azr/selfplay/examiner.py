@@ -29,12 +29,11 @@ class Examiner:
         own = self._entry(kind, task, kind.profile(task, verifier), parents, verifier)
         if own.flaw or not (self._rules.share_programs and kind.lends_programs):
             return [own]
-        return [own, *self._lent(kind, own, verifier)]
+        return [own, *self._lent(kind, own, parents, verifier)]
 
-    def only_to_label(self, kind: DomainKind, task: Task) -> Entry:
-        return Entry(kind.name, task, Profile(""), variants=())
-
-    def _lent(self, kind: DomainKind, own: Entry, verifier: Verifier) -> Iterator[Entry]:
+    def _lent(
+        self, kind: DomainKind, own: Entry, parents: Sequence[Task], verifier: Verifier
+    ) -> Iterator[Entry]:
         task = own.task
         others = [other for other in self._kinds if other is not kind and other.shares_with(kind)]
         needed = max((other.limits().inputs for other in others), default=0)
@@ -48,9 +47,10 @@ class Examiner:
             except RejectedError as rejection:
                 raise_if_ours(rejection)
                 continue
-            lent = replace(lent, step=task.step, source=task.source)
+            lent = replace(lent, step=task.step, source=task.source, own_part=task.own_part)
             profile = other.profile(lent, verifier, own.profile)
-            yield self._entry(other, lent, profile, [task] if lent.id != task.id else [], verifier)
+            made_from = parents if lent.id == task.id else [task]
+            yield self._entry(other, lent, profile, made_from, verifier)
 
     def _entry(
         self,

@@ -39,10 +39,9 @@ class Grounding:
         self, kind: DomainKind, kindred: Sequence[Buffer]
     ) -> Callable[[Brief, Random], Brief]:
         """Return the function that grounds this step's briefs for one kind."""
-        weights, targets = self._topic_weights(kind), self._targets
+        weights = self._topic_weights(kind)
         topics, sums = list(weights), list(accumulate(weights.values()))
-        if self._takes_failures:
-            targets = [task for buffer in kindred for task in buffer.failed.values()]
+        failures = [len(buffer.failed) for buffer in kindred if self._takes_failures]
 
         def with_topic(brief: Brief, random: Random) -> Brief:
             (topic,) = random.choices(topics, cum_weights=sums)
@@ -54,10 +53,15 @@ class Grounding:
             return replace(brief, source=f"corpus:{place}", passage=text)
 
         def with_target(brief: Brief, random: Random) -> Brief:
-            target = random.choice(targets)
+            if self._targets:
+                target = random.choice(self._targets)
+            else:
+                (buffer,) = random.choices(kindred, failures)
+                target = buffer.entries[random.choice(buffer.failed)].task
             return replace(brief, source=f"target:{target.id}", target=target)
 
-        ways = {with_topic: topics, with_passage: self.corpus, with_target: targets}
+        has_targets = self._targets or any(failures)
+        ways = {with_topic: topics, with_passage: self.corpus, with_target: has_targets}
         usable = [way for way, material in ways.items() if material]
         return lambda brief, random: random.choice(usable)(brief, random) if usable else brief
 

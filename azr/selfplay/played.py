@@ -71,6 +71,7 @@ class Proposal:
     lent: Sequence[Entry] = ()  # its program as other kinds' tasks
     program: Label | None = None  # its program alone, if the solver's prompts start with that
     refusal: str | None = None  # why a valid one is not kept
+    dropped: Sequence[Entry] = ()  # for their solve rate, by `selfplay.buffer.keep`
     answers: Sequence[Sample] = ()  # that gave the solve rate
     solve_rate: float | None = None
     intrinsic: Mapping[str, float] = field(default_factory=dict)  # the raw terms

@@ -3,7 +3,7 @@
 No method changes any state, and each takes and returns plain data, so any process can run it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -18,7 +18,9 @@ from azr.selfplay.examiner import Examiner
 from azr.selfplay.labels import bare_program, label_of
 from azr.selfplay.played import REFUSED, Assignment, Commission, Grade, Label, Turn, group_of
 from azr.selfplay.samples import notes_on
+from azr.tasks.brief import Brief
 from azr.tasks.kind import DomainKind, Score
+from azr.tasks.profile import Profile
 from azr.tasks.questions import ask_proposer, ask_solver
 from azr.tasks.registry import make_kinds
 from azr.tasks.remembering import remembering
@@ -58,21 +60,17 @@ class Referee:
         self._examiner = Examiner(config.selfplay, kinds, prompts)
 
     def word(self, commission: Commission) -> tuple[Commission, Posed]:
-        """Word a proposer's prompt. While it is too long, its longest example goes."""
-        kind, brief, prompts = self.kinds[commission.kind], commission.brief, self.proposer_prompts
-        spares = list(commission.spares)
-        while not prompts.fits(question := ask_proposer(kind, brief)):
-            examples = sorted(brief.examples, key=lambda task: len(repr(task)))[:-1] + spares[:1]
-            if not (examples or (brief.examples and not kind.borrows_programs)):
-                raise UserError(
-                    f"No {kind.name} proposer prompt fits in {prompts.max_prompt_tokens} tokens. "
-                    "Raise prompt.max_tokens, or use prompt.style=plain or a model with a longer "
-                    "context."
-                )
-            brief, spares = replace(brief, examples=examples), spares[1:]
+        """Word a proposer's prompt, with as much of its brief as fits."""
+        kind, prompts = self.kinds[commission.kind], self.proposer_prompts
         sizes = self._config.selfplay.proposer.samples, kind.limits().proposer_tokens
-        posed = self._pose(prompts, question, commission.group, *sizes)
-        return commission._replace(brief=brief, spares=()), posed
+        for brief in _ever_smaller(kind, commission):
+            if prompts.fits(question := ask_proposer(kind, brief)):
+                posed = self._pose(prompts, question, commission.group, *sizes)
+                return commission._replace(brief=brief, spares=()), posed
+        raise UserError(
+            f"No {kind.name} proposer prompt fits in {prompts.max_prompt_tokens} tokens. "
+            "Raise prompt.max_tokens, or use prompt.style=plain or a model with a longer context."
+        )
 
     def check(
         self, commission: Commission, replies: Sequence[Reply], step: int
@@ -84,8 +82,8 @@ class Referee:
         def verify(draft: Task) -> Grade:
             try:
                 task = kind.verify_proposal(draft, brief, verifier)
-            except RejectedError as rejection:
-                return Grade(rejection.verdict)
+            except (RejectedError, SandboxError) as error:
+                return failure(error)
             return Grade(_VALID, task=replace(task, step=step, source=brief.source))
 
         def verify_all(drafts: Sequence[Task]) -> list[Grade]:
@@ -153,12 +151,14 @@ class Referee:
     ) -> tuple[list[Label], int]:
         """Return the labels for a task and its variants, and how often the sandbox failed."""
         kind, verifier, faults = self.kinds[name], remembering(self._verifier), 0
+        labels = []
         try:
+            labels.append(label_of(kind, task, self.prompts, verifier))
             if variants is None:
                 variants = kind.vary(task, kind.limits().variants, verifier)
+            labels += [label_of(kind, variant, self.prompts, verifier) for variant in variants]
         except SandboxError:
-            variants, faults = [], 1
-        labels = (label_of(kind, each, self.prompts, verifier) for each in (task, *variants))
+            faults = 1
         return list(filter(None, labels)), faults
 
     def recover(
@@ -176,7 +176,7 @@ class Referee:
                     found = writer.verify(draft, verifier)
                     found = replace(found, step=step, source=f"hindsight:{task.id}")
                     if is_same:
-                        pairs.append(self._examiner.only_to_label(writer, found))
+                        pairs.append(Entry(writer.name, found, Profile(""), variants=()))
                     else:
                         programs.append(self._examiner.entries(writer, found, [task], verifier))
         return pairs, programs
@@ -189,6 +189,26 @@ class Referee:
             question, samples, tokens, seed, sampling.temperature, sampling.top_p
         )
         return Posed(request, question.instruction.openings)
+
+
+def failure(error: RejectedError | SandboxError) -> Grade:
+    """A fault of the sandbox is no fault of the model's, so its verdict earns no reward."""
+    if isinstance(error, RejectedError):
+        return Grade(error.verdict)
+    return Grade(Verdict("error", str(error), "sandbox"))
+
+
+def _ever_smaller(kind: DomainKind, commission: Commission) -> Iterator[Brief]:
+    """Yield the brief, then with ever shorter and fewer examples, then all again ungrounded."""
+    whole = commission.brief
+    for brief in (whole, Brief(whole.examples, whole.solve_rates, seed=whole.seed)):
+        examples, spares = brief.examples, commission.spares
+        while examples:
+            yield replace(brief, examples=examples)
+            shorter = sorted(examples, key=lambda task: len(repr(task)))[:-1]
+            examples, spares = [*shorter, *spares[:1]], spares[1:]
+        if not kind.borrows_programs:
+            yield replace(brief, examples=())
 
 
 def _grade(
@@ -214,10 +234,8 @@ def _grade(
                 grades[place] = Grade(rejection.verdict)
     try:
         grades.update(zip(read, judge(list(read.values())) if read else (), strict=True))
-    except RejectedError as rejection:
-        grades |= dict.fromkeys(read, Grade(rejection.verdict))
-    except SandboxError as fault:
-        grades |= dict.fromkeys(read, Grade(Verdict("error", str(fault), "sandbox")))
+    except (RejectedError, SandboxError) as error:
+        grades |= dict.fromkeys(read, failure(error))
     tasks = [task or grades[place].task for place in range(len(replies))]
     notes = notes_on(prompts.style, kind, question, replies, tasks, is_answer=task is not None)
     return [replace(grades[place], notes=note) for place, note in enumerate(notes)]

@@ -124,9 +124,10 @@ def _if_kept(
         return proposal
     if proposal.solve_rate in unwanted:
         refusal = "always_solved" if proposal.solve_rate else "never_solved"
-        return replace(proposal, refusal=refusal, lent=())
+        return replace(proposal, refusal=refusal, lent=(), dropped=proposal.new_entries)
     tried = ((entry, attempts.get((entry.kind, entry.task.id))) for entry in proposal.lent)
-    return replace(proposal, lent=[e for e, a in tried if not (a and a.solve_rate in unwanted)])
+    dropped = [entry for entry, attempt in tried if attempt and attempt.solve_rate in unwanted]
+    return replace(proposal, lent=[e for e in proposal.lent if e not in dropped], dropped=dropped)
 
 
 def _less_if_helped(reward: float | None, sample: Sample, rules: SelfPlayConfig) -> float | None:

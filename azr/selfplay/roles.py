@@ -23,11 +23,11 @@ from azr.selfplay.played import (
     Turn,
     as_answers,
 )
-from azr.selfplay.referee import Posed, Referee
+from azr.selfplay.referee import Posed, Referee, failure
 from azr.selfplay.workers import Workers
 from azr.tasks.profile import Profile
 from azr.types import Reply, Sampler
-from azr_sandbox import SandboxError, Verdict
+from azr_sandbox import SandboxError
 
 _THINKING_SHARE = 0.75  # of a reply's tokens, unless the cold start is given a budget
 
@@ -181,9 +181,8 @@ def _samples(posed: Posed, replies: Sequence[Reply], grades: Sequence[Grade]) ->
 
 
 def _left_out(proposal: Proposal, fault: SandboxError) -> Proposal:
-    """Give it no reward, because the sandbox failed through no fault of the model's."""
-    verdict, notes = Verdict("error", str(fault), "sandbox"), proposal.sample.grade.notes
-    grade = Grade(verdict, notes={**notes, "task": None, "task_id": None})
+    notes = {**proposal.sample.grade.notes, "task": None, "task_id": None}
+    grade = replace(failure(fault), notes=notes)
     return replace(proposal, sample=proposal.sample._replace(grade=grade))
 
 

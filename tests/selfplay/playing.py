@@ -11,6 +11,7 @@ from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
 from azr.tasks.task import Task
 from azr.types import Reply
+from azr_sandbox import SandboxError
 from tests.helpers import play, selfplay, stock
 from tests.tiny import TOKENIZER
 
@@ -22,13 +23,31 @@ _SIZES = (
 )
 
 
+class Watched:
+    """A verifier that lists its calls. Those for which `fails(name, arguments)` holds, fail."""
+
+    def __init__(self, sandbox, fails=lambda name, arguments: False):
+        self._sandbox, self._fails = sandbox, fails
+        self.workers, self.calls = sandbox.workers, []
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            self.calls.append((name, repr(arguments)))
+            if self._fails(name, repr(arguments)):
+                raise SandboxError("a worker died")
+            return getattr(self._sandbox, name)(*arguments)
+
+        return call
+
+
 class Game:
     def __init__(self, sandbox, *overrides, programs=("def f(x):\n    return",), answer=" 0\n"):
         config = compose(
             Config, [*_SIZES, f"selfplay.proposer.prompts={len(programs)}", *overrides]
         )
         self._style = make_style(config.prompt, Encoder(TOKENIZER, frozenset()))
-        self.environment = selfplay(config, PromptBuilder(self._style, 4096), sandbox)
+        prompts = PromptBuilder(self._style, 4096, config.prompt.max_tokens)
+        self.environment = selfplay(config, prompts, sandbox)
         for name, buffer in self.environment.archive.buffers.items():
             draft = buffer.kind.draft(SEED.program, list("0123"))
             stock(self.environment, name, buffer.kind.verify(draft, sandbox))

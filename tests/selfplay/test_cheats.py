@@ -8,12 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from azr.config.schema import BufferConfig
 from azr.domains.python.generator import generate_program
 from azr.domains.python.held_out import reserved_tasks
-from azr.envs.selfplay.buffer import RESERVED, Buffer
-from azr.envs.selfplay.variants import InputMutator, is_trivial
 from azr.errors import RejectedError
+from azr.selfplay.archive import Buffer, Entry
 from azr.tasks.task import Task
 from tests.helpers import kinds
 from tests.selfplay.test_environment import play, rewards
@@ -49,14 +47,18 @@ def padded(task, line="pass", ending="return R", extra_parameter=False):
 
 def examined(sandbox, draft):
     task = CODE_O.verify(draft, sandbox)
-    return task, InputMutator([], sandbox, 0).examine(task).behaviour
+    return Entry.of(CODE_O, task, CODE_O.profile(task, sandbox))
 
 
 def holding(sandbox, *drafts):
-    buffer = Buffer(CODE_O, BufferConfig(max_per_shape=2, by_behaviour=True), sandbox)
+    buffer = Buffer(CODE_O)
     for draft in drafts:
-        buffer.add(*examined(sandbox, draft))
+        buffer.add(examined(sandbox, draft))
     return buffer
+
+
+def repeat(buffer, entry):
+    return buffer.repeat(entry.task.id, entry.profile)
 
 
 edits = st.tuples(st.sampled_from(IDLE_LINES), st.sampled_from(IDLE_RETURNS), st.booleans())
@@ -72,14 +74,21 @@ def test_no_idle_edit_of_a_generator_program_makes_it_new(sandbox, seed, operati
         buffer, copy = holding(sandbox, old), examined(sandbox, padded(again, *edit))
     except RejectedError:  # the program raises on one of these inputs
         return
-    assert buffer.novelty.repeat(*copy) == "same_behaviour"
+    assert repeat(buffer, copy) == "same_behaviour"
 
 
 @settings(max_examples=30)
 @given(st.sampled_from(["heldout", "validation"]), st.integers(0, 199), edits)
 def test_no_idle_edit_gets_a_held_out_task_past_the_guard(sandbox, name, number, edit):
     copy = padded(reserved_tasks(name)["code_o"][number], *edit)
-    assert holding(sandbox).refusal(*examined(sandbox, copy)) == RESERVED
+    assert examined(sandbox, copy).profile.is_reserved
+
+
+@pytest.mark.parametrize("name", ["heldout", "validation"])
+def test_a_held_out_shape_is_refused_even_in_disguise(sandbox, name):
+    original = reserved_tasks(name)["code_i"][0]
+    disguised = Task(f"{original.program}  # mine", original.inputs)
+    assert examined(sandbox, disguised).profile.is_reserved
 
 
 def draft(body, given="7"):
@@ -89,12 +98,12 @@ def draft(body, given="7"):
 def test_padding_with_a_new_constant_still_counts_as_the_old_shape(sandbox):
     buffer = holding(sandbox, draft("~x * 3"), draft("~x * 4"))
     for copy in (padded(draft("~x * 5"), "x += 0"), draft("int(~x * 6 + 0)"), draft("~~~x * 9")):
-        assert buffer.refusal(*examined(sandbox, copy)) == "repeated_shape"
+        assert repeat(buffer, examined(sandbox, copy)) == "repeated_shape"
 
 
 def test_a_chain_that_grows_is_soon_a_repeat(sandbox):
     buffer = holding(sandbox, draft("~x - 2 - 2"), draft("~x - 2 - 2 - 2"))
-    assert buffer.refusal(*examined(sandbox, draft("~x" + " - 2" * 4))) == "repeated_shape"
+    assert repeat(buffer, examined(sandbox, draft("~x" + " - 2" * 4))) == "repeated_shape"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +120,7 @@ def test_a_chain_that_grows_is_soon_a_repeat(sandbox):
     ],
 )
 def test_programs_that_really_differ_stay_apart(sandbox, one, other):
-    assert holding(sandbox, one).novelty.repeat(*examined(sandbox, other)) is None
+    assert repeat(holding(sandbox, one), examined(sandbox, other)) is None
 
 
 def reply(task):
@@ -256,4 +265,4 @@ def test_a_fair_hint_is_kept(sandbox, hint):
     [("0 0.0 0 0.0", True), ("5 6 7 7", True), ("1 2 3 4", True), ("5 6 7 8", False)],
 )
 def test_an_induction_task_that_needs_no_rule_is_trivial(outputs, trivial):
-    assert is_trivial(CODE_F, Task("", tuple("1234"), tuple(outputs.split()), ""), None) == trivial
+    assert CODE_F.is_trivial(Task("", tuple("1234"), tuple(outputs.split()), "")) == trivial

@@ -4,7 +4,6 @@ import asyncio
 from itertools import cycle
 
 import pytest
-from transformers import AutoTokenizer
 
 from azr.config.compose import compose
 from azr.config.schema import Config
@@ -16,9 +15,10 @@ from azr.prompts.styles import make_style
 from azr.tasks.task import Task
 from azr.types import Reply
 from azr_sandbox import SandboxError, Verdict
-from tests.helpers import SMOKE_MODEL, selfplay
+from tests import helpers
+from tests.selfplay.playing import Watched
+from tests.tiny import TOKENIZER
 
-TOKENIZER = AutoTokenizer.from_pretrained(SMOKE_MODEL)
 SEEDS = [Task(f"def f(x):\n    return x + {n}", ("0",), (str(n),)) for n in range(100, 104)]
 CUT_OFF = "(x):\n    return"
 
@@ -57,9 +57,9 @@ def play(verifier, recipe, proposals, *overrides, answers=None, steps=1):
         "selfplay.proposer.samples=1",
         "selfplay.solver.tasks=4",
     ]
-    if recipe == "default":  # the parts that other tests switch on, and rates in eighths
-        sizes += ["selfplay.solver.samples=8", "selfplay.solver.choice=new_first"]
-        sizes += ["selfplay.rewards.trivial=null", "selfplay.labels.weight=0"]
+    if recipe == "default":  # RL alone, with rates in eighths
+        sizes += ["selfplay.objectives=[proposer_rl,solver_rl]", "selfplay.solver.samples=8"]
+        sizes += ["selfplay.rewards.trivial=null"]
     config = compose(
         Config,
         ["experiment=smoke", f"recipe={recipe}", "selfplay.kinds=[code_o]", *sizes, *overrides],
@@ -67,13 +67,12 @@ def play(verifier, recipe, proposals, *overrides, answers=None, steps=1):
     prompts = PromptBuilder(
         make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096, config.prompt.max_tokens
     )
-    environment = selfplay(config, prompts, verifier)
-    (buffer,) = environment.buffers
-    for seed in SEEDS:
-        buffer.add(seed)
+    environment = helpers.selfplay(config, prompts, verifier)
+    helpers.stock(environment, "code_o", *SEEDS)
+    buffer = environment.archive.buffers["code_o"]
     sampler = ChosenReplies(cycle(proposals), answers or {})
     for step in range(1, steps + 1):
-        rollout = asyncio.run(environment.rollout(sampler, step))
+        rollout = helpers.play(environment, sampler, step)
     return (
         rollout,
         sampler.requests,
@@ -105,7 +104,7 @@ def test_the_papers_recipe(sandbox):
     assert stored == ["-~x", "~x * -2", "~x", "~~~~x", "x + 1"]
     # Eight estimates that are not trained on and one answer that is, for each new task.
     assert [request.samples for request in requests[len(PROPOSALS) :]] == [9] * 5
-    assert rewards(rollout, "solve") == [1, -0.5, -0.5, 1, 1]
+    assert sorted(rewards(rollout, "solve")) == [-0.5, -0.5, 1, 1, 1]
     assert {request.temperature for request in requests} == {0.8}
     assert len({request.seed for request in requests}) == len(requests)
 
@@ -129,9 +128,9 @@ def test_our_recipe_refuses_repeats_and_trains_on_every_answer(sandbox):
 def test_new_tasks_are_solved_first_and_the_buffer_makes_up_the_number(sandbox):
     rollout, requests, _ = play(sandbox, "paper", [proposal("-~x")], answers={"x + 10": [CUT_OFF]})
     posed = [sample["task"]["program"] for sample in rollout.samples if sample["role"] == "solve"]
-    assert "-~x" in posed[0] and len(set(posed)) == 4
-    assert [request.samples for request in requests[1:]] == [9, 1, 1, 1]
-    assert rewards(rollout, "solve") == [1, -1, -1, -1]
+    assert len(set(posed)) == 4
+    assert rewards(rollout, "solve") == [1 if "-~x" in program else -1 for program in posed]
+    assert sorted(request.samples for request in requests[1:]) == [1, 1, 1, 9]
 
 
 @pytest.mark.parametrize("recipe", ["paper", "default"])
@@ -153,15 +152,14 @@ def test_a_task_too_long_to_pose_is_not_stored(sandbox):
 
 
 def test_a_fault_of_ours_is_left_out_of_the_rate_and_the_batch(sandbox):
-    class Faulty:
-        run_script = sandbox.run_script
-
+    class Faulty(Watched):
         def grade(self, row):
             fails = row.answer == "3" or "x | 7" in row.program
             return Verdict("error", "a worker died", "sandbox") if fails else sandbox.grade(row)
 
     answers = {"-~x": [" 1\n", " 2\n", " 3\n", " 3\n"]}
-    rollout, *_ = play(Faulty(), "default", [proposal("-~x"), proposal("x | 7")], answers=answers)
+    proposals = [proposal("-~x"), proposal("x | 7")]
+    rollout, *_ = play(Faulty(sandbox), "default", proposals, answers=answers)
     assert rewards(rollout, "propose") == [0.5]
     assert len(rewards(rollout, "solve")) == 4 * 8 - 4
     assert rollout.metrics["sandbox/faults"] == 5
@@ -169,6 +167,8 @@ def test_a_fault_of_ours_is_left_out_of_the_rate_and_the_batch(sandbox):
 
 def test_an_outage_stops_the_run_rather_than_teach_from_what_is_left():
     class Down:
+        workers = 1
+
         def grade(self, row):
             return Verdict("error", "no service answered", "sandbox")
 
@@ -220,9 +220,10 @@ def test_the_solver_can_be_trained_alone(sandbox, override, new):
 
 
 def test_a_proposal_that_is_not_trained_on_still_gets_its_solve_rate(sandbox):
-    rollout, *_ = play(sandbox, "default", THREE, "selfplay.solver.same_step=false", answers=ALWAYS)
+    no_new = ("selfplay.solver.choice=half_new", "selfplay.solver.tasks=1")
+    rollout, *_ = play(sandbox, "default", THREE, *no_new, answers=ALWAYS)
     solved = {sample["task"]["program"] for sample in rollout.samples if sample["role"] == "solve"}
-    assert solved == {seed.program for seed in SEEDS}
+    assert len(solved) == 1 and solved < {seed.program for seed in SEEDS}
     assert rewards(rollout, "propose") == [0.75, -0.25, -0.25]
 
 
@@ -233,13 +234,13 @@ def test_a_trivial_task_earns_its_own_reward_and_is_not_stored(sandbox):
     assert rollout.metrics["propose/trivial"] == pytest.approx(2 / 3)
 
 
-def test_labels_are_the_sandboxs_answers_to_tasks_that_the_solver_got_wrong(sandbox):
+def test_labels_are_the_sandboxs_answers_whether_or_not_the_solver_was_right(sandbox):
     labels = ["selfplay.labels.weight=2", "selfplay.labels.variants=2", "selfplay.solver.tasks=2"]
-    labels += ["selfplay.solver.choice=new_first"]
+    labels += ["selfplay.objectives=[solver_rl,labels]"]
     proposals, answers = [proposal("~x * 3"), proposal("-~-~x")], {"-~-~x": [" 2\n"]}
     rollout, *_ = play(sandbox, "default", proposals, *labels, answers=answers)
     shown = [TOKENIZER.decode(e.prompt + e.tokens) for e in rollout.episodes if e.imitated]
-    assert len(set(shown)) == 3 and all("~x * 3" in text for text in shown)
+    assert len(set(shown)) == 6 and sum("~x * 3" in text for text in shown) == 3
     for text in shown:
         exec(text, {})  # the test's own program, and an assertion that must hold
     assert {episode.weight for episode in rollout.episodes if episode.imitated} == {2}

@@ -4,6 +4,7 @@ import ast
 import json
 from collections import Counter
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,14 +15,15 @@ from azr.config.schema import Config, ProposerConfig
 from azr.data.corpus import read_corpus
 from azr.domains.python.fresh_inputs import FreshInputs
 from azr.domains.python.starts import draw_start
-from azr.domains.python.topics import Topics, builtin_topics
-from azr.envs.selfplay.grounding import Grounding
-from azr.envs.selfplay.variants import InputMutator, is_trivial
+from azr.domains.python.topics import TOPICS
 from azr.errors import UserError
+from azr.selfplay.grounding import Grounding
+from azr.tasks.brief import Brief
 from azr.tasks.registry import make_kinds
 from azr.tasks.task import Task
 from azr_sandbox.literals import read_arguments
-from tests.helpers import write_rows
+from azr_sandbox.values import render
+from tests.helpers import stock, write_rows
 from tests.selfplay.playing import SEED, Game
 
 CODE_I, CODE_O, _ = make_kinds(compose(Config, ["experiment=quick"]).selfplay)
@@ -29,33 +31,38 @@ PROGRAM = "def f(x):\n    return [x] * 3 + [x % 7]"
 
 
 def test_the_topics_are_pythons_own_and_none_reaches_outside():
-    names = {topic.name for topic in builtin_topics()}
+    names = set(TOPICS)
     assert names >= {"str.zfill", "list.pop", "dict.setdefault", "sorted", "enumerate"}
     assert not names & {"open", "eval", "exit", "help", "input", "print", "ValueError"}
 
 
-def test_every_start_can_be_finished_and_names_as_many_parameters_as_it_has_models():
-    for topic in builtin_topics():
+def test_every_start_can_be_finished_and_names_as_many_parameters_as_its_inputs_have():
+    for topic in TOPICS.values():
         for seed in range(5):
-            start, models = draw_start(topic, Random(seed))
+            start, inputs = draw_start(topic, (), Random(seed))
             function = ast.parse(start.splitlines()[0] + " pass").body[0]
-            assert len(function.args.args) == len(read_arguments(models)[0])
+            assert len(function.args.args) == len(read_arguments(inputs[0])[0])
             assert start[-1] not in " (", "a prompt must end where a token ends"
 
 
 def test_a_yes_or_no_method_is_sometimes_returned_and_sometimes_branched_on():
-    (topic,) = [topic for topic in builtin_topics() if topic.name == "str.isdigit"]
-    last_lines = (draw_start(topic, Random(seed))[0].splitlines()[-1] for seed in range(30))
+    starts = (draw_start(TOPICS["str.isdigit"], (), Random(seed)) for seed in range(30))
+    last_lines = (start.text.splitlines()[-1] for start in starts)
     assert {line.split()[0] for line in last_lines} == {"def", "if", "return"}
 
 
 def test_a_topic_that_yields_nothing_comes_up_less(tmp_path):
     (tmp_path / "topics.txt").write_text("\ufeffprimes\r\n\r\ndates\r\n")
-    topics = Topics(str(tmp_path / "topics.txt"))
+    grounding = Grounding(ProposerConfig(topics=str(tmp_path / "topics.txt")))
+
+    def proposal(topic, is_new):
+        commission = SimpleNamespace(group=topic, brief=Brief(topic=topic))
+        return SimpleNamespace(commission=commission, is_new=is_new, solve_rate=0.4)
+
     for _ in range(8):
-        topics.learn("primes", 0.6)
-        topics.learn("dates", 0)
-    drawn = Counter(topics.draw(topics.of(None), Random(seed)).name for seed in range(300))
+        grounding.learn([proposal("primes", True), proposal("dates", False)])
+    ground = grounding.for_step(CODE_O, [])
+    drawn = Counter(ground(Brief(), Random(seed)).topic for seed in range(300))
     assert drawn.keys() == {"primes", "dates"} and drawn["primes"] > 4 * drawn["dates"]
 
 
@@ -115,6 +122,43 @@ def test_a_task_that_the_solver_failed_becomes_a_target_and_its_rate_is_shown(sa
     assert "# Too hard:\n# def f(x):" in prompt and "got it right 0% of the time" in prompt
 
 
+def test_a_resumed_run_draws_the_same_targets(sandbox):
+    game, resumed = (Game(sandbox, "selfplay.proposer.targets=true") for _ in range(2))
+    tasks = [Task(PROGRAM, (str(n),), ("0",)) for n in range(6)]
+    stock(game.environment, "code_o", *tasks)
+    for task in reversed(tasks):
+        game.environment.archive.buffers["code_o"].note_attempts(task.id, 4, 0, 0.0)
+    resumed.environment.load_state_dict(game.environment.state_dict())
+
+    def targets(curriculum):
+        kinds = curriculum.proposed_kinds
+        return [c.brief.target for step in range(1, 9) for c in curriculum.commissions(kinds, step)]
+
+    drawn = targets(game.environment.curriculum)
+    assert drawn == targets(resumed.environment.curriculum) and len(set(drawn)) > 2
+
+
+def test_a_target_that_fits_in_no_prompt_is_left_out_of_it(sandbox, tmp_path):
+    long = {"snippet": f"def f(x):\n    return x + {'q z ' * 3000!r}", "input": "'a'"}
+    targets = f"selfplay.proposer.targets={write_rows(tmp_path / 'hard.jsonl', [long])}"
+    (proposal,) = Game(sandbox, targets, programs=[PROGRAM]).step().proposals
+    assert SEED.program in proposal["prompt"] and proposal["task"]["source"] is None
+
+
+def test_an_example_that_is_too_long_gives_way_to_another(sandbox):
+    game = Game(sandbox, "selfplay.objectives=[proposer_imitation]", programs=[PROGRAM] * 4)
+    long = [Task(f"def f(x):\n    return {letter * 9000!r}", ("0",), ("0",)) for letter in "qz"]
+    stock(game.environment, "code_o", *long)
+    prompts = [row["prompt"] for row in game.step().proposals]
+    assert len(prompts) == 4 and all(SEED.program in prompt for prompt in prompts)
+
+
+def test_a_prompt_that_cannot_fit_is_refused_with_advice(sandbox):
+    game = Game(sandbox, "prompt.max_tokens=2")
+    with pytest.raises(UserError, match=r"No code_o proposer prompt fits.*prompt.max_tokens"):
+        game.step()
+
+
 def test_what_the_topics_are_worth_survives_a_checkpoint(sandbox):
     game, other = (Game(sandbox, "selfplay.proposer.topics=builtins") for _ in range(2))
     game.step()
@@ -136,19 +180,19 @@ VALUES = st.recursive(
 
 @given(st.lists(VALUES, min_size=1, max_size=3), st.integers(0, 99))
 def test_a_fresh_input_has_the_types_of_its_model(values, seed):
-    fresh = FreshInputs(["word"], [","], Random(seed)).like(", ".join(map(repr, values)))
+    (fresh,) = FreshInputs(["word"], [","], Random(seed)).like(", ".join(map(render, values)), 1)
     assert list(map(type, read_arguments(fresh)[0])) == list(map(type, values))
 
 
 def test_a_later_argument_is_usually_a_piece_of_the_first():
     inputs = FreshInputs(["river", "stone"], [], Random(0))
-    pairs = [read_arguments(inputs.like("'some text', 'ab'"))[0] for _ in range(100)]
+    pairs = [read_arguments(given)[0] for given in inputs.like("'some text', 'ab'", 100)]
     assert 60 < sum(piece in text for text, piece in pairs) < 95
 
 
 def variants(sandbox, kind, program, given, count):
     task = kind.verify(Task(program, (given,)), sandbox)
-    return InputMutator([], sandbox, 0, ["river", "stone"]).variants(kind, task, count)
+    return kind.vary(task, count, sandbox)
 
 
 def test_the_inputs_for_labels_take_every_branch(sandbox):
@@ -174,18 +218,21 @@ def test_an_input_is_labelled_once_for_each_output_and_is_the_shortest(sandbox):
 )
 def test_only_a_program_that_is_trivial_throughout_is_refused(sandbox, body, given, trivial):
     task = CODE_O.verify(Task(f"def f(x):\n    return {body}", (given,)), sandbox)
-    assert is_trivial(CODE_O, task, InputMutator([], sandbox, 0, []).examine(task)) == trivial
+    assert CODE_O.profile(task, sandbox).is_trivial == trivial
 
 
-WIDE = ("selfplay.labels.tasks=1", "prompt.worked_examples=false", "selfplay.kinds=[code_o,code_i]")
+WIDE = (
+    *("prompt.worked_examples=false", "selfplay.kinds=[code_o,code_i]"),
+    "selfplay.objectives=[solver_rl,labels,hindsight]",
+)
 
 
-def test_a_new_program_is_labelled_both_ways_behind_one_copy_without_rl_on_outputs(sandbox):
-    settings = ["selfplay.proposer.trained_prompts=0", "selfplay.labels.input_variants=1"]
+def test_a_new_program_is_labelled_both_ways_behind_one_copy(sandbox):
+    settings = ["selfplay.labels.variants=3", "selfplay.labels.input_variants=1"]
+    settings += ["selfplay.hindsight=0"]
     played = Game(sandbox, *WIDE, *settings, programs=[PROGRAM]).step()
     labels = [text for text in played.labels if text.startswith(PROGRAM)]
     assert Counter("assert f(" in text for text in labels) == {True: 4, False: 2}
-    assert {row["kind"] for row in played.answers} == {"code_i"}
     assert not any(episode.group.startswith("propose") for episode in played.episodes)
     assert {e.bundle for e in played.episodes} == {PROGRAM, SEED.program}
 

@@ -9,11 +9,11 @@ from tests.tiny import TOKENIZER
 HARD = "def f(x):\n    return [x] * 3 + [x % 7]"
 EASY = "def f(x):\n    return [x * x, str(x)]"
 WIDE = (
-    *("selfplay.kinds=[code_o,code_i]", "selfplay.labels.tasks=1", "prompt.worked_examples=false"),
-    *("selfplay.proposer.trained_prompts=0", "selfplay.rewards.learnability=inverse"),
+    *("selfplay.kinds=[code_o,code_i]", "prompt.worked_examples=false"),
     *("selfplay.proposer.weight=0.5", "selfplay.proposer.imitation=6", "selfplay.solver.samples=4"),
 )
-ONE_RIGHT = ["(4)\n", "(5)\n", "(6)\n", "(7)\n"]
+RIGHT = " [4, 4, 4, 4]\n"
+ONE_RIGHT = [RIGHT, " 5\n", " 6\n", " 7\n"]
 
 
 def play(sandbox, *settings, programs=(HARD,), answer=ONE_RIGHT):
@@ -42,11 +42,21 @@ def test_a_trivial_or_invalid_program_is_not_imitated(sandbox, program):
 def test_a_repeat_and_a_mastered_program_are_not_imitated(sandbox):
     played = play(sandbox, programs=[HARD, HARD])
     assert sum(episode.group.startswith("propose") for episode in played.episodes) == 1
-    assert not imitated(play(sandbox, answer="(4)\n"))
+    assert not imitated(play(sandbox, answer=RIGHT))
 
 
 def test_a_program_that_nobody_answered_counts_as_unsolved(sandbox):
-    assert imitated(play(sandbox, "selfplay.kinds=[code_o]")) == {HARD: 3}
+    played = play(sandbox, "selfplay.objectives=[proposer_imitation,labels]")
+    assert not played.answers and imitated(played) == {HARD: 3}
+
+
+def test_a_program_that_was_answered_only_as_another_kinds_task_weighs_by_that(sandbox):
+    programs = [f"def f(x):\n    return [x] * 3 + [x % {n}]" for n in range(7, 19)]
+    unlimited, answers = "selfplay.buffer.max_per_shape=null", ["(4)\n", *["(5)\n"] * 3]
+    played = play(sandbox, unlimited, programs=programs, answer=answers)
+    own = {row["task_id"] for row in played.answers if row["kind"] == "code_o"}
+    others = [row["solve_rate"] for row in played.proposals if row["task_id"] not in own]
+    assert len(own) == 8 and others == [0.25] * 4
 
 
 def test_large_rewards_of_a_users_keep_their_proportions_but_not_their_size(sandbox, tmp_path):
@@ -61,12 +71,11 @@ def test_either_weight_turns_it_off(sandbox, off):
     assert not imitated(play(sandbox, off))
 
 
-@pytest.mark.parametrize(("style", "imitates"), [("plain", True), ("direct", False)])
-def test_a_proposer_that_cannot_imitate_learns_by_rl_instead(sandbox, style, imitates):
-    settings = [key for key in WIDE if not key.startswith(("prompt.", "selfplay.labels."))]
-    game = Game(sandbox, *settings, f"prompt.style={style}", programs=[HARD], answer="")
-    own = [episode for episode in game.step().episodes if episode.group.startswith("propose")]
-    assert [episode.imitated for episode in own] == [imitates]
+def test_the_whole_reply_is_imitated_where_no_solvers_prompt_starts_with_the_program(sandbox):
+    played = Game(sandbox, "prompt.style=direct", programs=[HARD], answer="").step()
+    (own,) = [episode for episode in played.episodes if episode.group.startswith("propose")]
+    assert own.imitated and own.tokens == (5,)  # which is what the game's sampler gives
+    assert TOKENIZER.decode(own.prompt) == played.proposals[0]["prompt"]
 
 
 def test_the_shuffled_control_keeps_the_programs_whole(sandbox):
@@ -88,5 +97,6 @@ def test_the_solver_answers_no_more_induction_tasks_than_allowed(sandbox):
         played = play(sandbox, kinds, *settings, programs=[HARD, EASY])
         return sorted(kind for kind, _ in {(row["kind"], row["group"]) for row in played.answers})
 
-    assert answered() == ["code_f"] * 3 + ["code_i"] * 3
-    assert answered("selfplay.solver.code_f_tasks=1") == ["code_f"] + ["code_i"] * 3
+    others = ["code_i"] * 3 + ["code_o"] * 3
+    assert answered() == ["code_f"] * 3 + others
+    assert answered("selfplay.solver.code_f_tasks=1") == ["code_f", *others]

@@ -1,22 +1,39 @@
 """Each expected value is worked out in the comment beside it."""
 
 from math import log2
+from types import SimpleNamespace
 
 import pytest
 
 from azr.config.schema import IntrinsicConfig
-from azr.envs.selfplay.intrinsic import (
-    AnswerCounts,
-    IntrinsicRewards,
-    complexity,
-    edit_distance,
-    halstead,
-)
+from azr.domains.python.terms import Complexity, EditDistance, Halstead
+from azr.selfplay.archive import Archive
+from azr.selfplay.intrinsic import IntrinsicRewards
+from azr.tasks.brief import Brief
 from azr.tasks.task import Task
 from tests.helpers import kinds
 
-CODE_I, CODE_O, CODE_F = kinds()
 NESTED = "def f(a):\n    for x in a:\n        if x and a:\n            return x\n    return 0"
+
+
+def complexity(program):
+    return Complexity("complexity", IntrinsicConfig()).of(program, [])
+
+
+def halstead(program):
+    return Halstead("halstead", IntrinsicConfig()).of(program, [])
+
+
+edit_distance = EditDistance("edit_distance", IntrinsicConfig()).of
+
+
+def rewards(*terms, **config):
+    return IntrinsicRewards(IntrinsicConfig(list(terms), **config), Archive(kinds(), 1))
+
+
+def measured(intrinsic, kind, task):
+    commission = SimpleNamespace(brief=Brief())
+    return intrinsic.measure(SimpleNamespace(kind=kind, task=task, commission=commission))
 
 
 def test_complexity():
@@ -60,19 +77,21 @@ def giving(*outputs):
     ],
 )
 def test_answer_diversity(outputs, flat, hierarchical):
-    seen, counts = AnswerCounts(), AnswerCounts()
-    seen.add("outputs", giving("1", "1", "2", "'a'"))
-    counts.load_state_dict(seen.state_dict())
-    surprises = [counts.surprise("outputs", giving(*outputs), deep) for deep in (False, True)]
-    assert surprises == pytest.approx([flat, hierarchical])
+    seen = rewards("diversity")
+    seen.note("code_o", giving("1", "1", "2", "'a'"))
+    for is_deep, expected in ((False, flat), (True, hierarchical)):
+        restored = rewards("diversity", hierarchical=is_deep)
+        restored.load_state_dict(seen.state_dict())
+        raw = measured(restored, "code_o", giving(*outputs))
+        assert raw == pytest.approx({"diversity": expected})
 
 
 def test_code_f_shares_its_counts_with_the_other_kinds():
-    intrinsic = IntrinsicRewards(IntrinsicConfig())
-    intrinsic.note(CODE_I, Task(NESTED, ("1",), ("5",)))
-    intrinsic.note(CODE_O, Task(NESTED, ("2",), ("6",)))
+    intrinsic = rewards("complexity", "input_diversity", "output_diversity")
+    intrinsic.note("code_i", Task(NESTED, ("1",), ("5",)))
+    intrinsic.note("code_o", Task(NESTED, ("2",), ("6",)))
     # Of the inputs only 1 was counted, and of the outputs only 6: each is (0 + 1 + 1) / 3.
-    raw = intrinsic.measure(CODE_F, Task(NESTED, ("1", "2", "3"), ("5", "6", "7"), ""), [])
+    raw = measured(intrinsic, "code_f", Task(NESTED, ("1", "2", "3"), ("5", "6", "7"), ""))
     assert raw == pytest.approx({"input_diversity": 2 / 3, "output_diversity": 2 / 3})
 
 
@@ -83,17 +102,14 @@ def test_code_f_shares_its_counts_with_the_other_kinds():
 )
 def test_combining(combine, expected):
     terms = ["complexity", "diversity", "input_diversity"]
-    intrinsic = IntrinsicRewards(IntrinsicConfig(terms, [0.5, 2, 1], combine=combine))
+    intrinsic = rewards(*terms, coefs=[0.5, 2, 1], combine=combine)
     raw = {"complexity": 0.4, "halstead": 9, "diversity": 0.9}
     assert intrinsic.combine(0.75, raw) == pytest.approx(expected)
-    assert IntrinsicRewards(IntrinsicConfig(combine=combine)).combine(0.75, raw) == 0.75
+    assert rewards(combine=combine).combine(0.75, raw) == 0.75
 
 
 def test_a_composite_is_measured_with_or_without_its_parts():
     own = "def f(a):\n    return g_0(a)"
     task = Task(f"{NESTED.replace('def f', 'def g_0')}\n\n{own}", ("[]",), ("0",), own_part=own)
-    measured = [
-        IntrinsicRewards(IntrinsicConfig(own_part=o)).measure(CODE_O, task, [])
-        for o in (True, False)
-    ]
-    assert [raw["complexity"] for raw in measured] == pytest.approx([0, 4 / 15])
+    raws = [measured(rewards("complexity", own_part=o), "code_o", task) for o in (True, False)]
+    assert [raw["complexity"] for raw in raws] == pytest.approx([0, 4 / 15])

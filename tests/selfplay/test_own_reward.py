@@ -3,8 +3,8 @@
 import pytest
 
 from azr.config.schema import RewardConfig
-from azr.envs.selfplay.rewards import learnability
 from azr.errors import UserError
+from azr.selfplay.rewards import learnability
 from tests.selfplay.playing import Game
 
 NEW, BROKEN = "def f(x):\n    return [x] * 3 + [x % 7]", "def f(x):\n    return y"
@@ -14,6 +14,7 @@ RIGHT = " [4, 4, 4, 4]\n"
 @pytest.mark.parametrize(
     ("shape", "worths"),
     [
+        ("teachable", [0, 0.875, 0.5, 0.25, 0]),
         ("one_minus", [0, 0.875, 0.5, 0.25, 0]),
         ("inverse", [1, 0.875, 0.5, 0.25, 0]),
         ("peak", [0, 0.25, 1, 0.5, 0]),
@@ -24,6 +25,12 @@ RIGHT = " [4, 4, 4, 4]\n"
 def test_each_shape(shape, worths):
     config = RewardConfig(learnability=shape)
     assert [learnability(rate, config) for rate in (0, 0.125, 0.5, 0.75, 1)] == worths
+
+
+@pytest.mark.parametrize(("objectives", "reward"), [("solver_rl,labels", 1), ("solver_rl", -0.25)])
+def test_a_task_that_is_never_solved_earns_only_if_a_label_teaches_it(sandbox, objectives, reward):
+    played = Game(sandbox, f"selfplay.objectives=[{objectives}]", programs=[NEW]).step()
+    assert [(row["solve_rate"], row["reward"]) for row in played.proposals] == [(0, reward)]
 
 
 def test_proposals_that_look_alike_pay_for_it(sandbox):
@@ -53,8 +60,8 @@ def test_a_users_reward_sees_the_whole_step_and_is_what_is_trained_on(sandbox, t
         "return [10 * len(p.answers) + sum(a.correct for a in p.answers) + p.solve_rate "
         "if p.task else 7 * p.reward for p in proposals]"
     )
-    played = play(sandbox, tmp_path, body, "selfplay.proposer.trained_prompts=0")
-    trained = [e.reward for e in played.episodes if e.group.startswith("propose")]
+    played = play(sandbox, tmp_path, body, "selfplay.solver.samples=3")
+    trained = [e.reward for e in played.episodes if e.role == "propose" and not e.imitated]
     assert trained == [row["reward"] for row in played.proposals] == [31 + 1 / 3, -7]
     assert played.metrics["propose/code_o/reward"] == pytest.approx(sum(trained) / 2)
 

@@ -1,6 +1,5 @@
 """Self-play in the styles that reason: the cold start's rewards, and labels made from traces."""
 
-import asyncio
 import json
 from itertools import cycle
 
@@ -16,7 +15,7 @@ from azr.prompts.encoding import Encoder
 from azr.prompts.styles import make_style
 from azr.tasks.task import Task
 from azr.trainer.launch import named_config
-from tests.helpers import Notes, kinds, read_rows, selfplay
+from tests.helpers import Notes, kinds, play, read_rows, selfplay, stock
 from tests.scripted import END, Speaker
 from tests.tiny import TOKENIZER
 
@@ -30,6 +29,7 @@ def game(sandbox, *overrides, task=TASK, notes=None):
     settings = ["experiment=smoke", "prompt.style=think", "selfplay.kinds=[code_o]"]
     settings += ["selfplay.solver.warmup_steps=99", "selfplay.solver.max_tokens=400"]
     settings += ["prompt.max_tokens=2000", "selfplay.labels.variants=0"]
+    settings += ["selfplay.solver.samples=3"]
     config = compose(Config, [*settings, *overrides])
     prompts = PromptBuilder(
         make_style(config.prompt, Encoder(TOKENIZER, frozenset([0]))),
@@ -37,7 +37,7 @@ def game(sandbox, *overrides, task=TASK, notes=None):
         config.prompt.max_tokens,
     )
     environment = selfplay(config, prompts, sandbox, notes)
-    environment.buffers[0].add(task)
+    stock(environment, config.selfplay.kinds[0], task)
     return environment
 
 
@@ -45,7 +45,7 @@ def step(environment, thoughts, number=50):
     """The model begins with each of `thoughts` in turn, and fills an opened block with 7."""
     thoughts = cycle(thoughts)
     speaker = Speaker(lambda prompt: "7\n```" if prompt.endswith("output\n") else next(thoughts))
-    return asyncio.run(environment.rollout(speaker, number))
+    return play(environment, speaker, number)
 
 
 def labels(rollout):
@@ -71,13 +71,13 @@ def test_a_helped_proposal_is_valid_and_pays_for_the_help(sandbox):
     answers = cycle([RIGHT, WRONG, WRONG])
     sizes = [f"selfplay.proposer.{size}" for size in ("prompts=1", "samples=1", "max_tokens=200")]
     environment = game(sandbox, *sizes, "selfplay.solver.warmup_steps=0")
-    proposal = asyncio.run(environment.rollout(Speaker(say), 1)).samples[0]
+    proposal = play(environment, Speaker(say), 1).samples[0]
     assert proposal["task"]["inputs"] == ("6",) and proposal["new"] and not proposal["unaided"]
     assert proposal["reward"] == pytest.approx(2 / 3 - 0.25)
 
 
 def test_the_papers_recipe_gives_no_help_and_no_labels(sandbox):
-    rollout = step(game(sandbox, "recipe=paper"), [f"so{END}"])
+    rollout = step(game(sandbox, "recipe=paper", "selfplay.solver.samples=1"), [f"so{END}"])
     assert [(e.reward, all(e.loss_mask)) for e in rollout.episodes] == [(-1, True)]
     assert rollout.metrics["frame/unaided"] == rollout.metrics["solve/graded"] == 0
 
@@ -122,16 +122,15 @@ def test_a_value_that_would_break_the_frame_makes_no_label(sandbox):
     assert not labels(step(game(sandbox, task=task), [WRONG]))
 
 
-def test_a_task_that_was_solved_once_gets_a_label_only_in_the_warm_up(sandbox):
-    mixed = [RIGHT, WRONG, WRONG]
-    assert labels(step(game(sandbox), mixed, 4)) and not labels(step(game(sandbox), mixed, 5))
+def test_a_task_that_was_solved_once_gets_no_label(sandbox):
+    assert not labels(step(game(sandbox), [RIGHT, WRONG, WRONG], 1))
 
 
 def test_labels_fade_with_success_and_stay_faded_after_a_resume(sandbox):
     environment = game(sandbox)
-    assert step(environment, [WRONG]).episodes[0].weight == 4
+    assert step(environment, [WRONG]).episodes[-1].weight == 4
     step(environment, [RIGHT])
-    assert step(environment, [WRONG]).episodes[0].weight == pytest.approx(4 * (1 - 0.2 / 0.6))
+    assert step(environment, [WRONG]).episodes[-1].weight == pytest.approx(4 * (1 - 0.2 / 0.6))
     for _ in range(4):
         step(environment, [RIGHT])
     resumed = game(sandbox)
@@ -139,10 +138,6 @@ def test_labels_fade_with_success_and_stay_faded_after_a_resume(sandbox):
     for _ in range(4):
         rollout = step(resumed, [WRONG])
         assert not labels(rollout) and rollout.metrics["solve/label_weight"] == 0
-
-
-def test_a_capable_model_gets_no_warm_up(sandbox):
-    assert not labels(step(game(sandbox), [RIGHT, RIGHT, WRONG], 1))
 
 
 def test_labels_that_cannot_be_given_are_reported_once(sandbox):

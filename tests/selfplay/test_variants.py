@@ -4,16 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from azr.config.schema import BufferConfig
+from azr.domains.python.fresh_inputs import other_inputs
 from azr.domains.python.shape import shape_of
-from azr.envs.selfplay.buffer import Buffer
-from azr.envs.selfplay.mutation import mutated
-from azr.envs.selfplay.variants import InputMutator, is_trivial
 from azr.runs.alerts import MetricAlerts, alerts_of
+from azr.tasks.remembering import remembering
 from azr.tasks.task import Task
 from azr_sandbox.literals import read_arguments
 from azr_sandbox.values import render
 from tests.helpers import kinds
+from tests.selfplay.playing import Watched
 
 (CODE_O,) = kinds(["code_o"])
 leaves = st.integers(-99, 99) | st.text(max_size=5) | st.booleans() | st.floats() | st.binary()
@@ -26,25 +25,35 @@ values = st.recursive(
 )
 
 
+def others(given, seed):
+    return other_inputs("def f(*x):\n    return '-'", given, 3, ["word"], Random(seed))
+
+
 @given(st.lists(values, min_size=1, max_size=3), st.integers())
-def test_a_changed_input_is_literal_and_keeps_its_types(arguments, seed):
-    text = mutated(", ".join(map(render, arguments)), ["-"], ["word"], Random(seed))
-    assert list(map(type, read_arguments(text)[0])) == list(map(type, arguments))
+def test_another_input_is_literal_and_keeps_its_types(arguments, seed):
+    for text in others(", ".join(map(render, arguments)), seed):
+        assert list(map(type, read_arguments(text)[0])) == list(map(type, arguments))
 
 
 def test_a_deep_list_does_not_grow_without_bound():
     deep = "[1, " * 60 + "2" + "]" * 60
-    assert max(len(mutated(deep, [], [], Random(seed))) for seed in range(10)) < 10 * len(deep)
+    assert max(len(text) for seed in range(10) for text in others(deep, seed)) < 20 * len(deep)
 
 
 def judged_trivial(sandbox, program, given):
     task = CODE_O.verify(Task(program, (given,)), sandbox)
-    return is_trivial(CODE_O, task, InputMutator([], sandbox, 0).examine(task))
+    return CODE_O.profile(task, sandbox).is_trivial
 
 
 @pytest.mark.parametrize(
     ("body", "trivial"),
-    [("s.lower()", True), ("'k'", True), ("len(s) < 99", True), ("s[::-1] + 'k'", False)],
+    [
+        ("s[:]", True),
+        ("s.lower()", False),
+        ("'k'", True),
+        ("len(s) < 99", True),
+        ("s[::-1] + 'k'", False),
+    ],
 )
 def test_what_a_trivial_rule_solves(sandbox, body, trivial):
     assert judged_trivial(sandbox, f"def f(s):\n    return {body}", "'sample'") == trivial
@@ -58,39 +67,28 @@ def test_a_constant_is_trivial_whatever_its_input(sandbox, given):
     assert not judged_trivial(sandbox, "def f(x):\n    return [repr(x)]", given)
 
 
-def test_a_program_without_input_is_trivial_and_so_is_one_that_only_counts_its_calls(sandbox):
-    assert judged_trivial(sandbox, "def f():\n    return 6 * 7", "")
+def test_a_program_without_input_is_trivial_only_if_it_computes_nothing(sandbox):
+    assert judged_trivial(sandbox, "def f():\n    return 42", "")
+    assert not judged_trivial(sandbox, "def f():\n    return 6 * 7", "")
+
+
+def test_a_program_that_only_counts_its_calls_is_trivial(sandbox):
     assert judged_trivial(sandbox, "def f(x, seen=[]):\n    seen += [0]\n    return len(seen)", "5")
 
 
-def test_an_endless_loop_on_other_inputs_costs_one_run_and_no_timeout(sandbox):
-    class Counting:
-        def __init__(self):
-            self.grade, self.results = sandbox.grade, []
-
-        def run_script(self, *arguments):
-            self.results.append(sandbox.run_script(*arguments))
-            return self.results[-1]
-
+def test_an_endless_loop_on_other_inputs_costs_one_call_and_spoils_no_variant(sandbox):
     program = "def f(n):\n    k = 0\n    while n != 1:\n        n, k = n - 2, k + 1\n    return k"
-    task, counting = CODE_O.verify(Task(program, ("9",)), sandbox), Counting()
-    variants = InputMutator([], counting, 0).variants(CODE_O, task, 4)
+    task, watched = CODE_O.verify(Task(program, ("9",)), sandbox), Watched(sandbox)
+    variants = CODE_O.vary(task, 4, remembering(watched))
     assert [int(one.inputs[0]) % 2 for one in variants] == [1] * 4
     assert len({one.outputs for one in (task, *variants)}) == 5
-    assert [result.breach for result in counting.results] == [None]
+    assert [name for name, _ in watched.calls] == ["study"]
 
 
 def test_dead_code_is_not_novelty():
     plain = "def f(s):\n    return s[1:]"
     padded = "def g():\n    pass\ndef f(s):\n    unused = len(s)\n    return s[1:]\n    s.pop()"
     assert shape_of(padded) == shape_of(plain) != shape_of(padded.replace("s[1:]", "unused"))
-
-
-def test_a_shape_stays_known_after_it_has_left_the_buffer():
-    buffer = Buffer(CODE_O, BufferConfig(size=1, max_per_shape=1), None)
-    for body in ("~~x + 1", "~~~x"):
-        buffer.add(Task(f"def f(x):\n    return {body}", ("0",), ("1",)))
-    assert buffer.refusal(Task("def f(y):\n    return ~~y + 2", ("0",), ("2",))) == "repeated_shape"
 
 
 @pytest.mark.parametrize(
