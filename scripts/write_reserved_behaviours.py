@@ -5,9 +5,9 @@ from azr.data.bundled import bundled
 from azr.data.files import write_json, write_lines
 from azr.domains.python.behaviour import signature_in
 from azr.domains.python.held_out import BEHAVIOURS_FILE, reserved_tasks
+from azr.tasks.kind import RESERVED_SETS
 from azr.tasks.profile import BEHAVIOUR_FORMAT
 from azr.tasks.registry import make_kinds
-from azr.tasks.reserved import RESERVED_SETS
 from azr.tasks.seeds import read_sound_seeds, seed_files
 from azr_sandbox import Sandbox
 

@@ -23,7 +23,8 @@ from azr.tasks.task import Answer, Task
 from azr.types import derive_seed
 from azr_sandbox import Verdict, Verifier
 
-_RESERVED_TASKS = 200  # in each held-out set
+RESERVED_SETS = ("heldout", "validation")  # never trained on: one for results, one for tuning
+_RESERVED_TASKS = 200  # in each
 _PATIENCE = 1000  # useless drafts in a row
 _MOST_VARIANTS = 40  # that are tried for one task
 
@@ -233,7 +234,7 @@ class DomainKind(ABC):
         return task, [] if is_same else ["a stored output was missing, or not the verifier's"]
 
     def held_out(self, name: str, verifier: Verifier) -> list[Task]:
-        """Return the tasks of the set `heldout` or `validation`."""
+        """Return the tasks of one of `RESERVED_SETS`."""
         drafts = self._reserve.drafts[name].values()
         return list(islice(self.worthwhile(drafts, verifier), _RESERVED_TASKS))
 
@@ -299,4 +300,4 @@ class DomainKind(ABC):
 
     @cached_property
     def _reserve(self) -> Reserve:
-        return Reserve(self.generated(Random(0)), self.shape_of)
+        return Reserve(RESERVED_SETS, self.generated(Random(0)), self.shape_of)

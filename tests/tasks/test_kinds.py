@@ -188,6 +188,8 @@ def test_any_reply_is_read_or_rejected(text):
                 assert expected is str or parse_program(read.program)
 
 
-def test_a_number_too_long_to_be_written_does_not_stop_a_study(sandbox):
-    task = CODE_O.verify(Task(f"def f(x):\n    return x % 0x{'f' * 4000} + 1", ("3",)), sandbox)
+@pytest.mark.parametrize(("body", "given"), [("x % HUGE + 1", "3"), ("len(x) + 1", "{HUGE, 1}")])
+def test_a_number_too_long_to_be_written_does_not_stop_a_study(sandbox, body, given):
+    body, given = (text.replace("HUGE", f"0x{'f' * 4000}") for text in (body, given))
+    task = CODE_O.verify(Task(f"def f(x):\n    return {body}", (given,)), sandbox)
     assert CODE_O.profile(task, sandbox).shape == CODE_O.shape_of(task)

@@ -72,9 +72,9 @@ def _family(task: Task) -> str:
     """A behaviour can depend on the input, if only some inputs reach a part of the program."""
     try:
         arguments, keywords = read_arguments(task.inputs[0])
-    except ParseError:
+        types = [repr(type_of(value)) for value in (*arguments, *keywords.values())]
+    except (ParseError, ValueError):  # it is no literal, or holds a number that is too long
         return ""
-    types = [repr(type_of(value)) for value in (*arguments, *keywords.values())]
     return replace(task, inputs=tuple(types)).id
 
 

@@ -47,7 +47,7 @@ class FreshInputs:
         try:
             positional, named = read_arguments(arguments)
             return [self._arguments(positional, named) for _ in range(count)]
-        except (ParseError, NotPlainError, TypeError):
+        except (ParseError, NotPlainError, TypeError, ValueError):  # or a number is too long
             return []
 
     def _arguments(self, positional: tuple[Any, ...], named: dict[str, Any]) -> str:

@@ -6,8 +6,8 @@ from azr.data.bundled import bundled
 from azr.data.files import read_json, read_lines
 from azr.domains.python.behaviour import signature_in
 from azr.domains.python.shape import shape_of
+from azr.tasks.kind import RESERVED_SETS
 from azr.tasks.profile import Profile
-from azr.tasks.reserved import RESERVED_SETS
 from azr.tasks.task import Task
 
 BEHAVIOURS_FILE = "seeds/behaviours.json"

@@ -23,8 +23,7 @@ from azr.evaluation.benchmarks.mbpp_prediction import prediction_records
 from azr.evaluation.copies import with_copies_marked
 from azr.graders.problem import Problem
 from azr.graders.questions import question_problems
-from azr.tasks.kind import DomainKind
-from azr.tasks.reserved import RESERVED_SETS
+from azr.tasks.kind import RESERVED_SETS, DomainKind
 
 
 @dataclass(frozen=True)
