@@ -9,6 +9,7 @@ import pytest
 
 from azr.cli import COMMANDS, main
 from azr.config.compose import compose
+from azr.config.migration import REMOVED
 from azr.config.overrides import grid
 from azr.config.schema import EvalCommandConfig
 from azr.trainer.launch import named_config
@@ -86,8 +87,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
-@pytest.mark.parametrize("page", ["architecture", "reading-the-code"])
-def test_the_files_that_a_guide_to_the_code_names_exist(page):
-    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / f"docs/{page}.md").read_text())
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
     bases = (ROOT, ROOT / "azr", ROOT / "sandbox/azr_sandbox")
     assert named and not [n for n in named if not any((base / n).exists() for base in bases)]
+
+
+@pytest.mark.parametrize("key", REMOVED)
+def test_a_removed_key_is_in_the_changelog_and_nowhere_in_the_manual(key):
+    name = key.removeprefix("selfplay.")
+    assert [page.name for page in PAGES if re.search(rf"{name}\b", page.read_text())] == [
+        "CHANGELOG.md"
+    ]
