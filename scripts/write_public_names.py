@@ -1,4 +1,7 @@
-"""Print everything that a release promises to keep, as JSON, for `tests/public_names/`."""
+"""Print the names that this checkout's user docs show, as JSON, for `tests/public_names/`.
+
+Members are matched as words, so read the result: one may share its name with something else.
+"""
 
 import argparse
 import contextlib
@@ -8,6 +11,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import azr
@@ -18,9 +22,51 @@ from azr_sandbox.service import cli as sandbox_cli
 
 # azr makes a Setup for the user, and only these members of it are public.
 _SETUP_MEMBERS = ("options", "request", "sandbox")
+_FOR_DEVELOPERS = ("architecture.md", "reading-the-code.md")
 
 
-def public_names() -> dict[str, list[str]]:
+def shown_names(checkout: Path) -> dict[str, list[str]]:
+    """Keep what the README, the docs and the examples show. They list every flag and key."""
+    files = [checkout / "README.md", *checkout.glob("docs/*.md"), *checkout.glob("examples/*.py")]
+    pages = [_code_in(file) for file in files if file.name not in _FOR_DEVELOPERS]
+    shown = {}
+    for path, parameters in exported_names().items():
+        if " " in path:
+            shown[path] = parameters
+            continue
+        _, name, *member = path.split(".")
+        code = "\n".join(page for page in pages if re.search(rf"\b{name}\b", page))
+        if code and (not member or _shows_member(code, name, *member)):
+            is_only_received = not member and name[0].isupper() and f"{name}(" not in code
+            shown[path] = [] if is_only_received else _shown_parameters(parameters, code)
+    return shown
+
+
+def _code_in(file: Path) -> str:
+    """Return a page's code, and its lines that introduce a class, whose prose may list members."""
+    text = file.read_text().partition("\n## Keys\n")[0]
+    if file.suffix == ".py":
+        return text
+    code = re.findall(r"(?s)```.*?```|`[^`]+`", text)
+    return "\n".join([*code, *re.findall(r"`azr\w*\.[A-Z].*", text)])
+
+
+def _shows_member(code: str, name: str, member: str) -> bool:
+    """`task.inputs` shows a member of `Task`, and of no other class."""
+    others = {other.lower() for other in (*azr.__all__, *azr_sandbox.__all__) if other != name}
+    receivers = re.findall(rf"(?:(\w+)\.)?\b{member}\b", code)
+    return any(receiver.lower() not in others for receiver in receivers)
+
+
+def _shown_parameters(parameters: list[str], code: str) -> list[str]:
+    """Leave out the optional ones at the end that are never named."""
+    kept = list(parameters)
+    while kept and kept[-1].endswith("=") and not re.search(rf"\b{kept[-1][:-1]}\b", code):
+        kept.pop()
+    return kept
+
+
+def exported_names() -> dict[str, list[str]]:
     """Map each name to its parameters, each command to its flags, and each config to its keys."""
     names = dict(_python_names())
     for command, module in COMMANDS.items():
@@ -79,5 +125,6 @@ def _keys(section: Any, prefix: str = "") -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    lines = (f" {json.dumps(name)}: {json.dumps(parts)}" for name, parts in public_names().items())
+    names = shown_names(Path(azr.__file__).parents[1])
+    lines = (f" {json.dumps(name)}: {json.dumps(parts)}" for name, parts in names.items())
     print("{\n" + ",\n".join(lines) + "\n}")

@@ -97,27 +97,33 @@ def refuse_removed(key: str, place: str = "") -> None:
 
 
 def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no objectives: the sizes and weights of each part said whether it was used."""
     old = deepcopy(_AS_IT_WAS) | settings
-    rules = {key.removeprefix("selfplay."): value for key, value in old.items()}
     if "selfplay.kinds" not in old:  # it is not a training run's
         return old
-    kinds, prompted = rules["kinds"], rules.get("proposer.kinds") or rules["kinds"]
-    imitates = rules["proposer.imitation"] > 0 and rules["prompt.style"] in ("plain", "auto")
+    rules = {key.removeprefix("selfplay."): value for key, value in old.items()}
+    is_plain, has_labels = rules["prompt.style"] in ("plain", "auto"), rules["labels.weight"] > 0
+    imitates = rules["proposer.imitation"] > 0 and is_plain
+    has_rl_prompts = rules["proposer.trained_prompts"] != 0 or rules["rewards.proposer"]
+    can_learn = rules["proposer.model"] == "shared" or rules["proposer.train"]
+    # Every proposal was measured if every prompt was for RL, even those of a frozen proposer.
+    measures_all = rules["proposer.trained_prompts"] is None
     is_used = {
-        "proposer_rl": rules["proposer.trained_prompts"] != 0
-        or rules["rewards.proposer"]
-        or (rules["proposer.imitation"] and not imitates),
+        "proposer_rl": measures_all
+        or (can_learn and (has_rl_prompts or (rules["proposer.imitation"] and not is_plain))),
         "proposer_imitation": imitates,
-        "solver_rl": True,
-        "labels": rules["labels.weight"] > 0,
+        "solver_rl": rules["solver.tasks"] > 0,
+        "labels": has_labels,
         "hindsight": rules["hindsight"] > 0,
     }
     # A kind of the user's own is listed by its path, and is prompted from now on.
-    skipped = [kind for kind in kinds if kind not in prompted and kind.isidentifier()]
+    prompted = rules.get("proposer.kinds") or rules["kinds"]
+    skipped = [kind for kind in rules["kinds"] if kind not in prompted and kind.isidentifier()]
+    labelled = rules["labels.tasks"] if has_labels and is_plain else 0
     return old | {
         "selfplay.objectives": [name for name, used in is_used.items() if used],
         "selfplay.proposer.skip": skipped,
-        "selfplay.solver.tasks": max(1, rules["solver.tasks"], rules["labels.tasks"]),
+        "selfplay.solver.tasks": max(1, rules["solver.tasks"], labelled),
     }
 
 

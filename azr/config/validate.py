@@ -18,13 +18,18 @@ from azr.plugins import is_import_path, load_plugin
 _PLAIN_URL = r"https?://[^/@?]+(/[^?]*)?"
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le}
 
+_PROPOSERS = ("proposer_rl", "proposer_imitation")
 # The keys below `selfplay` that only these objectives read.
 _READ_BY_OBJECTIVES = {
     "labels.": ("labels", "hindsight"),
     "hindsight": ("hindsight",),
     "solver.weight": ("solver_rl",),
-    "solver.estimates": ("proposer_rl",),
-    "proposer.weight": ("proposer_rl", "proposer_imitation"),
+    "rewards.wrong": ("solver_rl",),
+    "rewards.malformed": ("solver_rl", "proposer_rl"),
+    "proposer.weight": _PROPOSERS,
+    "intrinsic.": _PROPOSERS,
+    **{f"rewards.{key}": _PROPOSERS for key in ("learnability", "unlearnable", "repetition")},
+    "rewards.proposer": _PROPOSERS,
 }
 
 
@@ -78,10 +83,8 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
     """Raise UserError if a key in `given` has no effect with the rest of the config."""
     algorithm, rules, used = config.algorithm, config.selfplay, config.mix.in_use
     hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
-    is_plain, is_only_plain = (
-        config.prompt.style in ("plain", "auto"),
-        config.prompt.style == "plain",
-    )
+    is_plain, may_reason = config.prompt.style in ("plain", "auto"), config.prompt.style != "plain"
+    has_answers = rules.trains("solver_rl") or (may_reason and rules.trains("labels"))
     # By key prefix: what those keys need to have an effect, and whether the config has it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
         **{
@@ -89,7 +92,15 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             for name in ("selfplay", "dataset", "supervised")
         },
         ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
-        ("selfplay.labels.fade_at",): ("prompt.style=think or direct", not is_only_plain),
+        ("selfplay.labels.fade_at",): ("prompt.style=think or direct", may_reason),
+        ("selfplay.solver.estimates",): (
+            "proposer_rl in selfplay.objectives",
+            rules.measures_proposals or not rules.solver.estimates,
+        ),
+        ("selfplay.solver.samples",): (
+            "solver_rl in selfplay.objectives",
+            has_answers or rules.measures_proposals,
+        ),
         **{
             (f"selfplay.{key}",): (
                 f"{' or '.join(readers)} in selfplay.objectives",
@@ -133,6 +144,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             "dataset in mix.environments, or code_o in selfplay.kinds",
             "dataset" in used or ("selfplay" in used and "code_o" in config.selfplay.kinds),
         ),
+        ("hints.",): ("solver_rl in selfplay.objectives", has_answers or "dataset" in used),
         ("hints.start", "hints.end", "hints.hold_steps", "hints.steps"): (
             "hints.schedule=beta or uniform",
             hints in ("beta", "uniform"),
@@ -257,10 +269,14 @@ def _check_training(config: Config) -> None:
         raise UserError("learner.betas must be two numbers from 0 to below 1, such as [0.9,0.99].")
     if "selfplay" in config.mix.in_use and not selfplay.objectives:
         raise UserError("selfplay.objectives is empty, so the model would learn nothing.")
+    if selfplay.proposer.train and not {*_PROPOSERS} & {*selfplay.objectives}:
+        raise UserError(
+            f"selfplay.proposer.train=true needs {' or '.join(_PROPOSERS)} in selfplay.objectives."
+        )
     if (selfplay.solver.estimates or selfplay.solver.samples) < 2:
         raise UserError(
-            "With one answer, every task is always or never solved, and the proposer learns "
-            "nothing. Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
+            "With one answer, every task is always or never solved, which no role can learn from. "
+            "Raise selfplay.solver.estimates, or selfplay.solver.samples if that is 0."
         )
 
 

@@ -37,7 +37,8 @@ _RULES = (
     _Rule(
         "propose/trivial",
         lambda first, now: now > 0.6,
-        "A trivial rule solves {now:.0%} of valid proposals. Lower selfplay.rewards.trivial.",
+        "A trivial rule solves {now:.0%} of valid proposals. To penalise them, have proposer_rl in "
+        "selfplay.objectives, and lower selfplay.rewards.trivial.",
     ),
     _Rule(
         "*learner/entropy",

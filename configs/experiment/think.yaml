@@ -10,7 +10,7 @@ sampler:
   cache_tokens: 16384
 selfplay:
   proposer:
-    prompts: 1
+    prompts: ${if:${has:${selfplay.objectives},labels},1,8}  # `paper` samples one reply to each
     examples: 2
     inputs: 4
     max_tokens: 208

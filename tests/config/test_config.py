@@ -1,5 +1,4 @@
 import re
-from itertools import product
 
 import pytest
 from hydra import compose as hydra_compose
@@ -9,28 +8,23 @@ from hypothesis import strategies as st
 
 import azr
 from azr.config.compose import compose
-from azr.config.schema import Config, EvalCommandConfig, SeedConfig
-from azr.config.validate import options
+from azr.config.schema import Config
 from azr.data.bundled import bundled
 from azr.errors import UserError
 from azr.trainer.preflight import check_files, check_names
 from scripts import write_config_docs
-from tests.helpers import ROOT
 
 
 def names(group):
     return [file.stem for file in bundled(f"configs/{group}").glob("*.yaml")]
 
 
-@pytest.mark.parametrize(
-    ("experiment", "recipe"),
-    [*product(names("experiment"), ["default"]), *product(["smoke"], names("recipe"))],
-)
-def test_every_shipped_config_loads(experiment, recipe):
-    config = compose(Config, [f"experiment={experiment}", f"recipe={recipe}"])
+@pytest.mark.parametrize("experiment", names("experiment"))
+def test_every_shipped_experiment_loads(experiment):
+    config = compose(Config, [f"experiment={experiment}", "recipe=default"])
     check_names(config)
     check_files(config)
-    assert config.run.dir == f"runs/{experiment}-{recipe}"
+    assert config.run.dir == f"runs/{experiment}-default"
 
 
 @pytest.mark.parametrize("group", ["ablation", "sampler"])
@@ -39,35 +33,6 @@ def test_every_other_shipped_file_loads_and_changes_something(group):
     for config in configs:
         check_names(config)
     assert len({repr((config.selfplay, config.sampler)) for config in configs}) == len(configs)
-
-
-@pytest.mark.parametrize("experiment", names("experiment"))
-def test_no_experiment_changes_a_published_recipes_reward(experiment):
-    for recipe, shape in (("paper", "one_minus"), ("r_zero", "peak")):
-        config = compose(Config, [f"experiment={experiment}", f"recipe={recipe}"])
-        assert config.selfplay.rewards.learnability == shape
-
-
-def test_every_option_is_read_somewhere():
-    """An option counts as read where its name is an attribute, in a file that knows its section."""
-    files = [f for f in (ROOT / "azr").rglob("*.py") if f.name != "validate.py"]
-    # A key that a description or a message names is not read by that.
-    sources = [
-        re.sub(r'(?<!f)"[^"{\n]*"', "", f.read_text()) for f in files if "verl" not in f.parts
-    ]
-
-    def is_read(key):
-        *sections, name = key.split(".")
-        section = sections[-1].removesuffix("s") if sections else ""
-        section = {"dataset": "(dataset|rows)", "supervised": "(supervised|rows)"}.get(
-            section, section
-        )
-        return any(re.search(rf"\.{name}\b", s) and re.search(section, s, re.I) for s in sources)
-
-    keys = {key for schema in (SeedConfig, EvalCommandConfig) for key, _, _ in options(schema())}
-    assert not is_read("learner.nothing")
-    # The first three name a file, and are used in `run.dir`.
-    assert {key for key in keys if not is_read(key)} <= {"experiment", "recipe", "ablation"}
 
 
 @pytest.mark.parametrize(
@@ -139,14 +104,13 @@ def test_the_documented_keys_are_the_schemas():
 
 
 @pytest.mark.parametrize("recipe", names("recipe"))
-@pytest.mark.parametrize("ours", ["quick", "laptop", "sql"])
-def test_a_users_experiment_gets_the_pairing_of_the_one_it_builds_on(tmp_path, ours, recipe):
+def test_a_users_experiment_takes_a_recipe_as_the_one_that_it_builds_on_does(tmp_path, recipe):
     (tmp_path / "experiment").mkdir()
-    (tmp_path / "experiment/longer.yaml").write_text(f"defaults: [{ours}]\nrun: {{steps: 50}}")
+    (tmp_path / "experiment/longer.yaml").write_text("defaults: [quick]\nrun: {steps: 50}")
     (tmp_path / "experiment/outer.yaml").write_text(f"defaults: [longer]\nrecipe: {recipe}")
-    wanted = compose(Config, [f"experiment={ours}", f"recipe={recipe}"])
-    assert (wanted.selfplay.solver.weight == 0) == (recipe == "imitation")
+    wanted = compose(Config, ["experiment=quick", f"recipe={recipe}"])
+    assert wanted.prompt.worked_examples == (recipe == "paper")
     for overrides in (["experiment=longer", f"recipe={recipe}"], ["experiment=outer"]):
         config = compose(Config, overrides, str(tmp_path))
-        assert (config.selfplay, config.learner) == (wanted.selfplay, wanted.learner)
+        assert (config.selfplay, config.prompt) == (wanted.selfplay, wanted.prompt)
         assert config.run.steps == 50

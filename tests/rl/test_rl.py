@@ -41,9 +41,11 @@ def episode(length, reward=0.0, group="a", baseline="x", **more):
     return replace(plain, baseline=baseline, **more)
 
 
-def credited(episodes, **settings):
+def credited(episodes, estimator="reinforce_plus_plus", **settings):
     batch = [TrainSample(one) for one in episodes]
-    batch, _ = AdvantageEstimator(AlgorithmConfig(**settings)).add_advantages(batch)
+    batch, _ = AdvantageEstimator(AlgorithmConfig(estimator=estimator, **settings)).add_advantages(
+        batch
+    )
     return [sample.advantages.tolist() for sample in batch]
 
 

@@ -43,8 +43,8 @@ def test_each_tracker_gets_metrics_and_samples_across_a_resume(tmp_path, monkeyp
     assert table["data"][0][2].startswith("def f")
 
     events = EventAccumulator(str(run / "tensorboard")).Reload()
-    logged = [(row["step"], row["learner/entropy"]) for row in read_rows(run / "metrics.jsonl")[1:]]
-    assert [(e.step, pytest.approx(e.value)) for e in events.Scalars("learner/entropy")] == logged
+    logged = [(row["step"], row["learner/loss"]) for row in read_rows(run / "metrics.jsonl")[1:]]
+    assert [(e.step, pytest.approx(e.value)) for e in events.Scalars("learner/loss")] == logged
     assert len(events.Tensors("samples/text_summary")) == 2
 
     logs = list(run.glob("swanlab/*/*.swanlab"))

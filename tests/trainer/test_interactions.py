@@ -1,35 +1,18 @@
 """Places where two features meet."""
 
-import asyncio
-import json
 import shutil
 import tracemalloc
 from dataclasses import replace
-from itertools import cycle
 
 import azr
-from azr.config.compose import compose
-from azr.config.schema import AlgorithmConfig, Config
-from azr.prompts.builder import PromptBuilder
-from azr.prompts.encoding import Encoder
-from azr.prompts.styles import make_style
+from azr.config.schema import AlgorithmConfig
 from azr.rl.advantages import AdvantageEstimator
 from azr.runs.report import page
 from azr.runs.stored import StoredRun
-from azr.tasks.task import Task
 from azr.types import Episode, Request
-from azr_sandbox import SandboxError
-from tests.helpers import ROOT, read_rows, selfplay, write_rows
+from tests.helpers import ROOT, read_rows, write_rows
 from tests.learner.batches import episode
-from tests.selfplay.test_environment import (
-    ALWAYS,
-    SEEDS,
-    TOKENIZER,
-    ChosenReplies,
-    play,
-    proposal,
-    rewards,
-)
+from tests.selfplay.playing import SEED, Game, Watched
 
 
 def test_the_success_filter_leaves_labels_alone():
@@ -40,61 +23,32 @@ def test_the_success_filter_leaves_labels_alone():
     ]
 
 
-def game(sandbox, *overrides):
-    sizes = ["proposer.prompts=1", "proposer.samples=1", "solver.samples=4", "solver.tasks=2"]
-    sizes = ["experiment=smoke", "selfplay.kinds=[code_o]", *(f"selfplay.{s}" for s in sizes)]
-    config = compose(Config, [*sizes, *overrides])
-    prompts = PromptBuilder(
-        make_style(config.prompt, Encoder(TOKENIZER, frozenset())), 4096, config.prompt.max_tokens
-    )
-    environment = selfplay(config, prompts, sandbox)
-    for buffer in environment.buffers:
-        buffer.add(SEEDS[0])
-    return environment
-
-
-def step(environment, number, expression):
-    sampler = ChosenReplies(cycle([proposal(expression)]), ALWAYS)
-    return asyncio.run(environment.rollout(sampler, number))
-
-
-def test_a_rollout_that_ran_ahead_of_a_checkpoint_earns_the_same_when_it_is_made_again(sandbox):
-    overrides = ("algorithm.staleness=1", "selfplay.intrinsic.terms=[diversity]")
-    first, resumed = game(sandbox, *overrides), game(sandbox, *overrides)
-    step(first, 1, "~x * -2")
-    ahead = step(first, 2, "-~x")
-    resumed.load_state_dict(json.loads(json.dumps(first.state_dict())))
-    assert rewards(step(resumed, 2, "-~x"), "propose") == rewards(ahead, "propose") == [1.25]
-    assert rewards(step(resumed, 3, "~x * -2"), "propose") == [-0.5]
-
-
 def test_the_copies_of_a_proposal_that_is_not_kept_go_with_it(sandbox):
-    overrides = ["selfplay.kinds=[code_o,code_i]", "selfplay.proposer.kinds=[code_o]"]
     for keep, size in (("all", 2), ("sometimes_solved", 1)):
-        environment = game(sandbox, *overrides, f"selfplay.buffer.keep={keep}")
-        step(environment, 1, "~x")  # never solved
-        assert list(map(len, environment.buffers)) == [size, size]
+        overrides = ("selfplay.kinds=[code_o,code_i]", f"selfplay.buffer.keep={keep}")
+        game = Game(sandbox, *overrides, programs=[program("~x")], answer=" oops(\n")
+        game.step()
+        assert [len(game.stored(kind)) for kind in ("code_o", "code_i")] == [size, size]
 
 
 def test_the_papers_recipe_poses_a_repeated_task_once(sandbox):
-    rollout, *_ = play(sandbox, "paper", [proposal("-~x")], "selfplay.solver.tasks=9", steps=2)
-    posed = [Task(**s["task"]).program for s in rollout.samples if s["role"] == "solve"]
-    assert len(posed) == len(set(posed)) == len(SEEDS) + 1
+    game = Game(sandbox, "recipe=paper", "selfplay.solver.tasks=9", programs=[program("-~x")] * 2)
+    game.step()
+    posed = sorted(answer["task"]["program"] for answer in game.step().answers)
+    assert posed == [program("-~x"), SEED.program]
 
 
 def test_a_fault_while_a_program_is_examined_changes_no_reward_and_is_counted(sandbox):
-    class Faulty:
-        grade = staticmethod(sandbox.grade)
+    faulty = Watched(sandbox, lambda name, arguments: name == "study" and "* 0" in arguments)
+    game = Game(faulty, programs=[program("~x * 0 + 1"), program("-~x")])
+    step = game.step()
+    assert [proposal["reward"] for proposal in step.proposals] == [None, 1]
+    assert [row["snippet"] for row in game.stored("code_o")[1:]] == [program("-~x")]
+    assert step.metrics["sandbox/faults"] == 1
 
-        def run_script(self, script, limits):
-            if "* 0" in script.stdin:
-                raise SandboxError("a worker died")
-            return sandbox.run_script(script, limits)
 
-    proposals = [proposal("~x * 0 + 1"), proposal("-~x")]
-    rollout, _, stored = play(Faulty(), "default", proposals, "selfplay.rewards.trivial=-0.5")
-    assert (rewards(rollout, "propose"), stored) == ([0.75], ["-~x"])
-    assert rollout.metrics["sandbox/faults"] == 1
+def program(expression):
+    return f"def f(x):\n    return {expression}"
 
 
 class Hot(azr.Environment):

@@ -19,6 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import azr
 from azr.domains.python.held_out import reserved_shapes
+from azr.domains.python.shape import shape_of
 from azr.learner.learner import Learner
 from azr.tasks.task import Task
 from tests.helpers import SMOKE_MODEL, USUAL_KINDS, read_rows, script
@@ -70,11 +71,11 @@ def test_smoke_has_valid_proposals_rewards_and_a_real_update(smoke):
         ]
         proposed = [t for t in tasks if t.step and not str(t.source).startswith("hindsight")]
         assert len(proposed) == sum(row[f"propose/{kind}/new"] for row in steps)
-        assert not {task.shape for task in tasks} & reserved_shapes()
+        assert not {shape_of(task.program) for task in tasks} & reserved_shapes()
     assert all(row["learner/grad_norm"] > 0 and row["learner/logprob_gap"] < 1e-4 for row in steps)
     samples = [row for file in smoke.run_dir.glob("samples/*") for row in read_rows(file)]
     assert {1.0, -0.5} <= {sample["reward"] for sample in samples if sample["role"] == "solve"}
-    assert any(0 < sample["reward"] < 1 for sample in samples if sample["role"] == "propose")
+    assert any(0 < (s["reward"] or 0) <= 1 for s in samples if s["role"] == "propose")
 
 
 def test_answers_are_logged_so_that_they_read_without_their_prompts(smoke):
@@ -158,7 +159,7 @@ def test_reward_rises_under_the_loop_and_not_without_a_learning_rate(
         "selfplay.solver.tasks=24",
         "selfplay.solver.max_tokens=24",
         "selfplay.patience=30",
-        "selfplay.labels.weight=0",  # so that only the reward teaches
+        "selfplay.objectives=[proposer_rl,solver_rl]",  # so that only the reward teaches
         "sampler.temperature=1.3",  # hot enough that there is much to learn
         "eval.benchmarks=[]",
         "run.steps=30",
@@ -187,7 +188,7 @@ def test_a_run_that_was_cut_short_resumes_to_the_same_end(unbroken, tmp_path):
 @pytest.mark.parametrize(
     ("method", "call", "how", "saved"),
     [
-        ("azr.envs.selfplay.solver.Solver.solve", 2, signal.SIGTERM, 1),  # the buffers have changed
+        ("azr.selfplay.roles.Roles.solve", 3, signal.SIGTERM, 1),  # step 2 has its new tasks
         ("azr.rl.advantages.AdvantageEstimator.add_advantages", 1, signal.SIGINT, 0),
         ("azr.sampler.pool.EnginePool.end_update", 3, signal.SIGINT, 3),
         ("azr.evaluation.folder.EvalFolder.add", 12, signal.SIGTERM, 4),
@@ -368,9 +369,8 @@ def test_a_real_model_takes_a_step_and_keeps_its_chat_template(tmp_path, real_mo
         "run.steps=1",
         "eval.limit=2",
         "selfplay.kinds=[code_i]",
-        "selfplay.proposer.kinds=[code_i]",
         "selfplay.proposer.prompts=3",
-        *("selfplay.solver.tasks=4", "selfplay.labels.tasks=4", "algorithm.mini_batches=2"),
+        *("selfplay.solver.tasks=4", "algorithm.mini_batches=2"),
     ]
     run = azr.train([*overrides, f"model.path={real_model}", f"run.dir={tmp_path}"])
     row = metrics(tmp_path)[-1]

@@ -255,7 +255,7 @@ def test_the_imitation_recipe_trains_on_labels_alone(tmp_path):
 
 
 def test_hints_reach_sampled_answers_although_every_task_is_labelled(tmp_path):
-    settings = {"selfplay.kinds": ["code_o"], "selfplay.labels.tasks": 4, "run.dir": tmp_path}
+    settings = {"selfplay.kinds": ["code_o"], "run.dir": tmp_path}
     with azr.Trainer(SMALL | settings | {"hints.schedule": "uniform"}) as trainer:
         assert any(name.startswith("hints/") for name in trainer.step().metrics)
 

@@ -37,7 +37,7 @@ def try_a_step(config: Config, cycle: Cycle) -> Iterator[Finding]:
         small.run.dir = stack.enter_context(tempfile.TemporaryDirectory(".doctor", ".", beside))
         rollout, seconds, findings = _step(small, cycle, stack.enter_context(Display()), stack)
     yield from findings
-    samples = [sample for sample in rollout.samples if sample.get("reward") is not None]
+    samples = list(filter(_is_judged, rollout.samples))
     for kind in dict.fromkeys(sample["kind"] for sample in samples if "role" in sample):
         for role, judge in (("propose", _proposals), ("solve", _answers)):
             if own := [s for s in samples if (s.get("role"), s.get("kind")) == (role, kind)]:
@@ -55,6 +55,11 @@ def try_a_step(config: Config, cycle: Cycle) -> Iterator[Finding]:
         f"About {duration(seconds * scale)} a step, and "
         f"{duration(seconds * scale * config.run.steps)} for run.steps={config.run.steps}.{scaled}",
     )
+
+
+def _is_judged(sample: dict[str, Any]) -> bool:
+    """A valid proposal has no reward if no objective needs its solve rate."""
+    return sample.get("reward") is not None or sample.get("verdict") == "valid"
 
 
 def _shrunk(config: Config) -> tuple[Config, float]:
@@ -76,15 +81,27 @@ def _shrunk(config: Config) -> tuple[Config, float]:
 
 
 def _replies(config: Config) -> int:
-    proposer, solver = config.selfplay.proposer, config.selfplay.solver
-    proposals = proposer.prompts * proposer.samples
-    of_a_kind = proposals + max(solver.tasks, proposals // 2) * (solver.samples + solver.estimates)
     counts = {
-        "selfplay": of_a_kind * len(config.selfplay.kinds),
+        "selfplay": _selfplay_replies(config),
         "dataset": config.dataset.prompts * config.dataset.samples,
         "supervised": config.supervised.prompts,
     }
     return sum(counts.get(name, 1) for name in config.mix.environments)
+
+
+def _selfplay_replies(config: Config) -> int:
+    """Estimate a step's proposals, answers and labels, if half of the proposals are new."""
+    rules, proposer, solver = config.selfplay, config.selfplay.proposer, config.selfplay.solver
+    skipped = proposer.skip if rules.share_programs else []
+    prompted = len({*rules.kinds} - {*skipped}) or len(rules.kinds)
+    proposals = proposer.prompts * proposer.samples
+    tasks = max(solver.tasks, proposals // 2) if solver.choice == "new_first" else solver.tasks
+    labels = 1 if rules.trains("labels") else 0
+    is_sampled = rules.trains("solver_rl") or (labels and config.prompt.style != "plain")
+    samples = solver.samples if is_sampled else 0
+    estimates = (solver.estimates or solver.samples - samples) if rules.measures_proposals else 0
+    proposing = prompted * (proposals + proposals // 2 * estimates)
+    return proposing + len(rules.kinds) * tasks * (samples + labels)
 
 
 def _step(
@@ -157,11 +174,13 @@ def _answers(kind: str, samples: list[dict[str, Any]], config: Config) -> Findin
     solved = fmean(bool(sample["correct"]) for sample in samples)
     cut_off = fmean(s.get("cause") == "cut_off" or s.get("cut_off", False) for s in samples)
     key, tokens = "selfplay.solver.max_tokens", config.selfplay.solver.max_tokens
-    teacher = "selfplay.labels.weight=1"
+    teacher, is_taught = "labels in selfplay.objectives", config.selfplay.trains("labels")
     if kind == "dataset":
         key, tokens = "dataset.max_tokens", config.dataset.max_tokens
-        teacher = "hints.schedule=adaback or mix.warmup_steps"
-    is_taught = config.mix.warmup_steps if kind == "dataset" else config.selfplay.labels.weight
+        teacher, is_taught = (
+            "hints.schedule=adaback or mix.warmup_steps",
+            config.mix.warmup_steps > 0,
+        )
     remedy = None
     if cut_off > 0.4:
         remedy = f"Try {key}={2 * tokens}."

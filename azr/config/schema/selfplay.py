@@ -165,8 +165,9 @@ class SolverConfig:
     estimates: int = option(
         0,
         "The number of extra answers to each newly proposed task that only measure its solve "
-        "rate for `proposer_rl`, and are not trained on. 0 measures the solve rate on the answers "
-        "that are trained on.",
+        "rate, and are not trained on. 0 measures the solve rate on the answers that are trained "
+        "on. A task is measured for `proposer_rl`, an intrinsic term, a reward of your own or "
+        "`selfplay.buffer.keep`.",
         at_least=0,
     )
     max_tokens: int = option(
@@ -511,5 +512,6 @@ class SelfPlayConfig:
 
     @property
     def measures_proposals(self) -> bool:
-        """Whether each new proposal gets a solve rate of its own."""
-        return "proposer_rl" in self.objectives or self.rewards.proposer is not None
+        """Whether each new proposal gets a solve rate of its own, which these rules all need."""
+        has_own_rewards = bool(self.rewards.proposer or self.intrinsic.terms)
+        return "proposer_rl" in self.objectives or has_own_rewards or self.buffer.keep != "all"
