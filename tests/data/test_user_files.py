@@ -16,7 +16,7 @@ from azr.errors import UserError
 from azr.tasks.seeds import read_seeds, seed_files
 from azr.tasks.task import Task
 from azr_sandbox import trl_reward
-from tests.helpers import ROOT, problems_in, read_rows, write_rows
+from tests.helpers import ROOT, kinds, problems_in, read_rows, write_rows
 
 WRITERS = {
     "csv": lambda table, path: table.to_csv(path, encoding="utf-8-sig", lineterminator="\r\n"),
@@ -53,8 +53,8 @@ def test_questions_and_responses_score_alike_in_every_format(tmp_path, ending):
 @pytest.mark.parametrize("ending", WRITERS)
 def test_seeds_read_alike_in_every_format(tmp_path, ending):
     rows = [read_rows(ROOT / f"seeds/smoke/{kind}.jsonl")[0] for kind in ("code_o", "code_f")]
-    seeds = read_seeds(saved(tmp_path, "seeds", rows, ending))
-    assert [(s.written, s.kinds) for s in seeds] == [(Task.from_row(r), [r["kind"]]) for r in rows]
+    seeds = read_seeds(saved(tmp_path, "seeds", rows, ending), kinds())
+    assert [seed.meant for seed in seeds] == [{row["kind"]: Task.from_row(row)} for row in rows]
 
 
 @pytest.mark.parametrize("ending", WRITERS)
@@ -147,9 +147,11 @@ def test_exported_tasks_serve_as_seeds_and_in_trl(tmp_path, sandbox):
     )
     table, seeds = (
         pandas.read_parquet(folder / "train.parquet"),
-        read_seeds(folder / "train.parquet"),
+        read_seeds(folder / "train.parquet", kinds()),
     )
-    assert [seed.kinds for seed in seeds] == [[kind] for kind in table["kind"]]
+    assert [[kind.name for kind in seed.drafts] for seed in seeds] == [
+        [kind] for kind in table["kind"]
+    ]
     assert seed_files([folder]) == [folder / "train.parquet"]
     table = table.groupby("kind").head(2)
     answers = [

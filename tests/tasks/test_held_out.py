@@ -94,7 +94,7 @@ RARE_BRANCH = "def f(text):\n    return 'up' + text.removeprefix('l')"
 )
 def test_neither_a_rare_input_nor_a_tasks_other_fields_hide_a_held_out_program(sandbox, task):
     assert any(
-        RARE_BRANCH == held.program
+        held.program == RARE_BRANCH
         for name in FROZEN
         for tasks in reserved_tasks(name).values()
         for held in tasks

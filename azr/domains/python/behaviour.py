@@ -73,7 +73,7 @@ def _family(task: Task) -> str:
     try:
         arguments, keywords = read_arguments(task.inputs[0])
         types = [repr(type_of(value)) for value in (*arguments, *keywords.values())]
-    except (ParseError, ValueError):  # it is no literal, or holds a number that is too long
+    except ValueError:  # it is no literal, or holds a number that is too long
         return ""
     return replace(task, inputs=tuple(types)).id
 

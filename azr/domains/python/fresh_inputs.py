@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from azr_sandbox.literals import read_arguments
-from azr_sandbox.syntax import ParseError, parse_program
+from azr_sandbox.syntax import parse_program
 from azr_sandbox.values import NotPlainError, render_arguments
 
 _SEPARATORS = "      ,.-_:/"
@@ -47,7 +47,7 @@ class FreshInputs:
         try:
             positional, named = read_arguments(arguments)
             return [self._arguments(positional, named) for _ in range(count)]
-        except (ParseError, NotPlainError, TypeError, ValueError):  # or a number is too long
+        except (ValueError, NotPlainError, TypeError):
             return []
 
     def _arguments(self, positional: tuple[Any, ...], named: dict[str, Any]) -> str:
