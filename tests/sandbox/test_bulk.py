@@ -98,3 +98,9 @@ def test_a_study_is_confined_as_any_call_is(sandbox, act):
     program = f"def f(n):\n    return n if n == 1 else len([{act}])"
     findings = sandbox.study(Study(program, "1", ("2",), validate=1))
     assert not any(trial.returned for trial in findings.others) and not findings.verdicts
+
+
+def test_every_verifier_validates_and_studies_alike(verifier, sandbox):
+    study = Study(STATELESS[0], INPUTS[0], tuple(INPUTS[1:]), validate=2)
+    assert verifier.study(study) == sandbox.study(study)
+    assert verifier.validate(study.program, INPUTS, 3) == sandbox.validate(study.program, INPUTS, 3)

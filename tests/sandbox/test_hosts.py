@@ -15,11 +15,10 @@ from fastapi.testclient import TestClient
 from azr.config.schema import SandboxConfig
 from azr.errors import UserError
 from azr.graders.verifier import describe_refusal, start_verifier
-from azr.tasks.behaviour import examine
-from azr.tasks.task import Task
 from azr_sandbox import Limits, RemoteSandbox, Sandbox, SandboxError, Script
 from azr_sandbox.service.app import create_app
 from azr_sandbox.service.settings import Settings
+from azr_sandbox.study import Study
 from tests.sandbox.serving import needs_the_kernel, without_layers
 
 QUICK = {"kind": "run", "program": "def f(n):\n    return n", "input": "1"}
@@ -111,8 +110,8 @@ def test_once_allowed_a_script_imports_what_it_could_under_the_kernel(allowed):
 
 def test_self_play_probes_programs_there_as_it_does_here(weak, sandbox):
     program = "import numpy, re\ndef f(s):\n    return int(numpy.sum([len(re.split('a', s))]))"
-    here, there = (examine(Task(program, ("'bab'",)), ["''"], each) for each in (sandbox, weak))
-    assert here == there and here.behaviour
+    here, there = (each.study(Study(program, "'bab'", ("''",))) for each in (sandbox, weak))
+    assert here == there and here.signature
 
 
 def test_a_service_refuses_such_a_script_and_does_not_call_it_failed(weak):
