@@ -7,6 +7,7 @@ from transformers import AutoTokenizer
 import azr
 from azr.cli import main
 from azr.cli.doctor.tokenizer import examine_tokenizer
+from azr.cli.doctor.trial import _replies
 from azr.config.compose import compose
 from azr.config.schema import Config
 from tests.helpers import SMOKE_MODEL
@@ -63,6 +64,23 @@ def test_weights_that_do_not_reach_the_sampler_fail_the_cycle(tmp_path, monkeypa
 def test_what_will_not_train_fails_with_its_remedy(tmp_path, capsys, override, remedy):
     status, said = doctor(capsys, override, f"run.dir={tmp_path}/run")
     assert status == 2 and "FAIL" in said and remedy in said
+
+
+def test_the_estimate_of_a_step_counts_the_replies_that_its_objectives_need():
+    def replies(*overrides):
+        sizes = ["experiment=quick", "selfplay.proposer.prompts=2", "selfplay.solver.tasks=10"]
+        return _replies(compose(Config, [*sizes, *overrides]))
+
+    assert replies("recipe=imitation") == 16 + 3 * 10  # one kind's proposals, and the labels
+    assert replies() == 16 + 3 * 10 * (4 + 1)
+    assert replies("recipe=paper") == 3 * (2 + 8 + 10)  # half of the proposals get 8 estimates
+
+
+@pytest.mark.slow
+def test_proposals_that_need_no_reward_still_count_as_valid(tmp_path, capsys):
+    small = ["selfplay.kinds=[code_o]", "selfplay.buffer.max_per_shape=null"]
+    status, said = doctor(capsys, "recipe=imitation", *small, f"run.dir={tmp_path}/run")
+    assert status == 0 and "16 proposals" in said and "answers" not in said
 
 
 def traps(model, *overrides):

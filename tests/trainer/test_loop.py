@@ -128,7 +128,7 @@ def test_a_run_records_itself_and_closes_with_both_scores(smoke):
 def test_the_papers_recipe_runs(tmp_path):
     run = azr.train(
         [
-            *SMALL,
+            *(override for override in SMALL if "labels" not in override),
             "recipe=paper",
             "selfplay.proposer.prompts=6",
             "run.steps=2",

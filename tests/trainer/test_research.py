@@ -252,6 +252,7 @@ def test_the_imitation_recipe_trains_on_labels_alone(tmp_path):
     with azr.Trainer(SMALL | {"recipe": "imitation", "run.dir": tmp_path}) as trainer:
         episodes = trainer.step().episodes
     assert episodes and all(episode.imitated for episode in episodes)
+    assert "learner/supervised_loss" in (tmp_path / "report.html").read_text()
 
 
 def test_hints_reach_sampled_answers_although_every_task_is_labelled(tmp_path):
