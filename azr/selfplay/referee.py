@@ -27,6 +27,7 @@ from azr.tasks.remembering import remembering
 from azr.tasks.task import Task
 from azr.types import Reply, Request, derive_seed
 from azr_sandbox import SandboxError, Verdict, Verifier
+from azr_sandbox.rows import Row
 
 T = TypeVar("T")
 
@@ -74,10 +75,11 @@ class Referee:
 
     def check(
         self, commission: Commission, replies: Sequence[Reply], step: int
-    ) -> list[tuple[Grade, str]]:
-        """Verify proposals, and return each one's grade and shape."""
+    ) -> tuple[list[tuple[Grade, str]], dict[Row, Verdict]]:
+        """Verify proposals. Return each one's grade and shape, and the verdicts for `examine`."""
+        verdicts: dict[Row, Verdict] = {}
         kind, brief = self.kinds[commission.kind], commission.brief
-        question, verifier = ask_proposer(kind, brief), remembering(self._verifier)
+        question, verifier = ask_proposer(kind, brief), remembering(self._verifier, verdicts)
 
         def verify(draft: Task) -> Grade:
             try:
@@ -91,19 +93,20 @@ class Referee:
             return [grades[draft] for draft in drafts]
 
         grades = _grade(self.proposer_prompts, kind, question, replies, verify_all)
-        return [(grade, kind.shape_of(grade.task) if grade.task else "") for grade in grades]
+        return [(g, kind.shape_of(g.task) if g.task else "") for g in grades], verdicts
 
     def examine(
-        self, commission: Commission, tasks: Sequence[Task]
+        self, commission: Commission, tasks: Sequence[Task], verdicts: dict[Row, Verdict]
     ) -> dict[Task, tuple[list[Entry], Label | None] | SandboxError]:
         """Return each valid proposal's entries, its own first, and its program for imitation."""
         kind, brief = self.kinds[commission.kind], commission.brief
         parents = [*brief.parents, *filter(None, [brief.target])]
         parents += brief.examples if kind.borrows_programs else ()
+        verifier = remembering(self._verifier, verdicts)
 
         def examine(task: Task) -> tuple[list[Entry], Label | None] | SandboxError:
             try:
-                entries = self._examiner.entries(kind, task, parents, remembering(self._verifier))
+                entries = self._examiner.entries(kind, task, parents, verifier)
             except SandboxError as fault:
                 return fault
             return entries, bare_program(kind, task, self.proposer_prompts.style)

@@ -68,7 +68,7 @@ class Roles:
         budget = self._rules.cold_start.proposer_budget
         share = budget and budget / self._rules.proposer.max_tokens
         replies = await self._sample(sampler, self._referee.proposer_prompts, posed, share)
-        checked = await self._workers.run(Referee.check, commission, replies, step)
+        checked, verdicts = await self._workers.run(Referee.check, commission, replies, step)
         proposals = [
             Proposal(
                 commission,
@@ -78,7 +78,9 @@ class Roles:
             for reply, (grade, shape) in zip(replies, checked, strict=True)
         ]
         tasks = list(dict.fromkeys(p.task for p in proposals if p.task and not p.refusal))
-        found = await self._workers.run(Referee.examine, commission, tasks) if tasks else {}
+        if not tasks:
+            return proposals
+        found = await self._workers.run(Referee.examine, commission, tasks, verdicts)
         for place, proposal in enumerate(proposals):
             match proposal.task and found.get(proposal.task):
                 case SandboxError() as fault:

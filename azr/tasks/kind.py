@@ -168,7 +168,12 @@ class DomainKind(ABC):
 
     def score(self, task: Task, answers: Sequence[str], verifier: Verifier) -> list[Score]:
         """Score all the answers to a task that could be read. By default each is graded alone."""
-        verdicts = {answer: self.grade(task, answer, verifier) for answer in dict.fromkeys(answers)}
+        verdicts = {}
+        for answer in dict.fromkeys(answers):
+            try:
+                verdicts[answer] = self.grade(task, answer, verifier)
+            except RejectedError as rejection:
+                verdicts[answer] = rejection.verdict
         return [Score(verdicts[a], float(verdicts[a].verdict == "correct")) for a in answers]
 
     def ask_role(self, role: str, task: Task, answers: Sequence[Answer]) -> Question[str] | None:

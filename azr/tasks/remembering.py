@@ -8,15 +8,17 @@ from azr_sandbox.rows import Row
 from azr_sandbox.study import Findings, Study
 
 
-def remembering(verifier: Verifier) -> Verifier:
-    """Let kinds verify one draft at a time, and still have the sandbox run many in one call."""
-    return cast(Verifier, _Remembering(verifier))
+def remembering(verifier: Verifier, verdicts: dict[Row, Verdict] | None = None) -> Verifier:
+    """Let kinds verify one draft at a time, and still have the sandbox run many in one call.
+
+    It reads and adds to `verdicts`, which can carry them on to another process.
+    """
+    return cast(Verifier, _Remembering(verifier, {} if verdicts is None else verdicts))
 
 
 class _Remembering:
-    def __init__(self, verifier: Verifier) -> None:
-        self._verifier = verifier
-        self._verdicts: dict[Row, Verdict] = {}
+    def __init__(self, verifier: Verifier, verdicts: dict[Row, Verdict]) -> None:
+        self._verifier, self._verdicts = verifier, verdicts
         self._findings: dict[tuple[str, str], tuple[Study, Findings]] = {}
 
     def __getattr__(self, name: str) -> Any:
