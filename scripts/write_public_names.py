@@ -25,11 +25,14 @@ _SETUP_MEMBERS = ("options", "request", "sandbox")
 _FOR_DEVELOPERS = ("architecture.md", "reading-the-code.md")
 
 
-def shown_names(checkout: Path) -> dict[str, list[str]]:
-    """Keep what the README, the docs and the examples show. They list every flag and key."""
+def shown_names(checkout: Path) -> dict[str, list[str] | None]:
+    """Keep what the README, the docs and the examples show. They list every flag and key.
+
+    A class that they never call has None for its parameters.
+    """
     files = [checkout / "README.md", *checkout.glob("docs/*.md"), *checkout.glob("examples/*.py")]
     pages = [_code_in(file) for file in files if file.name not in _FOR_DEVELOPERS]
-    shown = {}
+    shown: dict[str, list[str] | None] = {}
     for path, parameters in exported_names().items():
         if " " in path:
             shown[path] = parameters
@@ -38,7 +41,7 @@ def shown_names(checkout: Path) -> dict[str, list[str]]:
         code = "\n".join(page for page in pages if re.search(rf"\b{name}\b", page))
         if code and (not member or _shows_member(code, name, *member)):
             is_only_received = not member and name[0].isupper() and f"{name}(" not in code
-            shown[path] = [] if is_only_received else _shown_parameters(parameters, code)
+            shown[path] = None if is_only_received else _shown_parameters(parameters, code)
     return shown
 
 

@@ -86,6 +86,8 @@ def test_the_names_flags_and_keys_that_its_docs_show_are_still_there(release):
     now = exported_names()
     assert not promised.keys() - now.keys()
     for name, old in promised.items():
+        if old is None:  # a class that users receive, and never make
+            continue
         if " " in name:  # flags and keys, which have no order
             assert set(old) <= {*now[name], *REMOVED}, name
             continue
