@@ -31,15 +31,14 @@ from azr.config.schema.model import (
     SamplerConfig,
     is_url,
 )
+from azr.config.schema.rewards import IntrinsicConfig, RewardConfig
 from azr.config.schema.run import RunConfig, TrackConfig, UploadConfig
 from azr.config.schema.selfplay import (
     BufferConfig,
     ColdStartConfig,
     CompositeConfig,
-    IntrinsicConfig,
     LabelsConfig,
     ProposerConfig,
-    RewardConfig,
     SelfPlayConfig,
     SolverConfig,
 )
