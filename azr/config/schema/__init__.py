@@ -11,6 +11,7 @@ import yaml
 
 from azr.config.migration import CONFIG_FORMAT, FORMAT_KEY
 from azr.config.schema.cluster import ClusterConfig, SandboxConfig
+from azr.config.schema.composite import CompositeConfig
 from azr.config.schema.environments import (
     DatasetConfig,
     HintsConfig,
@@ -36,7 +37,6 @@ from azr.config.schema.run import RunConfig, TrackConfig, UploadConfig
 from azr.config.schema.selfplay import (
     BufferConfig,
     ColdStartConfig,
-    CompositeConfig,
     LabelsConfig,
     ProposerConfig,
     SelfPlayConfig,
