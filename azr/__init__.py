@@ -22,7 +22,7 @@ from azr.interop.task_set import TaskSet
 from azr.prompts.question import Completion, Instruction, Question
 from azr.selfplay.own_reward import Proposal
 from azr.tasks.brief import Brief
-from azr.tasks.kind import DomainKind, Score
+from azr.tasks.kind import DomainKind, KindLimits, Score
 from azr.tasks.task import Answer, Task
 from azr.types import (
     Environment,
@@ -46,6 +46,7 @@ __all__ = [
     "EvalResult",
     "InputPrediction",
     "Instruction",
+    "KindLimits",
     "OutputPrediction",
     "Proposal",
     "Question",

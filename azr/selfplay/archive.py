@@ -70,7 +70,7 @@ class Buffer:
             return None
         if sum(buffer.shapes_ever[profile.shape] for buffer in buffers) >= self._per_shape:
             return REPEATED_SHAPE
-        if profile.behaviour and any(profile.behaviour in b._behaviours for b in buffers):
+        if any(key in buffer._behaviours for buffer in buffers for key in profile.keys):
             return SAME_BEHAVIOUR
         return None
 
@@ -84,7 +84,7 @@ class Buffer:
             self.ids.append(entry.task.id)
             self.shapes_ever[entry.profile.shape] += 1
             self.shapes[entry.profile.shape] += 1
-            self._behaviours[entry.profile.behaviour] += 1
+            self._behaviours.update(entry.profile.keys)
             self._put(replace(entry, variants=None))
 
     def note_attempts(self, id: str, attempts: int, successes: int, solve_rate: float) -> None:
@@ -102,7 +102,8 @@ class Buffer:
             profile = self.entries.pop(id).profile
             self._set_failed(id, False)
             _count_down(self.shapes, profile.shape)
-            _count_down(self._behaviours, profile.behaviour)
+            for key in profile.keys:
+                _count_down(self._behaviours, key)
         del self.ids[:excess]
 
     def rows(self) -> list[dict[str, Any]]:

@@ -28,7 +28,7 @@ class Curriculum:
     def __init__(self, config: Config, archive: Archive, solver_reasons: bool) -> None:
         self._config, self._rules, self._archive = config, config.selfplay, archive
         self._solver_reasons = solver_reasons
-        self.grounding = Grounding(self._rules.proposer)
+        self.grounding = Grounding(self._rules.proposer, [b.kind for b in archive.buffers.values()])
         self._hints = HintCurriculum(config, memory=self._rules.buffer.size)
         self._mean_rate: float | None = None
         self._best_rate = 0.0
@@ -87,7 +87,7 @@ class Curriculum:
         metrics = self._hints.learn([(a.hint, rate) for a, rate in answered if a.hint])
         if self._solver_reasons and self._rules.trains("labels"):
             metrics["solve/label_weight"] = played.label_weight
-            self._fade([r for a, r in answered if a.answers and not (a.hint and a.hint.portion)])
+            self._fade([r for a, r in answered if a.answers and not a.is_hinted])
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
@@ -138,7 +138,9 @@ class Curriculum:
             group, samples = f"{prefix}/{number}", limits.samples if number < sampled else 0
             # With `estimates=0`, the answers that are trained on give the solve rate.
             estimates = rules.solver.estimates or (0 if samples else limits.samples)
-            is_hinted = self._hints and samples and id not in fresh  # or it would change a reward
+            is_hinted = (
+                self._hints and samples and id not in measured
+            )  # or it would change a reward
             yield Assignment(
                 entry,
                 group,

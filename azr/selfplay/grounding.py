@@ -26,14 +26,15 @@ _FIRST_WORTH, _LEAST_WORTH, _AVERAGING_RATE = 0.5, 0.05, 0.3
 class Grounding:
     """Adds one source to each brief. Where several are set, each prompt draws one at random."""
 
-    def __init__(self, config: ProposerConfig) -> None:
+    def __init__(self, config: ProposerConfig, kinds: Sequence[DomainKind] = ()) -> None:
         self._config = config
         self._topics = [] if config.topics in (None, "builtins") else _read_topics(config.topics)
         self.worths: dict[str, float] = {}  # of topics: how much they have lately taught, up to 1
         self.corpus = read_corpus(config.corpus) if config.corpus else None
         self._takes_failures = (config.targets or "").lower() == "true"
         is_off = (config.targets or "false").lower() == "false"
-        self._targets = [] if is_off or self._takes_failures else _read_targets(str(config.targets))
+        has_file = not (is_off or self._takes_failures)
+        self._targets = _read_targets(str(config.targets), kinds) if has_file else []
 
     def for_step(
         self, kind: DomainKind, kindred: Sequence[Buffer]
@@ -99,12 +100,12 @@ def _read_topics(source: str | None) -> list[str]:
     return list(filter(None, lines))
 
 
-def _read_targets(source: str) -> list[Task]:
+def _read_targets(source: str, kinds: Sequence[DomainKind]) -> list[Task]:
     try:
-        seeds = [seed for file in seed_files([source]) for seed in read_sound_seeds(file)]
+        seeds = [seed for file in seed_files([source]) for seed in read_sound_seeds(file, kinds)]
     except UserError as error:
         cause = str(error).removeprefix("selfplay.seeds: ")
         raise UserError(f"selfplay.proposer.targets must be true or a seed file: {cause}") from None
     if not seeds:
         raise UserError(f"selfplay.proposer.targets: {source} holds no task.")
-    return [seed.written for seed in seeds if seed.written]
+    return [next(iter(seed.drafts.values()), seed.written) for seed in seeds if seed.written]

@@ -32,8 +32,9 @@ class Health:
 
     def observe(self, proposals: Sequence[Proposal], attempts: Sequence[Attempt]) -> None:
         self.barren_steps = self.barren_steps + 1 if is_barren(proposals) else 0
-        self._settled.update(attempt.entry.kind for attempt in attempts if attempt.labels)
-        self._misses.update(a.entry.kind for a in attempts if a.labels == [])
+        due = [(attempt.entry.kind, attempt.labels.made) for attempt in attempts if attempt.labels]
+        self._settled.update(kind for kind, made in due if made)
+        self._misses.update(kind for kind, made in due if not made)
         for kind, misses in sorted(self._misses.items()):
             if misses >= _PATIENCE and kind not in self._settled:
                 self._settled.add(kind)

@@ -64,11 +64,12 @@ def _of_program(proposal: Proposal) -> Iterator[tuple[str, float]]:
 
 def _counts(played: Played, rows: Sequence[Row]) -> Metrics:
     attempts = [*played.attempts, *played.hindsight]
+    labels = [attempt.labels for attempt in attempts if attempt.labels]
     faults = sum(row["verdict"] == "error" and row.get("cause") != REFUSED for row in rows)
     faults += sum(s.grade.verdict.verdict == "error" for a in attempts for s in a.estimates)
     counts: Metrics = {
-        "sandbox/faults": faults + sum(attempt.faults for attempt in attempts),
-        "solve/labels": sum(len(attempt.labels or ()) for attempt in attempts),
+        "sandbox/faults": faults + sum(each.has_fault for each in labels),
+        "solve/labels": sum(len(each.made) for each in labels),
         "solve/hindsight": len(played.hindsight),
     }
     if any(attempt.answers for attempt in attempts):

@@ -84,6 +84,6 @@ def shuffled(episodes: Sequence[Episode], random: Random) -> list[Episode]:
 
 def _demonstrations(attempts: Iterable[Attempt], weight: float) -> Iterator[Episode]:
     for attempt in attempts:
-        for label in attempt.labels or ():
+        for label in attempt.labels.made if attempt.labels else ():
             episode = Episode.demonstration(*label, attempt.assignment.group, weight)
             yield replace(episode, role=SOLVE, bundle=attempt.entry.task.program)

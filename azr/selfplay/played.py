@@ -42,6 +42,13 @@ class Label(NamedTuple):
     tokens: Tokens
 
 
+class Labels(NamedTuple):
+    """Those of a task and its variants."""
+
+    made: Sequence[Label]
+    has_fault: bool  # whether the sandbox failed, so that some are missing
+
+
 @dataclass(frozen=True)
 class Grade:
     """What a reply is worth. In any role, a malformed one is `invalid`."""
@@ -125,11 +132,10 @@ class Attempt:
     estimates: Sequence[Sample] = ()
     hint: Hint | None = None  # if the kind had steps to reveal
     replies: Mapping[str, Sequence[Sample]] = field(default_factory=dict)  # of further roles
-    labels: Sequence[Label] | None = None  # None if none were due
+    labels: Labels | None = None  # None if none were due
     # From wrong answers: tasks on the same program, and the entries of each other program.
     pairs: Sequence[Entry] = ()
     programs: Sequence[Sequence[Entry]] = ()
-    faults: int = 0  # of the sandbox, beside those in verdicts
 
     @property
     def entry(self) -> Entry:
@@ -138,6 +144,10 @@ class Attempt:
     @property
     def solve_rate(self) -> float | None:
         return solve_rate(self.estimates or self.answers)
+
+    @property
+    def is_hinted(self) -> bool:
+        return self.hint is not None and self.hint.portion > 0
 
     @property
     def by_role(self) -> dict[str, Sequence[Sample]]:

@@ -16,7 +16,16 @@ from azr.prompts.question import Question
 from azr.selfplay.archive import Entry
 from azr.selfplay.examiner import Examiner
 from azr.selfplay.labels import bare_program, label_of
-from azr.selfplay.played import REFUSED, Assignment, Commission, Grade, Label, Turn, group_of
+from azr.selfplay.played import (
+    REFUSED,
+    Assignment,
+    Commission,
+    Grade,
+    Label,
+    Labels,
+    Turn,
+    group_of,
+)
 from azr.selfplay.samples import notes_on
 from azr.tasks.brief import Brief
 from azr.tasks.kind import DomainKind, Score
@@ -149,20 +158,18 @@ class Referee:
         assert question
         return _grade(self.prompts, kind, question, replies, score, turn.task)
 
-    def label(
-        self, name: str, task: Task, variants: Sequence[Task] | None
-    ) -> tuple[list[Label], int]:
-        """Return the labels for a task and its variants, and how often the sandbox failed."""
-        kind, verifier, faults = self.kinds[name], remembering(self._verifier), 0
-        labels = []
+    def label(self, about: tuple[str, Task, Sequence[Task] | None]) -> Labels:
+        """Label a task of the named kind, and its variants. If those are None, find some."""
+        name, task, variants = about
+        kind, verifier, labels = self.kinds[name], remembering(self._verifier), []
         try:
             labels.append(label_of(kind, task, self.prompts, verifier))
             if variants is None:
                 variants = kind.vary(task, kind.limits().variants, verifier)
             labels += [label_of(kind, variant, self.prompts, verifier) for variant in variants]
         except SandboxError:
-            faults = 1
-        return list(filter(None, labels)), faults
+            return Labels(list(filter(None, labels)), has_fault=True)
+        return Labels(list(filter(None, labels)), has_fault=False)
 
     def recover(
         self, name: str, task: Task, answers: Sequence[str], count: int, step: int

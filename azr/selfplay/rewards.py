@@ -28,7 +28,7 @@ class ProposerRewards:
     def judge(
         self, proposals: Sequence[Proposal], attempts: Sequence[Attempt], label_weight: float
     ) -> list[Proposal]:
-        by_task = {(a.entry.kind, a.entry.task.id): a for a in attempts}
+        by_task = {(a.entry.kind, a.entry.task.id): a for a in attempts if not a.is_hinted}
         has_labels = self._rules.trains("labels") and label_weight > 0
         judged = [self._judge(_with_answers(p, by_task), has_labels) for p in proposals]
         if penalty := self._rules.rewards.repetition:

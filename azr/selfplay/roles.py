@@ -18,6 +18,7 @@ from azr.selfplay.played import (
     Attempt,
     Commission,
     Grade,
+    Labels,
     Proposal,
     Sample,
     Turn,
@@ -56,11 +57,19 @@ class Roles:
         asked = [assignment for assignment in plan if assignment.samples + assignment.estimates]
         groups = [assignment.group for assignment in asked]
         posed = dict(zip(groups, await self._workers.map(Referee.pose, asked), strict=True))
-        attempts = await asyncio.gather(
-            *(self._attempt(sampler, each, posed.get(each.group), step) for each in plan)
+        answering = (self._answer(sampler, each, posed.get(each.group), step) for each in plan)
+        always = [assignment for assignment in plan if assignment.label == "always"]
+        attempts, labels = await asyncio.gather(
+            asyncio.gather(*answering), self._label(always, step)
         )
         _check_for_outage([s for a in attempts for s in (*a.answers, *a.estimates)])
-        return await self._further_roles(sampler, attempts)
+        failed = [attempt.assignment for attempt in attempts if attempt.solve_rate == 0]
+        labels |= await self._label([each for each in failed if each.label == "if_failed"], step)
+        replies = await self._further_roles(sampler, attempts)
+        return [
+            replace(attempt, labels=labels.get(group), replies=replies[group])
+            for attempt, group in zip(attempts, (each.group for each in plan), strict=True)
+        ]
 
     async def _propose(
         self, sampler: Sampler, commission: Commission, posed: Posed, step: int
@@ -95,30 +104,18 @@ class Roles:
             return None
         return self._archive.buffers[kind].repeat(grade.task.id, Profile(shape))
 
-    async def _attempt(
+    async def _answer(
         self, sampler: Sampler, assignment: Assignment, posed: Posed | None, step: int
     ) -> Attempt:
-        attempt = Attempt(assignment)
-        answering = self._answer(sampler, attempt, posed, step)
-        if assignment.label == "always":
-            attempt, labelled = await asyncio.gather(answering, self._label(attempt))
-            return replace(attempt, labels=labelled.labels, faults=labelled.faults)
-        attempt = await answering
-        is_due = assignment.label == "if_failed" and attempt.solve_rate == 0
-        return await self._label(attempt) if is_due else attempt
-
-    async def _answer(
-        self, sampler: Sampler, attempt: Attempt, posed: Posed | None, step: int
-    ) -> Attempt:
         if posed is None:
-            return attempt
-        assignment, kind, task = attempt.assignment, attempt.entry.kind, attempt.entry.task
+            return Attempt(assignment)
+        kind, task = assignment.entry.kind, assignment.entry.task
         replies = await self._sample_solver(sampler, posed)
         grades = await self._workers.run(Referee.grade, kind, task, posed.hint or "", replies)
         samples = _samples(posed, replies, grades)
         answers, estimates = samples[: assignment.samples], samples[assignment.samples :]
         hint = None if posed.hint is None else assignment.hint
-        attempt = replace(attempt, answers=answers, estimates=estimates, hint=hint)
+        attempt = Attempt(assignment, answers, estimates, hint)
         # Those that ran, and gave another result.
         wrong = {s.grade.answer: None for s in answers if s.grade.verdict.cause == "mismatch"}
         if not (assignment.hindsight and wrong):
@@ -128,15 +125,17 @@ class Roles:
         )
         return replace(attempt, pairs=pairs, programs=programs)
 
-    async def _label(self, attempt: Attempt) -> Attempt:
-        entry = attempt.entry
-        labels, faults = await self._workers.run(
-            Referee.label, entry.kind, entry.task, entry.variants
-        )
-        return replace(attempt, labels=labels, faults=faults)
+    async def _label(self, due: Sequence[Assignment], step: int) -> dict[str, Labels]:
+        # With this step's number, an older task gets new variants.
+        entries = (assignment.entry for assignment in due)
+        tasks = [(e.kind, replace(e.task, step=step), e.variants) for e in entries]
+        labels = await self._workers.map(Referee.label, tasks)
+        return dict(zip((assignment.group for assignment in due), labels, strict=True))
 
-    async def _further_roles(self, sampler: Sampler, attempts: list[Attempt]) -> list[Attempt]:
-        """Let each kind's own roles reply to the solver's answers."""
+    async def _further_roles(
+        self, sampler: Sampler, attempts: Sequence[Attempt]
+    ) -> dict[str, dict[str, list[Sample]]]:
+        """Let each kind's own roles reply to the solver's answers. Return by group and role."""
         turns = [
             Turn(a.entry.kind, role, a.entry.task, as_answers(a.answers), a.assignment.group)
             for a in attempts
@@ -157,7 +156,7 @@ class Roles:
         replies: dict[str, dict[str, list[Sample]]] = defaultdict(dict)
         for turn, samples in zip(turns, played, strict=True):
             replies[turn.after][turn.role] = samples
-        return [replace(a, replies=replies[a.assignment.group]) for a in attempts]
+        return replies
 
     async def _sample_solver(self, sampler: Sampler, posed: Posed) -> list[Reply]:
         budget = self._rules.cold_start.solver_budget

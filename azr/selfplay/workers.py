@@ -40,7 +40,7 @@ class Workers:
         return await asyncio.to_thread(method, self._referee, *args, **kwargs)
 
     async def map(self, method: Callable[[Referee, Item], T], items: Sequence[Item]) -> list[T]:
-        """Run a quick method on many items, with one share of them for each worker."""
+        """Run a method on many items, with one share of them for each worker."""
         size = math.ceil(len(items) / self._width) or 1
         shares = (items[start : start + size] for start in range(0, len(items), size))
         done = await asyncio.gather(*(self.run(_each, method, share) for share in shares))

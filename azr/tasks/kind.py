@@ -83,7 +83,7 @@ class DomainKind(ABC):
         words: Sequence[str] = (),
     ) -> None:
         self.config, self.options, self._run_seed = config, options or {}, seed
-        self.words = words  # that the model's tokenizer knows, for making up data
+        self.words = tuple(words)  # that the model's tokenizer knows, for making up data
 
     def limits(self) -> KindLimits:
         """Return this kind's sizes. To change one: `replace(super().limits(), samples=16)`."""
@@ -198,8 +198,8 @@ class DomainKind(ABC):
         return ()
 
     def vary(self, task: Task, count: int, verifier: Verifier) -> list[Task]:
-        """Return up to `count` verified variants."""
-        drafts = islice(self.variants(task, self.seeded_random(task.id)), _MOST_VARIANTS)
+        """Return up to `count` verified variants, which are others for each `task.step`."""
+        drafts = islice(self.variants(task, self.seeded_random(task.id, task.step)), _MOST_VARIANTS)
         return list(islice(self.worthwhile(drafts, verifier), count))
 
     def hindsight(self, task: Task, answer: str) -> Task | None:

@@ -140,8 +140,9 @@ def check_files(config: Config) -> None:
     used = config.mix.in_use
     checks: list[Callable[[], object]] = [partial(read_template, config.prompt)]
     if "selfplay" in used:
-        checks += [partial(_check_seeds, source) for source in config.selfplay.seeds]
-        checks.append(partial(Grounding, config.selfplay.proposer))
+        kinds = make_kinds(config.selfplay, config.options)
+        checks += [partial(_check_seeds, source, kinds) for source in config.selfplay.seeds]
+        checks.append(partial(Grounding, config.selfplay.proposer, kinds))
     for name, rows in (("dataset", config.dataset), ("supervised", config.supervised)):
         if name in used:
             checks += [partial(is_on_hub, source, name) for source in rows.path]
@@ -269,6 +270,6 @@ def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
         require_extras(["vllm"])
 
 
-def _check_seeds(source: str) -> None:
+def _check_seeds(source: str, kinds: list[DomainKind]) -> None:
     for path in seed_files([source]):
-        read_sound_seeds(path)
+        read_sound_seeds(path, kinds)

@@ -1,5 +1,3 @@
-from random import Random
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,7 +24,7 @@ values = st.recursive(
 
 
 def others(given, seed):
-    return other_inputs("def f(*x):\n    return '-'", given, 3, ["word"], Random(seed))
+    return other_inputs("def f(*x):\n    return '-'", given, 3, ("word",), seed)
 
 
 @given(st.lists(values, min_size=1, max_size=3), st.integers())

@@ -3,6 +3,7 @@
 import ast
 import string
 from collections.abc import Sequence
+from functools import lru_cache
 from random import Random
 from typing import Any
 
@@ -25,13 +26,14 @@ _LONGEST_CONSTANT = 16
 _MAX_CHARACTERS = 40_000  # of all the inputs for one program
 
 
+@lru_cache(16)  # each kind of a program asks for them
 def other_inputs(
-    program: str, given: str, count: int, words: Sequence[str], random: Random
+    program: str, given: str, count: int, words: tuple[str, ...], seed: int
 ) -> tuple[str, ...]:
     """Draw up to `count` different inputs like `given`, with texts from the program in them."""
     nodes = ast.walk(parse_program(program))
     texts = (n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str))
-    fresh = FreshInputs(words, [t for t in texts if 0 < len(t) <= _LONGEST_CONSTANT], random)
+    fresh = FreshInputs(words, [t for t in texts if 0 < len(t) <= _LONGEST_CONSTANT], Random(seed))
     others = fresh.like(given, max(1, min(count, _MAX_CHARACTERS // (len(given) + 1))))
     return tuple(other for other in dict.fromkeys(others) if other != given)
 

@@ -167,9 +167,9 @@ class TaskKind(DomainKind):
 
     def _study(self, task: Task, verifier: Verifier, variants: int, profile: bool) -> Findings:
         # Not by the kind's name, so that the kinds of one program share a study.
-        random = Random(derive_seed(self._run_seed, task.program, task.inputs[0]))
+        seed = derive_seed(self._run_seed, task.program, task.inputs[0], task.step)
         count = max(_INPUTS, 2 * variants)
-        others = other_inputs(task.program, task.inputs[0], count, self.words, random)
+        others = other_inputs(task.program, task.inputs[0], count, self.words, seed)
         return verifier.study(Study(task.program, task.inputs[0], others, variants, profile))
 
     def _outputs(self, findings: Findings) -> tuple[str | None, list[str]]:

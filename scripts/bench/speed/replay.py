@@ -93,8 +93,8 @@ async def play(steps: list[list[Row]], padding: int, stack: ExitStack) -> dict[s
     samplers = [Replay(rows, decode, tokens) for rows in steps]
     await environment.prepare(samplers[0])
     if padding:
-        sys.path.append(str(Path(__file__).parents[1]))
-        from speed.selfplay import pad
+        sys.path.append(str(Path(__file__).parents[3]))
+        from scripts.bench.speed.selfplay import pad
 
         for buffer in environment.archive.buffers.values():
             pad(buffer, padding)
