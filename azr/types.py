@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -188,6 +188,9 @@ class Rollout:
     # Called once the step is learned. State that changes only here is in a checkpoint exactly when
     # its step is, even if later rollouts have run ahead. It returns further metrics.
     commit: Callable[[], Metrics] = dict
+    # Called once the policy has learned, with the likelihood that it gave each group's
+    # demonstrations just before. It returns the rest of the rollout, with the proposer's episodes.
+    sequel: "Callable[[Mapping[str, float]], Rollout] | None" = None
 
 
 class Environment(ABC):

@@ -53,6 +53,9 @@ class LearnerGroup:
     async def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
         return (await self.ranks.run(lambda worker: worker.update(batch, step)))[0]
 
+    async def likelihoods(self) -> dict[str, float]:
+        return (await self.ranks.run(lambda worker: worker.learner.likelihoods()))[0]
+
     async def save(self, folder: Path, prefix: str = "") -> None:
         folder = folder.resolve()  # a Ray worker has another working folder
         await self.ranks.run(lambda worker: worker.learner.save(folder, prefix))

@@ -73,6 +73,8 @@ _AS_IT_WAS: dict[str, Any] = {
     "run.fork": None,
     # Since 0.2.0
     "model.kernels": "auto",
+    "selfplay.growth": 0.0,
+    "selfplay.solve_rate": "samples",
     "sandbox.unconfined_scripts": False,
 }
 

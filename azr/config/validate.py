@@ -83,7 +83,8 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
     """Raise UserError if a key in `given` has no effect with the rest of the config."""
     algorithm, rules, used = config.algorithm, config.selfplay, config.mix.in_use
     hints, kl, has_vllm = config.hints.schedule, algorithm.kl, config.sampler.name == "vllm"
-    is_plain, may_reason = config.prompt.style in ("plain", "auto"), config.prompt.style != "plain"
+    may_reason = not config.prompt.is_plain
+    is_plain = config.prompt.is_plain or config.prompt.style == "auto"
     has_answers = rules.trains("solver_rl") or (may_reason and rules.trains("labels"))
     # By key prefix: what those keys need to have an effect, and whether the config has it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
@@ -267,6 +268,18 @@ def _check_training(config: Config) -> None:
         raise UserError("Several cluster.nodes need a Ray cluster. Set cluster.address.")
     if len(config.learner.betas) != 2 or not all(0 <= beta < 1 for beta in config.learner.betas):
         raise UserError("learner.betas must be two numbers from 0 to below 1, such as [0.9,0.99].")
+    if selfplay.solve_rate == "likelihood" and selfplay.proposer.is_shared:
+        raise UserError(
+            "selfplay.solve_rate=likelihood is known only once the solver has learned, so it needs "
+            "a proposer of its own. Set selfplay.proposer.train=true, or selfplay.proposer.model."
+        )
+    if selfplay.solve_rate == "likelihood" and not selfplay.trains("labels"):
+        raise UserError("selfplay.solve_rate=likelihood needs labels in selfplay.objectives.")
+    if selfplay.solve_rate == "none" and selfplay.measures_proposals:
+        raise UserError(
+            "selfplay.solve_rate=none leaves no solve rate for proposer_rl, your own rewards, "
+            "intrinsic terms or selfplay.buffer.keep. Turn those off."
+        )
     if "selfplay" in config.mix.in_use and not selfplay.objectives:
         raise UserError("selfplay.objectives is empty, so the model would learn nothing.")
     if selfplay.proposer.train and not {*_PROPOSERS} & {*selfplay.objectives}:
@@ -336,7 +349,7 @@ def _check_shared(config: Config | EvalCommandConfig) -> None:
         raise UserError(
             "sandbox.urls must hold no credentials or query. Set AZR_SANDBOX_TOKEN instead."
         )
-    if config.prompt.chat and config.prompt.style == "plain":
+    if config.prompt.chat and config.prompt.is_plain:
         raise UserError(
             "prompt.chat=true needs prompt.style=think or direct: the plain style has no chat "
             "template."

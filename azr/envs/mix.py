@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,7 @@ from azr.envs.supervised import Supervised
 from azr.errors import UserError
 from azr.plugins import is_import_path, load_plugin
 from azr.selfplay.environment import SelfPlay
-from azr.types import Environment, Episode, Rollout, Sampler
+from azr.types import Environment, Episode, Metrics, Rollout, Sampler
 
 _BUILT_IN: dict[str, Callable[[Setup], Environment]] = {
     "selfplay": SelfPlay,
@@ -48,9 +48,22 @@ class Mix(Environment):
     async def rollout(self, sampler: Sampler, step: int) -> Rollout:
         shares = self._config.shares_at(step)
         parts = await asyncio.gather(*(self._parts[name].rollout(sampler, step) for name in shares))
-        mixed = Rollout([], commit=lambda: {k: v for p in parts for k, v in p.commit().items()})
-        for (name, share), part in zip(shares.items(), parts, strict=True):
-            mixed.episodes += (self._checked(_labelled(e, name, share)) for e in part.episodes)
+        return self._joined(dict(zip(shares, parts, strict=True)), shares)
+
+    def _joined(self, parts: dict[str, Rollout], shares: Mapping[str, float]) -> Rollout:
+        def commit() -> Metrics:
+            return {name: value for part in parts.values() for name, value in part.commit().items()}
+
+        def sequel(likelihoods: Mapping[str, float]) -> Rollout:
+            rest = {n: p.sequel(_own(n, likelihoods)) for n, p in parts.items() if p.sequel}
+            return self._joined(rest, shares)
+
+        has_sequel = any(part.sequel for part in parts.values())
+        mixed = Rollout([], commit=commit, sequel=sequel if has_sequel else None)
+        for name, part in parts.items():
+            mixed.episodes += (
+                self._checked(_labelled(e, name, shares[name])) for e in part.episodes
+            )
             mixed.samples += ({"environment": name} | sample for sample in part.samples)
             mixed.metrics |= part.metrics
         return mixed
@@ -79,6 +92,11 @@ class Mix(Environment):
         self._restored = self._parts.keys() & state.keys()  # a fork may add an environment
         for name in self._restored:
             self._parts[name].load_state_dict(state[name])
+
+
+def _own(source: str, by_group: Mapping[str, float]) -> dict[str, float]:
+    prefix = f"{source}:"
+    return {g.removeprefix(prefix): value for g, value in by_group.items() if g.startswith(prefix)}
 
 
 def _labelled(episode: Episode, source: str, share: float) -> Episode:

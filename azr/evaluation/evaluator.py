@@ -29,6 +29,8 @@ from azr_sandbox.pool import describe_missing
 
 Benchmarks = Mapping[str, Sequence[Problem]]
 
+_TRACE_TOKENS = 1024
+
 
 class Responses(NamedTuple):
     """A problem's responses, or why an endpoint gave none."""
@@ -271,6 +273,8 @@ class EvalGenerator:
 
     def _request(self, benchmark: str, problem: Problem, config: EvalConfig) -> Request:
         usual = problem.reasoning_tokens if self._prompts.style.reasons else problem.plain_tokens
+        if self._prompts.style.traces(problem.question):
+            usual = _TRACE_TOKENS
         request = self._prompts.request(
             problem.question,
             config.samples,

@@ -12,6 +12,7 @@ from torch import Tensor
 from azr.config.schema import Config, ScheduleConfig
 from azr.errors import StoppedError
 from azr.learner.head import PolicyHead, ValueHead
+from azr.learner.likelihoods import Likelihoods
 from azr.learner.metrics import MetricAccumulator
 from azr.learner.network import Network
 from azr.learner.packing import Pass, batch_by_length, filler, pack
@@ -69,6 +70,7 @@ class Learner:
         head = PolicyHead(policy, algorithm.entropy_bonus > 0 or algorithm.loss != "ppo")
         self._actor = Network(policy, head, config.learner, self._parallel)
         self._critic = self._reference = None
+        self._likelihoods = Likelihoods()
         kl = config.algorithm.kl
         if config.algorithm.estimator == "gae":
             critic = self._load_peer(config.critic.path, config.critic.revision, "critic.path")
@@ -112,6 +114,7 @@ class Learner:
         """Train the critic, if there is one, and then the policy."""
         config, self._updates_before = self._config, self._updates
         factor = lr_factor(config.learner.schedule, step, config.run.steps)
+        self._likelihoods = Likelihoods([sample.episode for sample in batch])
         metrics: Metrics = {}
         if self._critic:
             metrics |= self._train(
@@ -134,6 +137,10 @@ class Learner:
             lambda sample: has_gradient(sample, config.algorithm),
             factor * config.learner.lr,
         )
+
+    def likelihoods(self) -> dict[str, float]:
+        """Return how likely each group's demonstrations were, as the last update came to them."""
+        return self._likelihoods.by_group(self._parallel)
 
     def save(self, folder: Path, prefix: str = "") -> None:
         for name, network in self._trained():
@@ -188,7 +195,8 @@ class Learner:
             ]
             if not kept:
                 continue
-            computed_tokens += self._accumulate_gradient(network, kept, loss_of, means)
+            is_first = network is self._actor and id(kept[0][0].episode) not in trained
+            computed_tokens += self._accumulate_gradient(network, kept, loss_of, means, is_first)
             grad_norm = self._parallel.norm(means.read_back_with(network.gradient_norm()))
             if self._config.algorithm.loss != "ppo":
                 check_own_loss(means.over_all_ranks(self._parallel), self._config.algorithm)
@@ -213,6 +221,7 @@ class Learner:
         weighted: Sequence[tuple[TrainSample, float]],
         loss_of: Loss,
         means: MetricAccumulator,
+        notes_likelihoods: bool,
     ) -> int:
         """Run the forward and backward passes, and return the tokens computed.
 
@@ -225,7 +234,10 @@ class Learner:
             tokens = MicroBatch.of(samples, weights, own, len(inputs.targets))
             sent = send([*inputs, *tokens], network.policy.device)
             inputs, tokens = Inputs(*sent[: len(inputs)]), MicroBatch(*sent[len(inputs) :])
-            loss, terms = loss_of(network.score(work, inputs), tokens)
+            scores = network.score(work, inputs)
+            if notes_likelihoods:
+                self._likelihoods.note([sample.episode for sample in samples], own, scores[:, 0])
+            loss, terms = loss_of(scores, tokens)
             network.backward(loss)
             if self._updates > self._updates_before and self._takes_sampler_logprobs:
                 terms.pop("logprob_gap", None)  # it would measure this step's own updates

@@ -18,6 +18,7 @@ NEXT_STATEMENT = tuple(f"\n{first}" for first in string.ascii_letters + "_#@`'\"
 PROGRAM_OPENING = "```python\ndef f"
 # Asked for bare arguments, a small model assigns them to names, or gives the wrong number.
 CALL_OPENING = "```input\nf"
+TRACE_ANSWER = "=> "  # starts the last line of a trace
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Completion(Generic[T]):
     lead: str = ""  # the end of `text`, without which the continuation cannot be read
     answer: str | None = None  # a right continuation, with its stop string
     worked_examples: str = ""  # the start of `text`, which `prompt.worked_examples` may drop
+    # For the trace style: the text that the kind's `reasoning` continues, if that is a trace.
+    before_trace: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -11,7 +13,7 @@ from azr.data.files import read_text
 from azr.errors import UserError
 from azr.prompts.chat_template import ChatTemplate, Message
 from azr.prompts.encoding import Encoder
-from azr.prompts.question import Question, comment, malformed
+from azr.prompts.question import TRACE_ANSWER, Question, comment, malformed
 from azr.prompts.wording import Wording, read_wording, reworded
 from azr.types import Tokens
 from azr_sandbox.replies.layout import answer_block
@@ -19,6 +21,10 @@ from azr_sandbox.replies.layout import answer_block
 T = TypeVar("T")
 
 _TASK = "{task}"
+_TRACE_END = "\n\n"
+_TRACED_ANSWER = re.compile(f"^{TRACE_ANSWER}(.*)", re.MULTILINE)
+# A string, a mark after which values follow, or any other character.
+_TRACE_PARTS = re.compile(rf"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"| # |{TRACE_ANSWER}|[\s\S]""")
 _PREAMBLE = (
     "The assistant works through each request before it replies. It writes its reasoning between "
     "<think> and </think>, and straight after that its final reply between <answer> and </answer>."
@@ -69,6 +75,10 @@ class Style(ABC):
     @abstractmethod
     def read(self, question: Question[T], reply: str) -> T:
         """Parse a reply with the question's reader. Raises RejectedError if it is malformed."""
+
+    def traces(self, question: Question[T]) -> bool:
+        """Whether the reply to this question is a trace."""
+        return False
 
     def response(self, question: Question[T], reply: str) -> str:
         """Return the reply as a text that can be judged without its prompt."""
@@ -144,6 +154,64 @@ class PlainStyle(Style):
 
     def response(self, question: Question[T], reply: str) -> str:
         return (question.completion.lead or question.hint) + self._without_stop(question, reply)
+
+
+class TraceStyle(PlainStyle):
+    """The plain style, except that the solver traces a call before it gives the result."""
+
+    name = "trace"
+
+    def traces(self, question: Question[T]) -> bool:
+        return question.completion.before_trace is not None
+
+    def _with_hint(self, question: Question[T]) -> Tokens:
+        if (text := question.completion.before_trace) is None:
+            return super()._with_hint(question)
+        hint = self._spelled(f"{question.hint}\n") if question.hint else ()
+        return self.encoder.text(self._framed(text)) + hint
+
+    def stop(self, question: Question[T]) -> tuple[str, ...]:
+        return (_TRACE_END,) if self.traces(question) else super().stop(question)
+
+    def read(self, question: Question[T], reply: str) -> T:
+        if not self.traces(question):
+            return super().read(question, reply)
+        if not (answer := _TRACED_ANSWER.search(reply)):
+            raise malformed(f"the trace has no line that starts with {TRACE_ANSWER.strip()}")
+        return question.completion.read(f" {answer[1]}")
+
+    def response(self, question: Question[T], reply: str) -> str:
+        """Give the answer as the plain style would, below the trace as a comment."""
+        if not self.traces(question):
+            return super().response(question, reply)
+        answer = _TRACED_ANSWER.search(reply)
+        trace = comment(f"{question.hint}\n{reply[: answer.start()] if answer else reply}".strip())
+        return f"{trace}{question.completion.lead} {answer[1]}" if answer else trace
+
+    def encode_trace(self, lines: Sequence[str]) -> Tokens:
+        return self._spelled("\n".join(lines) + _TRACE_END)
+
+    def _spelled(self, trace: str) -> Tokens:
+        """Give a string among the values a token for each character, so that it can be indexed."""
+        pieces, is_value = [""], False
+        for part in _TRACE_PARTS.findall(trace):
+            if is_value and part[0] in "'\"":
+                pieces += [*part, ""]
+            else:
+                pieces[-1] += part
+                is_value = part in (" # ", TRACE_ANSWER) or (is_value and part != "\n")
+        return tuple(token for piece in pieces if piece for token in self._piece(piece))
+
+    def _piece(self, text: str) -> Tokens:
+        if len(text) > 1:
+            return self.encoder.continuation(text)
+        if text not in self._characters:
+            self._characters[text] = self.encoder.continuation(text)
+        return self._characters[text]
+
+    @cached_property
+    def _characters(self) -> dict[str, Tokens]:
+        return {}
 
 
 class ThinkStyle(Style):
@@ -241,8 +309,11 @@ def make_style(config: PromptConfig, encoder: Encoder) -> Style:
     template = read_template(replace(config, style=name))
     _check_template_args(encoder.template, name, chat)
     wording = read_wording(config.wording)
-    if name == "plain":
-        return PlainStyle(encoder, template, wording, config.worked_examples)
+    if name == "trace" and "solve/code_o" in wording:
+        raise UserError("prompt.wording cannot reword solve/code_o in the trace style.")
+    if name in ("plain", "trace"):
+        style = PlainStyle if name == "plain" else TraceStyle
+        return style(encoder, template, wording, config.worked_examples)
     if name == "think":
         return ThinkStyle(encoder, template, chat, wording)
     return DirectStyle(encoder, template, chat, wording)
@@ -255,7 +326,7 @@ def read_template(config: PromptConfig) -> str | None:
     template = read_text(Path(config.template)).rstrip("\n")
     if template.count(_TASK) != 1:
         raise UserError(f"prompt.template: {config.template} must hold {_TASK} exactly once.")
-    if config.style == "plain" and not template.endswith(_TASK):
+    if config.is_plain and not template.endswith(_TASK):
         raise UserError(
             f"prompt.template: the plain style continues the task, so {config.template} must end "
             f"with {_TASK}."
@@ -264,7 +335,7 @@ def read_template(config: PromptConfig) -> str | None:
 
 
 def _check_template_args(template: ChatTemplate, style: str, chat: bool) -> None:
-    if template.arguments and (style == "plain" or not chat):
+    if template.arguments and (style in ("plain", "trace") or not chat):
         raise UserError(
             "prompt.template_args has no effect without the chat template. Set prompt.chat=true, "
             "and prompt.style=think or direct."

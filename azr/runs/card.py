@@ -12,6 +12,7 @@ from azr.runs.stored import StoredRun
 
 _STYLES = {
     "plain": "Python or text to be continued, with no chat template",
+    "trace": "Python to be continued. After `# trace f(...)`, the model traces that call",
     "think": "a reply of `<think>...</think> <answer>...</answer>`",
     "direct": "an ordinary request",
 }

@@ -1,6 +1,6 @@
 """The curriculum: what the proposer is asked for, and what happens to each task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 from statistics import fmean
@@ -11,14 +11,16 @@ from azr.prompts.hints import HintCurriculum
 from azr.selfplay.archive import Archive, Buffer, Entry
 from azr.selfplay.drawing import Pool
 from azr.selfplay.grounding import Grounding
-from azr.selfplay.played import PROPOSE, SOLVE, Assignment, Commission, Played, Proposal
+from azr.selfplay.played import PROPOSE, SOLVE, Assignment, Attempt, Commission, Played, Proposal
 from azr.selfplay.rewards import needs_solve_rate
 from azr.tasks.brief import Brief
 from azr.tasks.kind import DomainKind
+from azr.tasks.task import Task
 from azr.types import Metrics, derive_seed
 
 _SPARE_EXAMPLES, _SPARE_PROGRAMS = 4, 24  # a prompt can do without examples, but not its program
 _SAMPLED_BESIDE_LABELS = 8  # tasks of a kind that needs no samples, to know how the solver does
+_MASTERED, _RIVALS = 0.5, 4  # the solve rate of a task that may grow, and how many compete
 _AVERAGING_RATE = 0.2  # of the solve rate, so that one lucky step does not end the labels
 
 
@@ -80,10 +82,15 @@ class Curriculum:
             if self.label_weight and not self._archive.buffers[entry.kind].kind.borrows_programs
         ]
 
+    def is_rated_by_labels(self, attempt: Attempt) -> bool:
+        """Where several answers are right, the likelihood of one says little."""
+        has_labels = attempt.labels is not None and not attempt.labels.has_fault
+        return has_labels and self._archive.buffers[attempt.entry.kind].kind.has_one_answer
+
     def observe(self, played: Played) -> Metrics:
         """Adapt the topics, the hints and the labels to how the solver did."""
         self.grounding.learn(played.proposals)
-        answered = [(a, rate) for a in played.attempts if (rate := a.solve_rate) is not None]
+        answered = [(a, rate) for a in played.attempts if (rate := a.sampled_rate) is not None]
         metrics = self._hints.learn([(a.hint, rate) for a, rate in answered if a.hint])
         if self._solver_reasons and self._rules.trains("labels"):
             metrics["solve/label_weight"] = played.label_weight
@@ -121,8 +128,27 @@ class Curriculum:
             if parents := [entry.task for entry in candidates if _is_simple(entry)]:
                 brief = replace(brief, parents=parents)
             elif not kind.borrows_programs:
-                brief = ground(brief, random)
+                base = self._draw_base(pool, random)
+                brief = (
+                    replace(brief, base=base, source=f"growth:{base.id}")
+                    if base
+                    else ground(brief, random)
+                )
             yield Commission(kind.name, group, brief, tasks[limits.examples :])
+
+    def _draw_base(self, pool: Pool, random: Random) -> Task | None:
+        """Draw a task to be grown: the largest of a few that are mastered, and not padded."""
+        if not self._rules.growth or random.random() >= self._rules.growth:
+            return None
+        is_blind = self._rules.solve_rate == "none"
+
+        def is_ripe(entry: Entry) -> bool:
+            is_mastered = is_blind or (entry.solve_rate or 0) >= _MASTERED
+            return is_mastered and entry.profile.is_lean
+
+        ripe = filter(is_ripe, pool.draw_by(_RIVALS, is_ripe, random))
+        largest = max(ripe, key=lambda entry: entry.profile.size, default=None)
+        return largest.task if largest else None
 
     def _assign(
         self, buffer: Buffer, own: dict[str, Entry], lent: dict[str, Entry], step: int
@@ -133,9 +159,9 @@ class Curriculum:
         fresh = own | lent
         trained = self._choose(buffer, list(fresh.values()), step, random)
         measured = own if rules.measures_proposals else {}
-        sampled = self._count_sampled(kind, len(trained))
+        sampled = self._sampled(kind, trained)
         for number, (id, entry) in enumerate((trained | measured).items()):
-            group, samples = f"{prefix}/{number}", limits.samples if number < sampled else 0
+            group, samples = f"{prefix}/{number}", limits.samples if id in sampled else 0
             # With `estimates=0`, the answers that are trained on give the solve rate.
             estimates = rules.solver.estimates or (0 if samples else limits.samples)
             is_hinted = (
@@ -157,13 +183,18 @@ class Curriculum:
             return "never"
         return "if_failed" if self._solver_reasons else "always"
 
-    def _count_sampled(self, kind: DomainKind, tasks: int) -> int:
-        label = self._label_rule()
-        if not (self._rules.trains("solver_rl") or self._rules.trains("hindsight")):
-            return tasks if label == "if_failed" else 0
-        if label == "always" and kind.has_one_answer and not self._hints:
-            return min(tasks, _SAMPLED_BESIDE_LABELS)  # a sample could teach nothing more
-        return tasks
+    def _sampled(self, kind: DomainKind, trained: dict[str, Entry]) -> Collection[str]:
+        """Return the ids of the tasks that the solver answers."""
+        label, rules = self._label_rule(), self._rules
+        if not (rules.trains("solver_rl") or rules.trains("hindsight")):
+            return trained if label == "if_failed" else ()
+        if label != "always" or not kind.has_one_answer or self._hints:
+            return trained
+        # A sample teaches more than the label only if the solver is sometimes right.
+        ids = [
+            id for id, e in trained.items() if rules.solve_rate == "samples" or _is_half_learned(e)
+        ]
+        return ids[:_SAMPLED_BESIDE_LABELS]
 
     def _choose(
         self, buffer: Buffer, fresh: list[Entry], step: int, random: Random
@@ -180,7 +211,8 @@ class Curriculum:
             lately = range(since, buffer.count_up_to(settled))
             places = random.sample(lately, min(room - len(chosen), len(lately)))
             chosen += (buffer.entries[buffer.ids[place]] for place in places)
-            older = Pool([buffer], settled).draw(solver.tasks, "uniform", random)
+            how = "half_learned" if solver.choice == "half_learned" else "uniform"
+            older = Pool([buffer], settled).draw(solver.tasks, how, random)
             distinct = _of_kind(buffer.kind.name, [*chosen, *older])
             chosen = list(distinct.values())[: max(solver.tasks, len(chosen))]
         random.shuffle(chosen)
@@ -198,6 +230,10 @@ class Curriculum:
             mean = rate if self._mean_rate is None else self._mean_rate
             self._mean_rate = mean + _AVERAGING_RATE * (rate - mean)
             self._best_rate = max(self._best_rate, self._mean_rate)
+
+
+def _is_half_learned(entry: Entry) -> bool:
+    return 0.2 < (entry.solve_rate or 0) < 0.8
 
 
 def _is_simple(entry: Entry) -> bool:

@@ -26,7 +26,7 @@ class Pool:
             last = [buffer.entries[buffer.ids[size - 1]] for buffer, size in self._parts if size]
             newest = max((entry.task.step for entry in (*last, *self._fresh)), default=0)
             return self.draw_by(count, lambda entry: (entry.task.step + 1) / (newest + 1), random)
-        return self.draw_by(count, _leanness, random)
+        return self.draw_by(count, _leanness if how == "lean" else _uncertainty, random)
 
     def draw_by(self, count: int, chance: Callable[[Entry], float], random: Random) -> list[Entry]:
         """Draw entries evenly, and take each with a chance of its own."""
@@ -45,6 +45,12 @@ class Pool:
                 return buffer.entries[buffer.ids[place]]
             place -= count
         return self._fresh[place]
+
+
+def _uncertainty(entry: Entry) -> float:
+    """Highest at a solve rate of one half. A task that is never solved still gets a turn."""
+    rate = entry.solve_rate or 0.0
+    return 0.05 + 3.8 * rate * (1 - rate)
 
 
 def _leanness(entry: Entry) -> float:

@@ -1,6 +1,6 @@
 """The self-play environment. Its `rollout` is Algorithm 1 of Absolute Zero, up to the update."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -11,8 +11,8 @@ from azr.selfplay.archive import Admission, Archive
 from azr.selfplay.curriculum import Curriculum
 from azr.selfplay.health import Health
 from azr.selfplay.metrics import archive_metrics, step_metrics
-from azr.selfplay.objectives import OBJECTIVES, shuffled
-from azr.selfplay.played import Played, Proposal, graded
+from azr.selfplay.objectives import OF_THE_PROPOSER, OF_THE_SOLVER, Objective, shuffled
+from azr.selfplay.played import Attempt, Played, Proposal, graded
 from azr.selfplay.referee import Referee
 from azr.selfplay.rewards import ProposerRewards
 from azr.selfplay.roles import Roles
@@ -20,7 +20,7 @@ from azr.selfplay.samples import sample_rows
 from azr.selfplay.seeding import load_seeds, write_seeds
 from azr.tasks.kind import DomainKind
 from azr.tasks.questions import ask_proposer, ask_solver
-from azr.types import Environment, Metrics, Rollout, Sampler, derive_seed
+from azr.types import Environment, Episode, Metrics, Rollout, Sampler, derive_seed
 
 
 class SelfPlay(Environment):
@@ -58,17 +58,42 @@ class SelfPlay(Environment):
         hindsight = await self._roles.solve(sampler, curriculum.plan_hindsight(made, step), step)
 
         # Reward: the proposer for tasks that teach, and the solver for right answers.
-        proposals = self._rewards.judge(proposals, attempts, label_weight)
-        played = Played(proposals, attempts, hindsight, found, label_weight)
-        objectives = [each for each in OBJECTIVES if self._rules.trains(each.__name__)]
-        episodes = [e for objective in objectives for e in objective(played, self._rules)]
-        if self._rules.shuffle:
-            seed = derive_seed(self._setup.config.run.seed, "shuffle", step)
-            episodes = shuffled(episodes, Random(seed))
+        played = Played(step, proposals, attempts, hindsight, found, label_weight)
+        if self._rules.solve_rate != "likelihood":
+            return self._rewarded(played, [*OF_THE_PROPOSER, *OF_THE_SOLVER])
+        # The solver learns first, since that tells how likely it was to write each label.
+        sequel = partial(self._with_likelihoods, played)
+        return Rollout(self._episodes(played, OF_THE_SOLVER), sequel=sequel)
 
+    def _with_likelihoods(self, played: Played, likelihoods: Mapping[str, float]) -> Rollout:
+        """A task whose label was too long is as good as never solved."""
+        attempts = [
+            replace(attempt, likelihood=likelihoods.get(attempt.assignment.group, 0.0))
+            if self.curriculum.is_rated_by_labels(attempt)
+            else attempt
+            for attempt in played.attempts
+        ]
+        return self._rewarded(replace(played, attempts=attempts), OF_THE_PROPOSER)
+
+    def _rewarded(self, played: Played, objectives: Sequence[Objective]) -> Rollout:
+        proposals = self._rewards.judge(played.proposals, self._rated(played), played.label_weight)
+        played = replace(played, proposals=proposals)
         rows = list(sample_rows(played, self._rules))
-        metrics = step_metrics(played, rows, self.archive)
+        episodes, metrics = (
+            self._episodes(played, objectives),
+            step_metrics(played, rows, self.archive),
+        )
         return Rollout(episodes, metrics, rows, commit=partial(self._commit, played))
+
+    def _episodes(self, played: Played, objectives: Sequence[Objective]) -> list[Episode]:
+        used = [objective for objective in objectives if self._rules.trains(objective.__name__)]
+        episodes = [episode for objective in used for episode in objective(played, self._rules)]
+        seed = derive_seed(self._setup.config.run.seed, "shuffle", played.step)
+        return shuffled(episodes, Random(seed)) if self._rules.shuffle else episodes
+
+    def _rated(self, played: Played) -> Sequence[Attempt]:
+        """Return the attempts that may steer the proposer and the curriculum."""
+        return [] if self._rules.solve_rate == "none" else played.attempts
 
     def _commit(self, played: Played) -> Metrics:
         """Change the state, once for each step and in their order."""
@@ -76,7 +101,7 @@ class SelfPlay(Environment):
         proposed = [e for p in played.proposals for e in admission.admit(p.new_entries)]
         found = [entry for entries in played.found for entry in admission.admit(entries)]
         self.archive.add([*proposed, *found])
-        for attempt in played.attempts:
+        for attempt in self._rated(played):
             if (rate := attempt.solve_rate) is not None:
                 answers = graded([*attempt.answers, *attempt.estimates])
                 successes = sum(answer.grade.credit >= 1 for answer in answers)

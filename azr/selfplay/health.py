@@ -32,7 +32,7 @@ class Health:
 
     def observe(self, proposals: Sequence[Proposal], attempts: Sequence[Attempt]) -> None:
         self.barren_steps = self.barren_steps + 1 if is_barren(proposals) else 0
-        due = [(attempt.entry.kind, attempt.labels.made) for attempt in attempts if attempt.labels]
+        due = [(a.entry.kind, a.labels.made or a.labels.direct) for a in attempts if a.labels]
         self._settled.update(kind for kind, made in due if made)
         self._misses.update(kind for kind, made in due if not made)
         for kind, misses in sorted(self._misses.items()):

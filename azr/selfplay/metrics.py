@@ -19,6 +19,9 @@ def step_metrics(played: Played, rows: Sequence[Row], archive: Archive) -> Metri
         if not archive.buffers[proposal.kind].kind.borrows_programs:
             for name, value in _of_program(proposal):
                 values[name].append(value)
+    for attempt in played.attempts:
+        if attempt.likelihood is not None:
+            values[f"{SOLVE}/{attempt.entry.kind}/likelihood"].append(attempt.likelihood)
     means = {name: fmean(each) for name, each in values.items()}
     return means | _counts(played, rows)
 
@@ -58,6 +61,8 @@ def _of_program(proposal: Proposal) -> Iterator[tuple[str, float]]:
     yield "propose/novelty", proposal.is_new
     if proposal.task:
         yield "propose/trivial", bool(proposal.entry and proposal.entry.profile.is_trivial)
+    if proposal.is_new:
+        yield "propose/grown", proposal.commission.brief.base is not None
     if proposal.entry and proposal.is_new and proposal.entry.profile.size:
         yield "propose/program_size", proposal.entry.profile.size
 
@@ -69,11 +74,11 @@ def _counts(played: Played, rows: Sequence[Row]) -> Metrics:
     faults += sum(s.grade.verdict.verdict == "error" for a in attempts for s in a.estimates)
     counts: Metrics = {
         "sandbox/faults": faults + sum(each.has_fault for each in labels),
-        "solve/labels": sum(len(each.made) for each in labels),
+        "solve/labels": sum(len(each.made) + len(each.direct) for each in labels),
         "solve/hindsight": len(played.hindsight),
     }
     if any(attempt.answers for attempt in attempts):
-        counts["solve/mixed_groups"] = sum(0 < (a.solve_rate or 0) < 1 for a in attempts)
+        counts["solve/mixed_groups"] = sum(0 < (a.sampled_rate or 0) < 1 for a in attempts)
     refused = [proposal for proposal in played.proposals if not proposal.is_new]
     causes = Counter(p.refusal or p.sample.grade.verdict.cause for p in refused)
     return counts | {f"rejected/{cause}": count for cause, count in causes.items()}

@@ -1,14 +1,16 @@
 """What the model learns from a played step. `selfplay.objectives` lists those that are used."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
 from azr.config.schema import SelfPlayConfig
 from azr.rl.groups import indices_by
-from azr.selfplay.played import PROPOSE, SOLVE, Attempt, Label, Played, group_of
+from azr.selfplay.played import PROPOSE, SOLVE, Attempt, Label, Labels, Played, group_of
 from azr.selfplay.rewards import answer_reward
 from azr.types import Episode
+
+Objective = Callable[[Played, SelfPlayConfig], Iterator[Episode]]
 
 
 def proposer_rl(played: Played, rules: SelfPlayConfig) -> Iterator[Episode]:
@@ -24,10 +26,11 @@ def proposer_rl(played: Played, rules: SelfPlayConfig) -> Iterator[Episode]:
 
 def proposer_imitation(played: Played, rules: SelfPlayConfig) -> Iterator[Episode]:
     """Imitation of the new proposals, each as far as it was rewarded."""
+    unrated = 0.0 if rules.solve_rate == "likelihood" else 1.0  # there it had no label
     # A user's rewards may be of any size, and must not drown out the labels.
     highest = max([1.0, *(proposal.reward or 0 for proposal in played.proposals)])
     for proposal in played.proposals:
-        worth = 1.0 if proposal.reward is None else proposal.reward / highest
+        worth = unrated if proposal.reward is None else proposal.reward / highest
         if proposal.task and proposal.is_new and worth > 0:
             prompt, reply, _ = proposal.sample
             weight = rules.proposer.weight * rules.proposer.imitation * worth
@@ -64,7 +67,7 @@ def hindsight(played: Played, rules: SelfPlayConfig) -> Iterator[Episode]:
     return _demonstrations(played.hindsight, played.label_weight)
 
 
-OBJECTIVES = (proposer_rl, proposer_imitation, solver_rl, labels, hindsight)
+OF_THE_PROPOSER, OF_THE_SOLVER = (proposer_rl, proposer_imitation), (solver_rl, labels, hindsight)
 
 
 def shuffled(episodes: Sequence[Episode], random: Random) -> list[Episode]:
@@ -84,6 +87,9 @@ def shuffled(episodes: Sequence[Episode], random: Random) -> list[Episode]:
 
 def _demonstrations(attempts: Iterable[Attempt], weight: float) -> Iterator[Episode]:
     for attempt in attempts:
-        for label in attempt.labels.made if attempt.labels else ():
-            episode = Episode.demonstration(*label, attempt.assignment.group, weight)
-            yield replace(episode, role=SOLVE, bundle=attempt.entry.task.program)
+        group, (made, direct, _) = attempt.assignment.group, attempt.labels or Labels([])
+        # A group's likelihood is that of its labels, so the direct ones have a group of their own.
+        for name, some in ((group, made), (f"{group}/direct", direct)):
+            for label in some:
+                episode = Episode.demonstration(*label, name, weight)
+                yield replace(episode, role=SOLVE, bundle=attempt.entry.task.program)

@@ -46,7 +46,8 @@ class Labels(NamedTuple):
     """Those of a task and its variants."""
 
     made: Sequence[Label]
-    has_fault: bool  # whether the sandbox failed, so that some are missing
+    direct: Sequence[Label] = ()  # the answers alone, where those labels are traces
+    has_fault: bool = False  # whether the sandbox failed, so that some are missing
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,11 @@ class Proposal:
     @property
     def is_guessable(self) -> bool:
         """Whether a blind guess would solve it as often as the solver did."""
-        return self.solve_rate is not None and 0 < self.solve_rate <= self.guess_rate + 1e-9
+        return (
+            self.solve_rate is not None
+            and bool(self.answers)
+            and 0 < self.solve_rate <= self.guess_rate + 1e-9
+        )
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,7 @@ class Attempt:
     # From wrong answers: tasks on the same program, and the entries of each other program.
     pairs: Sequence[Entry] = ()
     programs: Sequence[Sequence[Entry]] = ()
+    likelihood: float | None = None  # that the solver would have written one of the labels
 
     @property
     def entry(self) -> Entry:
@@ -143,6 +149,10 @@ class Attempt:
 
     @property
     def solve_rate(self) -> float | None:
+        return self.sampled_rate if self.likelihood is None else self.likelihood
+
+    @property
+    def sampled_rate(self) -> float | None:
         return solve_rate(self.estimates or self.answers)
 
     @property
@@ -158,6 +168,7 @@ class Attempt:
 class Played:
     """A whole step. The objectives, the metrics and the commit read nothing else."""
 
+    step: int
     proposals: Sequence[Proposal]
     attempts: Sequence[Attempt]
     hindsight: Sequence[Attempt]  # at the tasks that wrong answers made, which are only labelled

@@ -15,7 +15,7 @@ from azr.prompts.hints import revealed
 from azr.prompts.question import Question
 from azr.selfplay.archive import Entry
 from azr.selfplay.examiner import Examiner
-from azr.selfplay.labels import bare_program, label_of
+from azr.selfplay.labels import bare_program, labels_of
 from azr.selfplay.played import (
     REFUSED,
     Assignment,
@@ -109,7 +109,7 @@ class Referee:
     ) -> dict[Task, tuple[list[Entry], Label | None] | SandboxError]:
         """Return each valid proposal's entries, its own first, and its program for imitation."""
         kind, brief = self.kinds[commission.kind], commission.brief
-        parents = [*brief.parents, *filter(None, [brief.target])]
+        parents = [*brief.parents, *filter(None, [brief.target, brief.base])]
         parents += brief.examples if kind.borrows_programs else ()
         verifier = remembering(self._verifier, verdicts)
 
@@ -125,7 +125,10 @@ class Referee:
     def pose(self, assignment: Assignment) -> Posed:
         kind, task = self.kinds[assignment.entry.kind], assignment.entry.task
         question, hint = ask_solver(kind, task), None
-        if assignment.hint and (steps := kind.rationale(task, self._verifier)):
+        steps: list[str] = []
+        with suppress(SandboxError):  # it is then asked without a hint
+            steps = kind.rationale(task, self._verifier) if assignment.hint else []
+        if assignment.hint and steps:
             start = "\n".join(revealed(steps, assignment.hint.portion))
             question = self.prompts.with_hint(question, start)
             hint = question.hint
@@ -161,15 +164,13 @@ class Referee:
     def label(self, about: tuple[str, Task, Sequence[Task] | None]) -> Labels:
         """Label a task of the named kind, and its variants. If those are None, find some."""
         name, task, variants = about
-        kind, verifier, labels = self.kinds[name], remembering(self._verifier), []
+        kind, verifier = self.kinds[name], remembering(self._verifier)
         try:
-            labels.append(label_of(kind, task, self.prompts, verifier))
             if variants is None:
                 variants = kind.vary(task, kind.limits().variants, verifier)
-            labels += [label_of(kind, variant, self.prompts, verifier) for variant in variants]
         except SandboxError:
-            return Labels(list(filter(None, labels)), has_fault=True)
-        return Labels(list(filter(None, labels)), has_fault=False)
+            return labels_of(kind, [task], self.prompts, verifier)._replace(has_fault=True)
+        return labels_of(kind, [task, *variants], self.prompts, verifier)
 
     def recover(
         self, name: str, task: Task, answers: Sequence[str], count: int, step: int

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from statistics import fmean
 
 from azr.config.schema import RewardConfig, SelfPlayConfig
 from azr.plugins import Plugin
@@ -110,8 +111,10 @@ def _token_pairs(task: Task) -> set[tuple[str, str]]:
 def _with_answers(proposal: Proposal, attempts: dict[tuple[str, str], Attempt]) -> Proposal:
     """Take the answers to its own task, or else those to its program as other kinds' tasks."""
     for entries in ([proposal.entry], proposal.lent):
-        tried = (attempts.get((e.kind, e.task.id)) for e in entries if e)
-        if answers := [sample for a in tried if a for sample in a.estimates or a.answers]:
+        tried = [a for e in entries if e and (a := attempts.get((e.kind, e.task.id)))]
+        if likelihoods := [a.likelihood for a in tried if a.likelihood is not None]:
+            return replace(proposal, solve_rate=fmean(likelihoods))
+        if answers := [sample for a in tried for sample in a.estimates or a.answers]:
             return replace(proposal, answers=answers, solve_rate=solve_rate(answers))
     return proposal
 

@@ -9,7 +9,7 @@ from azr.tasks.task import Task
 
 @dataclass(frozen=True)
 class Brief:
-    """What one proposer prompt shows: examples, and a topic, a passage, a target or parents.
+    """What one proposer prompt shows: examples, and a topic, a passage or tasks to start from.
 
     `TaskKind.ask_grounded` turns it into a question.
     """
@@ -20,6 +20,7 @@ class Brief:
     topic: str | None = None
     passage: str | None = None  # from the user's corpus
     target: Task | None = None  # which the solver fails
+    base: Task | None = None  # which the solver has mastered, to be made harder
     parents: Sequence[Task] = ()  # to build on, as many as the kind's `count_parents` asked for
     seed: int = 0  # differs from prompt to prompt, for `TaskKind.seeded_random`
 
@@ -35,6 +36,11 @@ class Brief:
                 "The solver fails on the program below. This time, write an easier relative of it, "
                 f"which practises one of its steps.\n\n{fence('', self.target.program)}"
             )
+        if self.base:
+            return (
+                "The solver has mastered the program below. This time, write a harder one that "
+                f"does what it does, and one step more.\n\n{fence('', self.base.program)}"
+            )
         return ""
 
     @property
@@ -46,6 +52,8 @@ class Brief:
             return comment(f"{self.passage}\nA small function on the same subject")
         if self.target:
             return comment(f"Too hard:\n{self.target.program}\nA simpler version")
+        if self.base:
+            return comment(f"Too easy:\n{self.base.program}\nThe same, with one step more")
         return ""
 
     def rate_of(self, example: Task) -> str:

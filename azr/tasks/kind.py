@@ -207,8 +207,11 @@ class DomainKind(ABC):
         return None
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
-        """Return the lines before the answer in a label. The middle ones may be left out."""
+        """Return the lines before the answer in a label. If they are too long, there is none."""
         return []
+
+    def prepare_reasoning(self, tasks: Sequence[Task], verifier: Verifier) -> None:  # noqa: B027
+        """Run at once what `reasoning` will for a task and its variants. The verdicts are kept."""
 
     def rationale(self, task: Task, verifier: Verifier) -> list[str]:
         """Return the steps to the answer, of which a hint reveals the first few."""

@@ -1,12 +1,13 @@
 """One step of training. Everything else in azr is called from here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from azr.cluster.workers import sync_weights
 from azr.trainer.models import Trainee
 from azr.trainer.rollouts import RolloutQueue
 from azr.trainer.run import Run
-from azr.types import StepResult
+from azr.types import Episode, Metrics, StepResult
 
 
 async def train_step(
@@ -21,16 +22,15 @@ async def train_step(
         log.phase("learning")
         for model in models:
             await model.sampler.sleep()
-        batches = []
-        for model in models:
-            episodes = model.estimator.filter_groups(model.own(rollout.episodes))
-            batch = await model.learner.compute_logprobs(episodes)  # old and reference, if needed
-            async with run.saving_on_failure():
-                batch, kl_metrics = model.estimator.add_advantages(batch)
-            batches.append(batch)
-            log.metrics |= model.named(kl_metrics)
-        for model, batch in zip(models, batches, strict=True):
-            log.metrics |= model.named(await model.learner.update(batch, step))
+        if rollout.sequel is None:
+            log.metrics |= await learn(models, rollout.episodes, step, run.saving_on_failure)
+        else:  # the proposer's rewards come from what the policy's update finds
+            policy, *others = models
+            log.metrics |= await learn([policy], rollout.episodes, step, run.saving_on_failure)
+            rest = rollout.sequel(await policy.learner.likelihoods())
+            log.metrics |= await learn(others, rest.episodes, step, nullcontext)
+            log.add(rest.samples, rest.metrics | rest.commit())
+            rollout.episodes += rest.episodes
 
         log.phase("publishing")
         for model in models:
@@ -39,3 +39,24 @@ async def train_step(
 
     metrics = await run.evaluate_and_save_if_due(step)
     return StepResult(step, rollout.episodes, metrics, log.samples)
+
+
+async def learn(
+    models: Sequence[Trainee],
+    episodes: Sequence[Episode],
+    step: int,
+    guard: Callable[[], AbstractAsyncContextManager[None]],
+) -> Metrics:
+    """Update each model. `guard` surrounds a user's estimator, which runs before any update."""
+    metrics: Metrics = {}
+    batches = []
+    for model in models:
+        kept = model.estimator.filter_groups(model.own(episodes))
+        batch = await model.learner.compute_logprobs(kept)  # old and reference, if needed
+        async with guard():
+            batch, kl_metrics = model.estimator.add_advantages(batch)
+        batches.append(batch)
+        metrics |= model.named(kl_metrics)
+    for model, batch in zip(models, batches, strict=True):
+        metrics |= model.named(await model.learner.update(batch, step))
+    return metrics

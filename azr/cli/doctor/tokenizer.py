@@ -32,7 +32,7 @@ def _traps(
 ) -> Iterator[Finding]:
     if not vocabulary.end_tokens:
         yield Finding.of(_TOPIC, "The model names no end token.", "Set model.end_tokens=TOKEN.")
-    if style == "plain" or config.prompt.chat is False:
+    if style in ("plain", "trace") or config.prompt.chat is False:
         return
     if not encoder.has_chat_template:
         remedy = "If it is a base model, say so with prompt.chat=false, or try prompt.style=plain."

@@ -97,7 +97,7 @@ def _selfplay_replies(config: Config) -> int:
     proposals = proposer.prompts * proposer.samples
     tasks = max(solver.tasks, proposals // 2) if solver.choice == "new_first" else solver.tasks
     labels = 1 if rules.trains("labels") else 0
-    is_sampled = rules.trains("solver_rl") or (labels and config.prompt.style != "plain")
+    is_sampled = rules.trains("solver_rl") or (labels and not config.prompt.is_plain)
     samples = solver.samples if is_sampled else 0
     estimates = (solver.estimates or solver.samples - samples) if rules.measures_proposals else 0
     proposing = prompted * (proposals + proposals // 2 * estimates)
@@ -162,7 +162,7 @@ def _proposals(kind: str, samples: list[dict[str, Any]], config: Config) -> Find
     remedy = None
     if cut_off > 0.4:
         remedy = f"Try selfplay.proposer.max_tokens={2 * config.selfplay.proposer.max_tokens}."
-    if well_formed < 0.2 and config.prompt.style != "plain":
+    if well_formed < 0.2 and not config.prompt.is_plain:
         remedy = f"{remedy or ''} A small model needs prompt.style=plain.".strip()
     if valid < 0.1 and not remedy:
         remedy = f"Try sampler.temperature={0.75 * config.sampler.temperature:.2g}."

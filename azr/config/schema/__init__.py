@@ -217,9 +217,9 @@ class Config:
         before = base.selfplay.proposer if base else None
         if before and (before.model, before.style) == (proposer.model, proposer.style):
             return
-        if own.prompt.style != "plain" and is_url(proposer.model):
+        if not own.prompt.is_plain and is_url(proposer.model):
             proposer.max_tokens = max(proposer.max_tokens, _ENDPOINT_PROPOSAL_TOKENS)
-        elif own.prompt.style in ("think", "direct") and self.prompt.style == "plain":
+        elif own.prompt.style in ("think", "direct") and self.prompt.is_plain:
             proposer.max_tokens = max(proposer.max_tokens, _LOCAL_PROPOSAL_TOKENS)
 
     def to_yaml(self) -> str:

@@ -81,8 +81,9 @@ class PromptConfig:
         "think",
         "How a task is put to the model. `think` is the paper's format, with `<think>` and "
         "`<answer>` tags. `direct` is an ordinary request, and `plain` is text for the model to "
-        "continue. `auto` picks `direct` for a chat model and `plain` for any other.",
-        choices=("think", "direct", "plain", "auto"),
+        "continue. `trace` is `plain`, but the model traces a call before it gives the result. "
+        "`auto` picks `direct` for a chat model and `plain` for any other.",
+        choices=("think", "direct", "plain", "trace", "auto"),
     )
     chat: bool | None = option(
         None,
@@ -113,6 +114,11 @@ class PromptConfig:
         "A YAML file with your own prompt for any role and task kind. Evaluation of the trained "
         "model uses it too. null uses the built-in wording.",
     )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a prompt is sure to be text that the model continues."""
+        return self.style in ("plain", "trace")
 
 
 @dataclass

@@ -178,10 +178,10 @@ class SolverConfig:
     choice: str = option(
         "new_first",
         "How the solver's tasks are chosen. `new_first` takes all new tasks and fills up with "
-        "older ones, and `half_new` takes at most half new ones. `uniform` draws evenly from the "
-        "buffer. `recent` favours newer tasks, by weighting each with the step that proposed it "
-        "plus one.",
-        choices=("new_first", "half_new", "uniform", "recent"),
+        "older ones. `half_learned` does so too, but favours older ones with a solve rate near one "
+        "half, and `half_new` takes at most half new ones. `uniform` draws evenly from the buffer. "
+        "`recent` favours newer tasks, by weighting each with the step that proposed it plus one.",
+        choices=("new_first", "half_learned", "half_new", "uniform", "recent"),
     )
     new_steps: int = option(
         0,
@@ -344,6 +344,21 @@ class SelfPlayConfig:
         "wrong `code_i` input makes a true pair with its own output, and a wrong `code_f` program "
         "is a new program.",
         at_least=0,
+    )
+    growth: float = option(
+        0.0,
+        "The share of proposer prompts that ask for one more step in a program that the solver has "
+        "mastered. Until there is such a program, they are ordinary prompts.",
+        at_least=0,
+        at_most=1,
+    )
+    solve_rate: str = option(
+        "samples",
+        "Where the solve rates that steer the proposer and the curriculum come from. `samples` are "
+        "the solver's answers. For a kind with one right answer, `likelihood` is the chance that "
+        "the solver would have written the whole label. `none` is a control, in which nothing is "
+        "steered.",
+        choices=("samples", "likelihood", "none"),
     )
     shuffle: bool = option(
         False,

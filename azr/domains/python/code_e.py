@@ -6,7 +6,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from azr.domains.python.program_kind import ProgramKind
-from azr.domains.python.trace import lines_run
+from azr.domains.python.trace import trace_of
 from azr.errors import RejectedError
 from azr.prompts.question import Completion, Instruction, Question, fence, opening
 from azr.tasks.brief import Brief
@@ -100,9 +100,7 @@ class ErrorPrediction(ProgramKind):
         return {"=": "NoError", "!": outcome[1:]}.get(outcome[:1])
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
-        lines, error = lines_run(task, verifier), task.outputs[0]
-        ending = "f returns." if error == "NoError" else f"That raises {error}."
-        return [f"Run f({task.inputs[0]}).", *lines, ending]
+        return trace_of(task, verifier)
 
     def rules(self) -> list[str]:
         banned = self.config.proposer.banned_error_statements

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from azr.domains.python.program_kind import ProgramKind
-from azr.domains.python.trace import lines_run
+from azr.domains.python.trace import trace_of
 from azr.prompts.question import (
     CALL_OPENING,
     Completion,
@@ -95,11 +95,8 @@ class InputPrediction(ProgramKind):
 
     def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
         """Return a label's reasoning, which tries the task's input line by line."""
-        lines = lines_run(task, verifier)
-        ending = f"f returns {task.outputs[0]}, which is the output."
-        if not lines:
-            return []
-        return [f"Try f({task.inputs[0]}).", *lines, ending]
+        lines = trace_of(task, verifier)
+        return [f"Try f({task.inputs[0]}).", *lines, "That is the output."] if lines else []
 
 
 def ask_for_input(program: str, output: str, given: str | None = None) -> Question[str]:

@@ -3,7 +3,7 @@
 from types import MappingProxyType
 
 from azr.domains.python.program_kind import ProgramKind
-from azr.domains.python.trace import lines_run, trace_of
+from azr.domains.python.trace import trace_of
 from azr.prompts.question import Completion, Instruction, Question, fence, opening
 from azr.tasks.task import Task
 from azr_sandbox.replies import extract_answer
@@ -48,16 +48,13 @@ class OutputPrediction(ProgramKind):
         """Show the program and its input, and ask for the output."""
         return ask_for_output(task.program, task.inputs[0], task.outputs[0])
 
-    def rationale(self, task: Task, verifier: Verifier) -> list[str]:
-        """Return the value of each operation in the order of execution, for hints."""
+    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
+        """Return the call's trace."""
         return trace_of(task, verifier)
 
-    def reasoning(self, task: Task, verifier: Verifier) -> list[str]:
-        """Return a label's reasoning, which runs the program line by line."""
-        lines = lines_run(task, verifier)
-        if not lines:
-            return []
-        return [f"Run f({task.inputs[0]}).", *lines, f"f returns {task.outputs[0]}."]
+    def rationale(self, task: Task, verifier: Verifier) -> list[str]:
+        """A hint is the start of the trace."""
+        return trace_of(task, verifier)
 
 
 def ask_for_output(program: str, given: str, output: str | None = None) -> Question[str]:
@@ -76,6 +73,7 @@ def ask_for_output(program: str, given: str, output: str | None = None) -> Quest
             lambda continuation: extract_answer(lead + continuation, "code_o"),
             lead,
             output and f" {output}\n",
+            before_trace=f"{program}\n\n# trace f({given})\n",
         ),
         name="solve/code_o",
         fields={"program": program, "input": given},

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from azr.config.schema import ProposerConfig
 from azr.domains.python.composite import composed, count_parts, part_names, parts_listing
+from azr.domains.python.growth import draw_growth
 from azr.domains.python.kind import PROGRAM_RULES, TaskKind, run_valid
 from azr.domains.python.shape import ingredients_hint
 from azr.domains.python.source import (
@@ -22,6 +23,7 @@ from azr.domains.python.source import (
 )
 from azr.domains.python.starts import Start, draw_start
 from azr.domains.python.topics import TOPICS
+from azr.domains.python.trace import trace_together
 from azr.errors import RejectedError
 from azr.prompts.question import (
     CALL_OPENING,
@@ -108,7 +110,12 @@ class ProgramKind(TaskKind):
             draft = replace(draft, inputs=(next(ran, start.inputs[0]),))
         return self.verify(draft, verifier)
 
+    def prepare_reasoning(self, tasks: Sequence[Task], verifier: Verifier) -> None:
+        trace_together(tasks, verifier)
+
     def _start(self, brief: Brief) -> Start | None:
+        if brief.base:
+            return draw_growth(brief.base, self.words, Random(brief.seed))
         if brief.topic not in TOPICS:
             return None
         return draw_start(TOPICS[brief.topic], self.words, Random(brief.seed))
@@ -166,10 +173,13 @@ class ProgramKind(TaskKind):
         )
 
         def read(body: str) -> Task:
-            return self.checked(f"{start.text}{body}".rstrip(), start.inputs[0])
+            return self.checked(start.program(body), start.inputs[0])
 
         return Completion(
-            f"{examples}{brief.heading}{start.text}", NEXT_STATEMENT, read, start.text
+            f"{examples}{comment(f'Uses {start.topic}')}{start.text}",
+            NEXT_STATEMENT,
+            read,
+            start.text,
         )
 
     def draft(self, program: str, inputs: Sequence[str]) -> Task:

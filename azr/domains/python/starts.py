@@ -5,6 +5,7 @@ find by trial which parameters suit the built-in, and lead up to its call.
 """
 
 import builtins
+import re
 from ast import literal_eval
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -37,7 +38,7 @@ _LATER_PARAMETERS = {
 }
 _FREE_STARTS = 0.3  # the share of functions whose first line is left to the model
 _LOOSE_FITS = 0.3  # the share whose parameters need not be the built-in's own arguments
-_TRIED_INPUTS = 4
+TRIED_INPUTS = 4
 
 
 class Signature(NamedTuple):
@@ -50,13 +51,31 @@ class Signature(NamedTuple):
 class Start(NamedTuple):
     """The beginning of a function, and inputs of the types that it takes."""
 
+    topic: str
     text: str
     inputs: tuple[str, ...]
+    tail: str = ""  # if there is one, it follows the one statement that the text has opened
+
+    def program(self, body: str) -> str:
+        if not self.tail:
+            return f"{self.text}{body}".rstrip()
+        statement = re.split(r"\n(?=    (?!elif|else|except|finally)\S)", body, maxsplit=1)[0]
+        return f"{self.text}{statement.rstrip()}\n{self.tail}"
 
 
 def draw_start(topic: Topic, words: Sequence[str], random: Random) -> Start:
     text, models = _draw_text(topic, random)
-    return Start(text, tuple(FreshInputs(words, (), random).like(models, _TRIED_INPUTS)))
+    return Start(topic.name, text, tuple(FreshInputs(words, (), random).like(models, TRIED_INPUTS)))
+
+
+def draw_line(topic: Topic, name: str, of_type: type, random: Random) -> str:
+    """Return the start of a statement that uses the topic on a variable, and goes on after it."""
+    given = _FIRST_PARAMETERS[of_type]
+    results = [result for each, result in _results(topic).items() if _first(each) in given]
+    leads = _leads(results[0] if results else object, of_type, name)
+    lead = random.choice([lead for lead in leads if lead != "return "])
+    _, is_method, function = topic.name.rpartition(".")
+    return f"{lead}{name}.{function}" if is_method else f"{lead}{function}"
 
 
 def _draw_text(topic: Topic, random: Random) -> tuple[str, str]:

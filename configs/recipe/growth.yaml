@@ -1,0 +1,14 @@
+# @package _global_
+# A curriculum that follows the solver. Mastered programs grow by a step, and half-learned ones get
+# new inputs. The proposer has weights of its own, and imitates the proposals whose labels the solver
+# found neither easy nor hopeless.
+selfplay:
+  growth: 0.5
+  solve_rate: likelihood
+  proposer:
+    train: true
+  solver:
+    choice: half_learned
+  rewards:
+    learnability: band
+    band: [0.03, 0.8]
