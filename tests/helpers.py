@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -93,9 +94,12 @@ def selfplay(config, prompts, verifier, progress=None):
     return SelfPlay(Setup(config, prompts, Graders(verifier), None, progress or Notes()))
 
 
-def play(environment, sampler, step):
+def play(environment, sampler, step, likelihoods_of=None):
     """A rollout that has been committed, as the trainer does once it has learned from it."""
     rollout = asyncio.run(environment.rollout(sampler, step))
+    if rollout.sequel:
+        rest = rollout.sequel(likelihoods_of(rollout.episodes))
+        rollout = replace(rest, episodes=rollout.episodes + rest.episodes)
     rollout.metrics |= rollout.commit()
     return rollout
 

@@ -262,3 +262,19 @@ def test_every_token_is_predicted_from_its_own_context(episodes, max_tokens, tea
         ]
         sources, targets = (x.tolist() for x in packing.predictions(row, episodes))
         assert [(contexts[s], t) for s, t in zip(sources, targets, strict=True)] == expected
+
+
+@pytest.mark.parametrize(("device", "kernels"), PATHS)
+def test_likelihoods_are_those_before_the_update(device, kernels):
+    policy, _ = tiny_policy(ARCHITECTURES[0], device, kernels)
+    learner = learner_for(policy, AlgorithmConfig(epochs=2), lr=0.01, micro_batch_tokens=16)
+    replies = {"a": [(5, 6), (5, 7)], "b": [(8,)]}
+    labels = [
+        Episode.demonstration((3, 4, 9), tokens, group, weight=2.0)
+        for group in replies
+        for tokens in replies[group]
+    ]
+    first, second, third = (each.sum().exp().item() for each in learner.policy_logprobs(labels))
+    learner.update(learner.compute_logprobs(labels), step=1)
+    assert learner.likelihoods() == pytest.approx({"a": (first + second) / 2, "b": third}, rel=1e-3)
+    assert learner.policy_logprobs(labels)[2].exp().item() > 1.1 * third

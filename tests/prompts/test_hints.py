@@ -72,14 +72,12 @@ def test_a_trace_is_a_comment_in_the_plain_style_and_the_replys_start_in_the_oth
     )
     task = Task(program, ("'ab'",), ("'YXBYXB'",))
     steps = trace_of(task, sandbox)
-    assert steps == [
-        *("s[1:] is 'b'", "c + t is 'xb'", "c + t is 'yxb'", "t.upper() is 'YXB'"),
-        "f returns 'YXBYXB'",
-    ]
+    assert steps[:2] == ["def f # s='ab'", "t = s[1:] # t='b'"] and steps[-1] == "=> 'YXBYXB'"
     question = kinds(["code_o"])[0].ask_solver(task)
     for style, ending in (
-        ("plain", "\n\n# s[1:] is 'b'\nassert f('ab') =="),
-        ("think", "<think> s[1:] is 'b'"),
+        ("plain", "\n\n# def f # s='ab'\nassert f('ab') =="),
+        ("trace", "\n\n# trace f('ab')\ndef f # s='ab'\n"),
+        ("think", "<think> def f # s='ab'"),
     ):
         prompts = PromptBuilder(make_style(PromptConfig(style), ENCODER), 2000)
         hinted = prompts.style.encode(prompts.with_hint(question, steps[0]))
@@ -96,7 +94,8 @@ def test_a_trace_is_a_comment_in_the_plain_style_and_the_replys_start_in_the_oth
     ],
 )
 def test_tracing_does_not_break_a_program(sandbox, program):
-    assert trace_of(Task(program, ("3",), ("0",)), sandbox)[-1] == "f returns 0"
+    task = kinds(["code_o"])[0].verify(Task(program, ("3",)), sandbox)
+    assert trace_of(task, sandbox)[-1] == f"=> {task.outputs[0]}"
 
 
 def test_self_play_hints_older_tasks_only(tmp_path):

@@ -8,7 +8,6 @@ import pytest
 from azr.config.compose import compose
 from azr.config.schema import Config
 from azr.data.bundled import bundled
-from azr.domains.python.trace import lines_run
 from azr.errors import UserError
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.encoding import Encoder
@@ -84,8 +83,8 @@ def test_the_papers_recipe_gives_no_help_and_no_labels(sandbox):
 
 def test_a_label_is_the_trace_and_then_the_answer(sandbox):
     assert labels(step(game(sandbox), [WRONG])) == [
-        "\nRun f([3, 4]).\n  items = [3, 4]\ntotal = 0\n  total = 0\nfor x in items:\n  x = 3\n"
-        "total += x\n  total = 3\n  x = 4\ntotal += x\n  total = 7\nreturn total\nf returns 7.\n"
+        "\ndef f # items=[3, 4]\ntotal = 0 # total=0\nfor x in items # x=3\ntotal += x # total=3\n"
+        "for x # x=4\ntotal += x # total=7\nfor x # done\nreturn total\n=> 7\n"
         "</think> <answer>\n```output\n7\n```\n</answer>"
     ]
 
@@ -106,15 +105,8 @@ def test_every_label_is_graded_as_right(sandbox, kind, style):
         assert rules.grade(task, answer, sandbox).verdict == "correct"
 
 
-def test_a_long_trace_is_cut_to_the_thinking_budget(sandbox):
-    task = Task(PROGRAM, ("list(range(5000))",), ("12497500",))
-    assert len(lines_run(task, sandbox)) == 33
-    (label,) = labels(
-        step(game(sandbox, "selfplay.cold_start.solver_budget=70", task=task), [WRONG])
-    )
-    reasoning = label.partition("</think>")[0]
-    assert reasoning.endswith("\n...\nf returns 12497500.\n")
-    assert 40 < len(TOKENIZER.encode(reasoning)) <= 72
+def test_a_trace_beyond_the_thinking_budget_makes_no_label(sandbox):
+    assert not labels(step(game(sandbox, "selfplay.cold_start.solver_budget=20"), [WRONG]))
 
 
 def test_a_value_that_would_break_the_frame_makes_no_label(sandbox):

@@ -93,14 +93,15 @@ def _steps(node: ast.stmt) -> list[ast.stmt]:
             return [node]
         case ast.For():
             again = f"for {ast.unparse(node.target).removeprefix('(').removesuffix(')')}"
-            line = _call("line", f"{again} in {ast.unparse(node.iter)}")
-            node.iter = _call("loop", line, again, parts.visit(node.iter))
+            first = _call("line", f"{again} in {ast.unparse(node.iter)}")
+            node.iter = _call("loop", first, again, parts.visit(node.iter))
             node.body = [_changes(_assigned(node.target)), *_block(node.body)]
             node.orelse = _block(node.orelse)
             return [node]
         case ast.Try() | ast.TryStar():
             for handler in node.handlers:
                 head = f"except {ast.unparse(handler.type)}" if handler.type else "except"
+                handler.type = handler.type or ast.Name("BaseException", ast.Load())
                 handler.name = handler.name or "_azr_error"
                 raised = ast.parse(f"_azr_raised({handler.name})").body
                 handler.body = [*raised, _line(head), *_block(handler.body)]
@@ -183,10 +184,12 @@ def _changes(assigned: list[str] | None = None) -> ast.stmt:
 
 @cache
 def _recorder() -> str:
-    """Return the recorder's source without its docstrings, and then a line that starts it."""
-    tree = ast.parse(Path(__file__).with_name("recorder.py").read_text(encoding="utf-8"))
+    """Return the recorder's source without its types and docstring, and a line that starts it."""
+    tree = ast.parse(Path(__file__).with_name("recorder.py").read_text(encoding="utf-8")).body[-1]
     for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.FunctionDef) and ast.get_docstring(node):
-            del node.body[0]
+        if isinstance(node, ast.FunctionDef):
+            node.body, node.returns = node.body[1:] if ast.get_docstring(node) else node.body, None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
     names = ", ".join(f"_azr_{step}" for step in _STEPS)
     return f"{ast.unparse(tree)}\n{names} = _azr_recorder({_MAX_CHARACTERS})"

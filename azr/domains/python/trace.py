@@ -10,6 +10,7 @@ No step is left out. A call whose trace would be too long has none.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from azr.domains.python.instrument import instrumented
 from azr.prompts.question import TRACE_ANSWER
@@ -28,7 +29,8 @@ def trace_of(task: Task, verifier: Verifier) -> list[str]:
     verdict = verifier.grade(Row("run", program, task.inputs[:1]))
     if verdict.verdict == "error":
         raise SandboxError(verdict.reason)
-    match verdict.output and read_value(verdict.output):
+    recorded: Any = verdict.output and read_value(verdict.output)
+    match recorded:
         case ([_, *_] as lines, result, error) if _is_own(task.outputs[0], result, error):
             if not error and str(lines[-1][-1]).startswith("gives "):  # the last line says it
                 lines[-1].pop()
