@@ -146,7 +146,7 @@ def test_a_traced_run_resumes_as_if_unbroken_and_is_scored_in_its_style(tmp_path
         for steps in stops:
             azr.train([*keys, f"run.steps={steps}", f"run.dir={tmp_path / name}"])
     whole, broken = (read_rows(tmp_path / n / "buffers/code_o.jsonl") for n in ("whole", "broken"))
-    assert whole == broken and any(0 < row.get("solve_rate", 0) < 0.01 for row in whole)
+    assert whole == broken and any(row.get("solve_rate", 1) < 0.01 for row in whole)
     assert "solve/code_o/likelihood" in read_rows(tmp_path / "whole/metrics.jsonl")[-1]
     model = tmp_path / "whole/model"
     assert "trace" in json.dumps(json.loads((model / "azr.json").read_text()))

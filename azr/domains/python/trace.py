@@ -31,7 +31,7 @@ def trace_of(task: Task, verifier: Verifier) -> list[str]:
         raise SandboxError(verdict.reason)
     recorded: Any = verdict.output and read_value(verdict.output)
     match recorded:
-        case ([_, *_] as lines, result, error) if _is_own(task.outputs[0], result, error):
+        case (lines, result, error) if (lines or error) and _is_own(task.outputs[0], result, error):
             if not error and str(lines[-1][-1]).startswith("gives "):  # the last line says it
                 lines[-1].pop()
             return [*map(_written, lines), f"{TRACE_ANSWER}{task.outputs[0]}"]
