@@ -99,13 +99,15 @@ def test_tracing_does_not_break_a_program(sandbox, program):
     assert trace_of(Task(program, ("3",), ("0",)), sandbox)[-1] == "f returns 0"
 
 
-def test_self_play_hints_older_tasks_only(tmp_path):
+@pytest.mark.parametrize(("proposer", "hinted"), [("rl", {0}), ("imitation", {0, 1})])
+def test_self_play_hints_no_task_that_it_must_measure(proposer, hinted, tmp_path):
     choice = ["selfplay.kinds=code_o", "selfplay.solver.choice=half_new", "eval.benchmarks=[]"]
     hints = ["hints.schedule=uniform", "hints.start=[1,1]", "hints.end=[1,1]", "run.steps=1"]
+    choice.append(f"selfplay.objectives=[proposer_{proposer},solver_rl]")
     azr.train(["experiment=smoke", *choice, *hints, f"run.dir={tmp_path}"])
     answers = [s for s in read_rows(tmp_path / "samples/step-000001.jsonl") if s["role"] == "solve"]
     assert {s["task"]["step"] for s in answers} == {0, 1}
-    assert {s["task"]["step"] for s in answers if "hint" in s} == {0}
+    assert {s["task"]["step"] for s in answers if "hint" in s} == hinted
 
 
 @pytest.mark.slow
