@@ -54,6 +54,7 @@ class Buffer:
         self.shapes_ever: Counter[str] = Counter()
         self.shapes: Counter[str] = Counter()
         self._behaviours: Counter[str] = Counter()
+        self._rows: dict[str, dict[str, Any]] = {}  # apart, so that a snapshot is one quick copy
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -85,7 +86,7 @@ class Buffer:
             self.shapes_ever[entry.profile.shape] += 1
             self.shapes[entry.profile.shape] += 1
             self._behaviours.update(entry.profile.keys)
-            self._put(replace(entry, variants=None))
+            self._put(Entry(entry.kind, entry.task, entry.profile, entry.row))
 
     def note_attempts(self, id: str, attempts: int, successes: int, solve_rate: float) -> None:
         if entry := self.entries.get(id):
@@ -100,6 +101,7 @@ class Buffer:
         excess = max(0, len(self) - count)
         for id in self.ids[:excess]:
             profile = self.entries.pop(id).profile
+            del self._rows[id]
             self._set_failed(id, False)
             _count_down(self.shapes, profile.shape)
             for key in profile.keys:
@@ -107,10 +109,10 @@ class Buffer:
         del self.ids[:excess]
 
     def rows(self) -> list[dict[str, Any]]:
-        return [entry.row for entry in self.entries.values()]
+        return list(self._rows.values())
 
     def _put(self, entry: Entry) -> None:
-        self.entries[entry.task.id] = entry
+        self.entries[entry.task.id], self._rows[entry.task.id] = entry, entry.row
         self._set_failed(entry.task.id, entry.solve_rate == 0)
 
     def _set_failed(self, id: str, is_failed: bool) -> None:
@@ -162,7 +164,7 @@ class Admission:
         """Return the new ones of a program's entries. If the first is refused, they all are."""
         if not entries or self.refusal(entries[0]):
             return []
-        new = [entry for entry in entries if not self.refusal(entry)]
+        new = [entries[0], *(entry for entry in entries[1:] if not self.refusal(entry))]
         for entry in new:
             self._admitted[entry.kind].add(entry)
         return new

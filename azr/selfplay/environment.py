@@ -141,6 +141,6 @@ class SelfPlay(Environment):
 def _admitted(proposal: Proposal, admission: Admission) -> Proposal:
     if proposal.entry is None:
         return proposal
-    refusal = admission.refusal(proposal.entry)
     new = admission.admit([proposal.entry, *proposal.lent])
+    refusal = None if new else admission.refusal(proposal.entry)
     return replace(proposal, refusal=refusal, lent=new[1:])

@@ -42,7 +42,8 @@ class ProposerRewards:
         return [_if_kept(p, by_task, _UNWANTED_RATES[self._rules.buffer.keep]) for p in judged]
 
     def _judge(self, proposal: Proposal, has_labels: bool) -> Proposal:
-        proposal = replace(proposal, intrinsic=self.intrinsic.measure(proposal))
+        if terms := self.intrinsic.measure(proposal):
+            proposal = replace(proposal, intrinsic=terms)
         reward = self._reward(proposal, has_labels)
         return replace(proposal, reward=_less_if_helped(reward, proposal.sample, self._rules))
 
