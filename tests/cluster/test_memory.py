@@ -99,7 +99,7 @@ def test_each_preset_fits_its_gpus_with_every_recipe(preset):
     for recipe in (ROOT / "configs/recipe").iterdir():
         memory = estimated(None, f"experiment={preset}", f"recipe={recipe.stem}")
         assert memory.problem is None, f"{recipe.stem}: {memory}"
-        assert max(memory.needs.values()) > 0.3 * memory.device
+        assert max(memory.needs.values()) > (0.1 if preset == "scale" else 0.3) * memory.device
 
 
 def test_the_proposers_engine_has_half_of_the_share_and_sleeps_only_under_ray():

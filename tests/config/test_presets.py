@@ -16,7 +16,7 @@ from tests.selfplay.playing import Game
 
 # Every other key of self-play belongs to the method.
 SIZES = {
-    *("kinds", "seeds", "max_seeds", "model_seeds", "labels.variants"),
+    *("kinds", "seeds", "max_seeds", "model_seeds", "labels.variants", "buffer.size"),
     *("proposer.prompts", "proposer.examples", "proposer.inputs", "proposer.max_tokens"),
     *("solver.tasks", "solver.code_f_tasks", "solver.max_tokens"),
     *("cold_start.proposer_budget", "cold_start.solver_budget"),

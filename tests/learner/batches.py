@@ -66,7 +66,7 @@ def gradient(model):
 def config_for(algorithm=None, **settings):
     return Config(
         sampler=SamplerConfig(temperature=TEMPERATURE),
-        algorithm=algorithm or AlgorithmConfig(),
+        algorithm=algorithm or AlgorithmConfig(entropy_bonus=0.001),
         learner=LearnerConfig(**{"max_grad_norm": float("inf")} | settings),
     )
 

@@ -30,7 +30,7 @@ def test_all_three_give_the_reward(case, sandbox, graders):
     ]
     task = Task(row["program"], inputs, tuple(outputs))
     try:
-        _, credit = kind.judge(task, kind.ask_solver(task).instruction.read(reply), sandbox)
+        ((_, credit),) = kind.score(task, [kind.ask_solver(task).instruction.read(reply)], sandbox)
     except RejectedError:
         credit = 0
     assert credit == case["reward"]

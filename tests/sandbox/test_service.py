@@ -133,6 +133,8 @@ def test_health_metrics_and_the_openapi_page(service, sandbox):
         "/health",
         "/run_code",
         "/grade",
+        "/study",
+        "/validate",
         "/metrics",
     }
     assert "swagger" in get("/docs").text and "https://" not in get("/docs").text

@@ -125,11 +125,12 @@ def test_a_repeat_is_posed_only_if_its_reward_needs_it(reward, is_posed):
 
 
 def test_no_hint_is_given_where_it_would_change_a_proposers_reward():
-    curriculum, _ = setting("hints.schedule=uniform")
+    curriculum, _ = setting("hints.schedule=uniform", "selfplay.objectives=[proposer_rl,solver_rl]")
     own, other, *_ = proposals()
     planned = curriculum.plan([replace(own, lent=[other.entry])], 5)
     assert Counter((a.entry.task.step == 5, a.hint is None) for a in planned) == {
-        (True, True): 2,
+        (True, True): 1,
+        (True, False): 1,  # which was lent, and whose answers will not count
         (False, False): 4,
     }
 

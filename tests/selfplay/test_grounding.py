@@ -39,7 +39,7 @@ def test_the_topics_are_pythons_own_and_none_reaches_outside():
 def test_every_start_can_be_finished_and_names_as_many_parameters_as_its_inputs_have():
     for topic in TOPICS.values():
         for seed in range(5):
-            start, inputs = draw_start(topic, (), Random(seed))
+            _, start, inputs, _ = draw_start(topic, (), Random(seed))
             function = ast.parse(start.splitlines()[0] + " pass").body[0]
             assert len(function.args.args) == len(read_arguments(inputs[0])[0])
             assert start[-1] not in " (", "a prompt must end where a token ends"
