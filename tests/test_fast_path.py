@@ -92,7 +92,7 @@ def assert_plain_gradient(learner, plain, episodes, advantages, tolerance=1e-5):
 @pytest.mark.parametrize("loss", ["ppo", f"{ROOT}/examples/cispo_loss.py:cispo"])
 def test_an_update_reads_back_once_and_a_pass_is_one_copy_and_one_attention_a_layer(loss):
     policy, _ = endless("mistral")
-    algorithm = AlgorithmConfig(epochs=3, loss=loss, old_logprobs="sampler")
+    algorithm = AlgorithmConfig(epochs=3, loss=loss, old_logprobs="sampler", entropy_bonus=0.001)
     learner = Learner(config_for(algorithm, micro_batch_tokens=40), policy)
     with Watch(policy.model) as watch:
         teach(learner, *uneven_batch())

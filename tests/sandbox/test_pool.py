@@ -30,7 +30,7 @@ def at_work(processes):
     """The programs, as opposed to their servers, that have been running for a while."""
     found = []
     for process in processes:
-        with suppress(psutil.NoSuchProcess):
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
             if os.getpgid(process.pid) != process.pid and sum(process.cpu_times()[:2]) > 0.03:
                 found.append(process)
     return found
