@@ -85,7 +85,7 @@ def worst_gap(plain, episodes):
 
 def assert_plain_gradient(learner, plain, episodes, advantages, tolerance=1e-5):
     actual = gradient_of_update(learner, episodes, advantages)
-    expected = plain_gradient(plain, episodes, advantages, AlgorithmConfig().entropy_bonus)
+    expected = plain_gradient(plain, episodes, advantages, config_for().algorithm.entropy_bonus)
     assert (actual - expected).norm() < tolerance * expected.norm()
 
 
