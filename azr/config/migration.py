@@ -74,6 +74,8 @@ _AS_IT_WAS: dict[str, Any] = {
     # Since 0.2.0
     "model.kernels": "auto",
     "selfplay.growth": 0.0,
+    "selfplay.proposer.lr": None,
+    "selfplay.solver.trace_tokens": 512,
     "selfplay.solve_rate": "samples",
     "sandbox.unconfined_scripts": False,
 }

@@ -126,6 +126,8 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             "a URL as selfplay.proposer.model",
             is_url(rules.proposer.model),
         ),
+        ("selfplay.proposer.lr",): ("selfplay.proposer.train=true", rules.proposer.train),
+        ("selfplay.solver.trace_tokens",): ("prompt.style=trace", config.prompt.style == "trace"),
         ("selfplay.proposer.style",): ("a selfplay.proposer.model", not rules.proposer.is_shared),
         ("selfplay.proposer.weight",): (
             "a proposer that is shared, or selfplay.proposer.train=true",

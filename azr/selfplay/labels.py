@@ -76,7 +76,7 @@ def _label(
         reply = _worked_reply(kind, task, question, style, verifier)
     elif isinstance(style, TraceStyle) and style.traces(question):
         lines = kind.reasoning(task, verifier)
-        reply = style.encode_trace(lines) if lines else ()
+        reply, most = style.encode_trace(lines) if lines else (), kind.config.solver.trace_tokens
     else:
         reply, most = style.encoder.continuation(question.completion.answer or ""), 2 * most
     fits = 0 < len(reply) <= min(most, prompts.context_tokens - len(prompt))

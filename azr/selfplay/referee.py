@@ -132,7 +132,9 @@ class Referee:
             start = "\n".join(revealed(steps, assignment.hint.portion))
             question = self.prompts.with_hint(question, start)
             hint = question.hint
-        sizes = assignment.samples + assignment.estimates, kind.limits().solver_tokens
+        is_trace = self.prompts.style.traces(question)
+        tokens = kind.config.solver.trace_tokens if is_trace else kind.limits().solver_tokens
+        sizes = assignment.samples + assignment.estimates, tokens
         return self._pose(self.prompts, question, assignment.group, *sizes)._replace(hint=hint)
 
     def grade(self, name: str, task: Task, hint: str, replies: Sequence[Reply]) -> list[Grade]:

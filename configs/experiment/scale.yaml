@@ -12,6 +12,7 @@ sampler:
   temperature: 0.9
 selfplay:
   proposer:
+    lr: 1.0e-5  # at the solver's rate, two updates left it writing only one-line programs
     prompts: 256
     examples: 2
     inputs: 4
@@ -19,7 +20,7 @@ selfplay:
   solver:
     tasks: 768
     code_f_tasks: 64
-    max_tokens: 512
+    max_tokens: 64
   labels:
     variants: 3
   buffer:

@@ -18,7 +18,7 @@ from tests.selfplay.playing import Game
 SIZES = {
     *("kinds", "seeds", "max_seeds", "model_seeds", "labels.variants", "buffer.size"),
     *("proposer.prompts", "proposer.examples", "proposer.inputs", "proposer.max_tokens"),
-    *("solver.tasks", "solver.code_f_tasks", "solver.max_tokens"),
+    *("solver.tasks", "solver.code_f_tasks", "solver.max_tokens", "proposer.lr"),
     *("cold_start.proposer_budget", "cold_start.solver_budget"),
 }
 EXCEPTIONS = {

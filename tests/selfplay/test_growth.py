@@ -26,7 +26,7 @@ SETTINGS = (
     *("experiment=smoke", "recipe=growth", "prompt.style=trace", "selfplay.kinds=[code_o]"),
     *("selfplay.proposer.prompts=6", "selfplay.proposer.samples=1", "selfplay.growth=1"),
     *("selfplay.objectives=[proposer_imitation,labels]", "selfplay.labels.variants=0"),
-    *("prompt.max_tokens=3000", "selfplay.solver.max_tokens=1000", "selfplay.solver.tasks=8"),
+    *("prompt.max_tokens=3000", "selfplay.solver.trace_tokens=1000", "selfplay.solver.tasks=8"),
     "selfplay.proposer.examples=0",
 )
 STEPS = ("{0} * 3 + 1", "abs({0} - 7)", "max({0}, 5) + 2", "({0} + 9) % 997", "{0} // 2 + {0}")
@@ -111,7 +111,7 @@ def test_the_proposer_imitates_only_what_is_neither_hopeless_nor_easy(
 
 
 def test_a_program_whose_trace_is_too_long_earns_nothing(sandbox):
-    rollout = Climb(sandbox, lambda program: 0.3, "selfplay.solver.max_tokens=8").step()
+    rollout = Climb(sandbox, lambda program: 0.3, "selfplay.solver.trace_tokens=8").step()
     assert {row["solve_rate"] for row in rollout.samples if row.get("new")} == {0}
     assert all(episode.group.endswith("/direct") for episode in rollout.episodes)
 
@@ -138,10 +138,15 @@ def test_likelihoods_that_could_not_be_had_are_refused(override, message):
         compose(Config, ["recipe=growth", override])
 
 
+def test_the_proposer_learns_at_its_own_rate():
+    config = compose(Config, ["experiment=scale"])
+    assert config.for_proposer.learner.lr == config.selfplay.proposer.lr < config.learner.lr
+
+
 @pytest.mark.slow
 def test_a_traced_run_resumes_as_if_unbroken_and_is_scored_in_its_style(tmp_path):
     keys = ["experiment=smoke", "recipe=growth", "prompt.style=trace", "eval.benchmarks=[]"]
-    keys += ["selfplay.solver.max_tokens=200", "selfplay.kinds=[code_i,code_o]"]
+    keys += ["selfplay.solver.trace_tokens=200", "selfplay.kinds=[code_i,code_o]"]
     for name, stops in (("whole", [2]), ("broken", [1, 2])):
         for steps in stops:
             azr.train([*keys, f"run.steps={steps}", f"run.dir={tmp_path / name}"])

@@ -188,8 +188,15 @@ class Config:
             prompt = replace(prompt, style="direct", template=None)
         critic = replace(self.critic, path=None, revision=None)
         run = replace(self.run, dir=str(self.run.path / PROPOSER_SCRATCH))
+        learner = self.learner if proposer.lr is None else replace(self.learner, lr=proposer.lr)
         return replace(
-            self, model=model, prompt=prompt, algorithm=algorithm, critic=critic, run=run
+            self,
+            model=model,
+            prompt=prompt,
+            algorithm=algorithm,
+            learner=learner,
+            critic=critic,
+            run=run,
         )
 
     @property

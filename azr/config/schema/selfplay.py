@@ -36,6 +36,11 @@ class ProposerConfig:
         "Train a proposer of its own, apart from the solver. It starts from "
         "`selfplay.proposer.model`, or else from the solver's starting weights.",
     )
+    lr: float | None = option(
+        None,
+        "The learning rate of a proposer that is trained apart. null is `learner.lr`.",
+        at_least=0,
+    )
     style: str | None = option(
         None,
         "The prompt style of a proposer that is not the solver. null uses `prompt.style`, except "
@@ -174,6 +179,9 @@ class SolverConfig:
     )
     max_tokens: int = option(
         8096, "The maximum length of the solver's reply, in tokens.", at_least=1
+    )
+    trace_tokens: int = option(
+        512, "The same for a reply or a label that is a trace, in the trace style.", at_least=1
     )
     choice: str = option(
         "new_first",
