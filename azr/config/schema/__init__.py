@@ -32,13 +32,13 @@ from azr.config.schema.model import (
     SamplerConfig,
     is_url,
 )
+from azr.config.schema.proposer import ProposerConfig
 from azr.config.schema.rewards import IntrinsicConfig, RewardConfig
 from azr.config.schema.run import RunConfig, TrackConfig, UploadConfig
 from azr.config.schema.selfplay import (
     BufferConfig,
     ColdStartConfig,
     LabelsConfig,
-    ProposerConfig,
     SelfPlayConfig,
     SolverConfig,
 )
@@ -155,6 +155,8 @@ class Config:
     def longest_reply(self) -> int:
         """The most tokens in a sampled reply. `seq-mean-token-sum-norm` divides by it."""
         proposer, selfplay = self.selfplay.proposer, self.selfplay.solver.max_tokens
+        if self.prompt.style == "trace":
+            selfplay = max(self.selfplay.solver.trace_tokens, selfplay)
         if not is_url(proposer.model):
             selfplay = max(proposer.max_tokens, selfplay)
         limits = {"selfplay": selfplay, "supervised": 1}
