@@ -124,9 +124,8 @@ class Curriculum:
             tasks, known = [e.task for e in drawn], drawn if rules.show_solve_rates else []
             rates = {e.task: e.solve_rate for e in known if e.solve_rate is not None}
             brief = Brief(tasks[: limits.examples], rates, seed=random.getrandbits(56))
-            candidates = pool.draw_by(kind.count_parents(step, random), _is_simple, random)
-            if parents := [entry.task for entry in candidates if _is_simple(entry)]:
-                brief = replace(brief, parents=parents)
+            if parents := pool.draw_where(kind.count_parents(step, random), _is_simple, random):
+                brief = replace(brief, parents=[parent.task for parent in parents])
             elif not kind.borrows_programs:
                 base = self._draw_base(pool, random)
                 brief = (
@@ -146,7 +145,7 @@ class Curriculum:
             is_mastered = is_blind or (entry.solve_rate or 0) >= _MASTERED
             return is_mastered and entry.profile.is_lean
 
-        ripe = filter(is_ripe, pool.draw_by(_RIVALS, is_ripe, random))
+        ripe = pool.draw_where(_RIVALS, is_ripe, random)
         largest = max(ripe, key=lambda entry: entry.profile.size, default=None)
         return largest.task if largest else None
 
@@ -164,9 +163,8 @@ class Curriculum:
             group, samples = f"{prefix}/{number}", limits.samples if id in sampled else 0
             # With `estimates=0`, the answers that are trained on give the solve rate.
             estimates = rules.solver.estimates or (0 if samples else limits.samples)
-            is_hinted = (
-                self._hints and samples and id not in measured
-            )  # or it would change a reward
+            # A hint would change a measured proposal's reward.
+            is_hinted = self._hints and samples and id not in measured
             yield Assignment(
                 entry,
                 group,

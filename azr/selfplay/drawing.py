@@ -25,10 +25,10 @@ class Pool:
         if how == "recent":
             last = [buffer.entries[buffer.ids[size - 1]] for buffer, size in self._parts if size]
             newest = max((entry.task.step for entry in (*last, *self._fresh)), default=0)
-            return self.draw_by(count, lambda entry: (entry.task.step + 1) / (newest + 1), random)
-        return self.draw_by(count, _leanness if how == "lean" else _uncertainty, random)
+            return self._draw_by(count, lambda entry: (entry.task.step + 1) / (newest + 1), random)
+        return self._draw_by(count, _leanness if how == "lean" else _uncertainty, random)
 
-    def draw_by(self, count: int, chance: Callable[[Entry], float], random: Random) -> list[Entry]:
+    def _draw_by(self, count: int, chance: Callable[[Entry], float], random: Random) -> list[Entry]:
         """Draw entries evenly, and take each with a chance of its own."""
         taken: dict[int, Entry] = {}
         tries = 0
@@ -38,6 +38,10 @@ class Pool:
             if random.random() < chance(entry) or tries > _TRIES * count:
                 taken[place] = entry
         return list(taken.values())
+
+    def draw_where(self, count: int, test: Callable[[Entry], bool], random: Random) -> list[Entry]:
+        """Draw up to `count` entries that pass the test, and fewer if those are rare."""
+        return list(filter(test, self._draw_by(count, test, random)))
 
     def _entry(self, place: int) -> Entry:
         for buffer, count in self._parts:

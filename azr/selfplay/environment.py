@@ -79,10 +79,8 @@ class SelfPlay(Environment):
         proposals = self._rewards.judge(played.proposals, self._rated(played), played.label_weight)
         played = replace(played, proposals=proposals)
         rows = list(sample_rows(played, self._rules))
-        episodes, metrics = (
-            self._episodes(played, objectives),
-            step_metrics(played, rows, self.archive),
-        )
+        episodes = self._episodes(played, objectives)
+        metrics = step_metrics(played, rows, self.archive)
         return Rollout(episodes, metrics, rows, commit=partial(self._commit, played))
 
     def _episodes(self, played: Played, objectives: Sequence[Objective]) -> list[Episode]:

@@ -118,6 +118,8 @@ class Referee:
                 entries = self._examiner.entries(kind, task, parents, verifier)
             except SandboxError as fault:
                 return fault
+            if entries[0].flaw or not self._config.selfplay.trains("proposer_imitation"):
+                return entries, None
             return entries, bare_program(kind, task, self.proposer_prompts.style)
 
         return {task: examine(task) for task in tasks}

@@ -67,8 +67,8 @@ class Roles:
         labels |= await self._label([each for each in failed if each.label == "if_failed"], step)
         replies = await self._further_roles(sampler, attempts)
         return [
-            replace(attempt, labels=labels.get(group), replies=replies[group])
-            for attempt, group in zip(attempts, (each.group for each in plan), strict=True)
+            replace(a, labels=labels.get(a.assignment.group), replies=replies[a.assignment.group])
+            for a in attempts
         ]
 
     async def _propose(

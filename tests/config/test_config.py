@@ -48,7 +48,7 @@ def test_a_key_that_the_run_would_not_use_is_refused(override):
     [
         ("run.stpes=3", "no config key run.stpes. Did you mean run.steps?"),
         ("+run.stpes=3", "Did you mean run.steps?"),
-        ("lr=0.1", "or critic.lr or learner.lr?"),
+        ("lr=0.1", "Did you mean selfplay.proposer.lr or critic.lr or learner.lr?"),
         ("recipie=paper", "Did you mean recipe?"),
         ("experiment=smok", "Did you mean smoke?"),
         ("run.steps=many", "run.steps: Value 'many'"),
