@@ -36,6 +36,18 @@ OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative
 # For the few sizes that depend on the recipe.
 OmegaConf.register_new_resolver("if", lambda test, yes, no: yes if test else no, replace=True)
 OmegaConf.register_new_resolver("has", lambda items, item: item in items, replace=True)
+OmegaConf.register_new_resolver(
+    "by_device", lambda device, gpu, cpu: gpu if is_cuda(device) else cpu, replace=True
+)
+
+
+def is_cuda(device: str) -> bool:
+    """Whether this value of `model.device` means an NVIDIA GPU on this machine."""
+    if device != "auto":
+        return device == "cuda"
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def compose(

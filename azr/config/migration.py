@@ -73,7 +73,7 @@ _AS_IT_WAS: dict[str, Any] = {
     "run.fork": None,
     # Since 0.2.0
     "model.kernels": "auto",
-    "selfplay.growth": 0.0,
+    "selfplay.proposer.grow": 0.0,
     "selfplay.proposer.lr": None,
     "selfplay.solver.trace_tokens": 512,
     "selfplay.solve_rate": "samples",

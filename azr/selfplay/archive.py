@@ -33,7 +33,8 @@ class Entry:
         cls, kind: DomainKind, task: Task, profile: Profile, parents: Sequence[str] = ()
     ) -> Self:
         """`parents` are the ids of the tasks that it was made from."""
-        row = kind.row_of(task) | {"behaviour": profile.to_text(task)}
+        row = kind.row_of(task) | {"id": task.id, "parent": task.parent, "size": profile.size}
+        row["behaviour"] = profile.to_text(task)
         return cls(kind.name, task, profile, row | {"parents": list(parents)} if parents else row)
 
     @property

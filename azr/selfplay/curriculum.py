@@ -15,7 +15,7 @@ from azr.selfplay.played import PROPOSE, SOLVE, Assignment, Attempt, Commission,
 from azr.selfplay.rewards import needs_solve_rate
 from azr.tasks.brief import Brief
 from azr.tasks.kind import DomainKind
-from azr.tasks.task import Task
+from azr.tasks.task import GROWN_FROM, Task
 from azr.types import Metrics, derive_seed
 
 _SPARE_EXAMPLES, _SPARE_PROGRAMS = 4, 24  # a prompt can do without examples, but not its program
@@ -129,7 +129,7 @@ class Curriculum:
             elif not kind.borrows_programs:
                 base = self._draw_base(pool, random)
                 brief = (
-                    replace(brief, base=base, source=f"growth:{base.id}")
+                    replace(brief, base=base, source=f"{GROWN_FROM}{base.id}")
                     if base
                     else ground(brief, random)
                 )
@@ -137,7 +137,8 @@ class Curriculum:
 
     def _draw_base(self, pool: Pool, random: Random) -> Task | None:
         """Draw a task to be grown: the largest of a few that are mastered, and not padded."""
-        if not self._rules.growth or random.random() >= self._rules.growth:
+        share = self._rules.proposer.grow
+        if not share or random.random() >= share:
             return None
         is_blind = self._rules.solve_rate == "none"
 

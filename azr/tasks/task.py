@@ -11,6 +11,7 @@ from typing import Any, Self
 from azr.types import derive_seed
 
 SEED_FORMAT = 1
+GROWN_FROM = "growth:"  # starts the source of a grown task, before its parent's id
 ROW_TEXTS = (
     "format",
     "kind",
@@ -61,6 +62,12 @@ class Task:
         data = [json.dumps(self.data, sort_keys=True)] if self.data else []
         message = [{"message": self.message}] if self.message else []
         return f"{derive_seed(self.program, self.inputs, *data, *message):014x}"
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the task that this one was grown from, if it was."""
+        is_grown = self.source and self.source.startswith(GROWN_FROM)
+        return str(self.source).removeprefix(GROWN_FROM) if is_grown else None
 
     @property
     def pairs(self) -> list[tuple[str, str]]:

@@ -139,10 +139,10 @@ def _evaluation(
         return lambda folder: evaluator.score(generate, EvalFolder(folder))
 
     trained = untrained = scorer(setup.prompts)
-    if not config.prompt.worked_examples:  # without them, a gain would be partly the format's
-        style = make_style(
-            replace(config.prompt, worked_examples=True), setup.prompts.style.encoder
-        )
+    # The untrained model gets the prompt that it does best with, or a gain would be the format's.
+    name = "plain" if config.prompt.style == "trace" else config.prompt.style
+    if (best := replace(config.prompt, style=name, worked_examples=True)) != config.prompt:
+        style = make_style(best, setup.prompts.style.encoder)
         untrained = scorer(replace(setup.prompts, style=style))
     return lambda step, folder: trained(folder) if step else untrained(folder)
 

@@ -1,5 +1,6 @@
 # @package _global_
-# A small model that learns to trace programs as they grow, in wide steps for one GPU.
+# A small model that learns to trace programs as they grow. Where a size depends on the device, the
+# first is for one GPU, and the second for a CPU.
 defaults:
   - override /recipe: growth
 model:
@@ -13,25 +14,27 @@ sampler:
 selfplay:
   proposer:
     lr: 1.0e-5  # at the solver's rate, two updates left it writing only one-line programs
-    prompts: 256
+    prompts: ${by_device:${model.device},512,40}
+    samples: 4
     examples: 2
     inputs: 4
     max_tokens: 64
   solver:
-    tasks: 768
-    code_f_tasks: 64
-    max_tokens: 64
+    tasks: ${by_device:${model.device},768,56}
+    code_f_tasks: ${by_device:${model.device},64,2}
+    max_tokens: ${by_device:${model.device},64,36}
+    trace_tokens: ${by_device:${model.device},512,320}
   labels:
     variants: 3
   buffer:
     size: 200000
 algorithm:
-  mini_batches: 32
+  mini_batches: ${by_device:${model.device},32,12}
   old_logprobs: sampler
 learner:
-  lr: 2.0e-4
+  lr: ${by_device:${model.device},3.0e-4,1.5e-4}
   freeze_embeddings: true
-  micro_batch_tokens: 16384
+  micro_batch_tokens: ${by_device:${model.device},16384,1280}
   schedule:
     shape: linear
     warmup_steps: 2
@@ -40,7 +43,7 @@ sandbox:
 eval:
   benchmarks: [validation]
   limit: 70
-  every: 10
+  every: ${by_device:${model.device},10,25}
 run:
-  steps: 40
-  checkpoint_every: 10
+  steps: ${by_device:${model.device},40,125}
+  checkpoint_every: ${by_device:${model.device},10,25}

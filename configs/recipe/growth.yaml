@@ -3,9 +3,9 @@
 # new inputs. The proposer has weights of its own, and imitates the proposals whose labels the solver
 # found neither easy nor hopeless.
 selfplay:
-  growth: 0.5
   solve_rate: likelihood
   proposer:
+    grow: 0.5
     train: true
   solver:
     choice: half_learned

@@ -24,7 +24,7 @@ from tests.tiny import TOKENIZER
 SEED = Task("def f(n):\n    n = n * 2\n    return n + 1", ("4",), ("9",))
 SETTINGS = (
     *("experiment=smoke", "recipe=growth", "prompt.style=trace", "selfplay.kinds=[code_o]"),
-    *("selfplay.proposer.prompts=6", "selfplay.proposer.samples=1", "selfplay.growth=1"),
+    *("selfplay.proposer.prompts=6", "selfplay.proposer.samples=1", "selfplay.proposer.grow=1"),
     *("selfplay.objectives=[proposer_imitation,labels]", "selfplay.labels.variants=0"),
     *("prompt.max_tokens=3000", "selfplay.solver.trace_tokens=1000", "selfplay.solver.tasks=8"),
     "selfplay.proposer.examples=0",

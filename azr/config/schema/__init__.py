@@ -4,6 +4,7 @@
 imported from here. Recipes and experiments override the defaults.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 
@@ -54,6 +55,7 @@ from azr.plugins import is_import_path
 
 PROPOSER_SCRATCH = ".proposer"  # in the run folder, for its weights on their way to an engine
 # Room for a proposal that reasons, where the experiment's limit was chosen for another proposer.
+_SOLVER_UPDATES_FOR_EACH = 8  # of a proposer that likelihoods reward
 _ENDPOINT_PROPOSAL_TOKENS, _LOCAL_PROPOSAL_TOKENS = 4096, 1024
 
 __all__ = [
@@ -188,6 +190,9 @@ class Config:
             algorithm = replace(algorithm, kl=replace(algorithm.kl, reference=None, revision=None))
         if is_url(proposer.model) and prompt.style == "think" and not proposer.style:
             prompt = replace(prompt, style="direct", template=None)
+        if self.selfplay.solve_rate == "likelihood":  # it imitates only a few short proposals
+            updates = math.ceil(algorithm.mini_batches / _SOLVER_UPDATES_FOR_EACH)
+            algorithm = replace(algorithm, mini_batches=updates)
         critic = replace(self.critic, path=None, revision=None)
         run = replace(self.run, dir=str(self.run.path / PROPOSER_SCRATCH))
         learner = self.learner if proposer.lr is None else replace(self.learner, lr=proposer.lr)

@@ -62,6 +62,13 @@ class ProposerConfig:
         "Ask the proposer for easier relatives of hard tasks. `true` takes the buffer's tasks that "
         "the solver has failed. Any other value is a seed file of such tasks.",
     )
+    grow: float = option(
+        0.0,
+        "The share of proposer prompts that ask for one more step in a program that the solver has "
+        "mastered. Until there is such a program, they are ordinary prompts.",
+        at_least=0,
+        at_most=1,
+    )
     show_solve_rates: bool = option(
         False, "Tell the proposer how often the solver got each of its examples right, if known."
     )

@@ -216,13 +216,6 @@ class SelfPlayConfig:
         "is a new program.",
         at_least=0,
     )
-    growth: float = option(
-        0.0,
-        "The share of proposer prompts that ask for one more step in a program that the solver has "
-        "mastered. Until there is such a program, they are ordinary prompts.",
-        at_least=0,
-        at_most=1,
-    )
     solve_rate: str = option(
         "samples",
         "Where the solve rates that steer the proposer and the curriculum come from. `samples` are "

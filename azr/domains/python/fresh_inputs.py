@@ -21,6 +21,7 @@ _ALPHABETS = (
 )
 # These are used beside the tokenizer's words.
 _WORDS = ("apple", "Big Cat", "river", "a1b2", "no", "level", "SUN", "red fox", "x-ray", "tested")
+_LENGTHS = (2, 4, 8, 14, 12, 8, 4, 2, 1, 1)  # how often a list has 0, 1, 2 and more members
 _MAX_DEPTH = 3
 _LONGEST_CONSTANT = 16
 _MAX_CHARACTERS = 40_000  # of all the inputs for one program
@@ -102,7 +103,7 @@ class FreshInputs:
 
     def _members(self, models: list[Any], depth: int) -> list[Any]:
         random = self._random
-        size = random.randint(1, 3) if depth else random.choices(range(7), (1, 2, 4, 7, 6, 4, 1))[0]
+        size = random.randint(1, 3) if depth else random.choices(range(10), _LENGTHS)[0]
         members = [self._value(random.choice(models or [5]), depth + 1) for _ in range(size)]
         if size > 2 and random.random() < 0.3:
             members[random.randrange(size)] = random.choice(members)
@@ -115,11 +116,11 @@ class FreshInputs:
         if random.random() < 0.04:
             return ""
         if random.random() < 0.6:
-            count = 1 if is_member else random.choice((1, 1, 2, 2, 3))
+            count = 1 if is_member else random.choice((1, 1, 1, 2, 2, 2, 3, 4))
             text = random.choice(_SEPARATORS).join(random.choices(self._words, k=count))
             text = random.choice((text, text, text, text.title(), text.capitalize(), text.upper()))
         else:
-            size = random.randint(1, 3 if is_member else 8)
+            size = random.randint(1, 3 if is_member else random.choice((6, 8, 14)))
             text = "".join(random.choices(random.choice(_ALPHABETS), k=size))
         if random.random() < (0.5 if self._constants else 0.1):
             at = random.choice((0, len(text), random.randint(0, len(text))))

@@ -19,25 +19,55 @@ from azr.domains.python.topics import Topic
 # For each type, the parameters that may stand for a value of it, each with a value as its model.
 _FIRST_PARAMETERS: dict[type, dict[str, str]] = {
     str: {"text": "'some text'", "s": "'some text'"},
-    list: {"nums": "[3, 1, 2]", "items": "[3, 1, 2]", "words": "['ab', 'cd']"},
+    list: {
+        "nums": "[3, 1, 2]",
+        "items": "[3, 1, 2]",
+        "words": "['ab', 'cd']",
+        "rows": "[[3, 1], [2]]",
+        "pairs": "[('ab', 1), ('cd', 2)]",
+    },
     dict: {"d": "{'a': 1, 'b': 2}", "data": "{1: 2, 3: 4}", "names": "{'ab': 'cd'}"},
     tuple: {"values": "(3, 1, 2)"},
     int: {"n": "6"},
 }
 _LATER_PARAMETERS = {
-    "text": {"char": "'a'", "sub": "'ab'", "n": "2", "old, new": "'a', 'ab'"},
+    "text": {"char": "'a'", "sub": "'ab'", "n": "2", "old, new": "'a', 'ab'", "i, char": "1, 'a'"},
     "s": {"ch": "'a'", "prefix": "'ab'", "suffix": "'ab'", "i": "2", "t": "'ab'"},
     "nums": {"n": "2", "target": "2", "index, value": "1, 5"},
     "items": {"x": "2", "i": "1", "others": "[4, 5]"},
-    "words": {"word": "'ab'", "sep": "','"},
+    "words": {"word": "'ab'", "sep": "','", "n": "2"},
+    "rows": {"i": "1"},
+    "pairs": {},
     "d": {"key": "'a'", "key, value": "'a', 3", "other": "{'c': 3}"},
     "data": {"k": "1", "keys": "[1, 2]"},
     "names": {"name": "'ab'"},
     "values": {"x": "2", "others": "(4, 5)"},
-    "n": {"m": "3"},
+    "n": {"m": "3", "m, k": "3, 2"},
 }
-_FREE_STARTS = 0.3  # the share of functions whose first line is left to the model
+# With few names, a solver learns to guess a value's type from its name, and not to read it.
+_OTHER_NAMES = {
+    "text": "string sentence line message txt content name",
+    "s": "string str1 st a s1 code",
+    "nums": "numbers arr lst array list1 a l",
+    "items": "lst array xs seq data a elements",
+    "words": "strings lst tokens parts lines arr",
+    "rows": "matrix lst grid data lists",
+    "pairs": "lst records data tuples",
+    "d": "dic counts mapping table a",
+    "data": "dictionary dct info m1",
+    "values": "tup t1 a data",
+    "n": "num number count size y",
+    "char": "c letter symbol b",
+    "sub": "pattern value search chars",
+    "others": "b second extra",
+}
+_RENAMED = 0.5  # the share of parameters that take one of their other names
+# The shares of functions whose first line is left to the model, and that start with a loop.
+_FREE_STARTS, _LOOP_STARTS = 0.12, 0.25
 _LOOSE_FITS = 0.3  # the share whose parameters need not be the built-in's own arguments
+_GATHERERS = ("result = []", "result = []", "result = ''", "count = 0", "total = 0", "out = {}")
+_LOOPS = ("for {1} in {0}:", "for {1} in {0}:", "for i, {1} in enumerate({0}):")
+_MEMBERS = {"text": "c", "s": "c", "words": "w", "rows": "row", "d": "k", "names": "k", "data": "k"}
 TRIED_INPUTS = 4
 
 
@@ -65,6 +95,10 @@ class Start(NamedTuple):
 
 def draw_start(topic: Topic, words: Sequence[str], random: Random) -> Start:
     text, models = _draw_text(topic, random)
+    for name in re.findall(r"\w+", text.partition("\n")[0])[2:]:
+        other = random.choice(_OTHER_NAMES.get(name, name).split())
+        if random.random() < _RENAMED and not re.search(rf"\b{other}\b", text):
+            text = re.sub(rf"(?<![.\w]){name}\b", other, text)
     return Start(topic.name, text, tuple(FreshInputs(words, (), random).like(models, TRIED_INPUTS)))
 
 
@@ -87,13 +121,28 @@ def _draw_text(topic: Topic, random: Random) -> tuple[str, str]:
         suitable = [signature for signature in _signatures(topic) if _first(signature) in firsts]
     signature = random.choice(suitable)
     header, first = f"def f({signature.parameters}):", _first(signature)
-    if random.random() < _FREE_STARTS:
+    if (roll := random.random()) < _FREE_STARTS:
         return header, signature.models
     _, is_method, name = topic.name.rpartition(".")
     result = results.get(signature, next(iter(results.values()), object))
+    if roll < _FREE_STARTS + _LOOP_STARTS:
+        return f"{header}\n    {_draw_loop(topic, first, result, random)}", signature.models
     lead = random.choice(_leads(result, type(literal_eval(f"{signature.models},")[0]), first))
     call = f"{first}.{name}" if is_method else name
     return f"{header}\n    {lead}{call}", signature.models
+
+
+def _draw_loop(topic: Topic, first: str, result: type, random: Random) -> str:
+    """Return the start of a loop over a parameter, up to the topic if that suits its members."""
+    if first == "n":
+        loop = random.choice(("for i in range", "while n"))
+        return f"{random.choice(_GATHERERS)}\n    {loop}"
+    member = _MEMBERS.get(first, "x")
+    loop = f"{random.choice(_GATHERERS)}\n    {random.choice(_LOOPS).format(first, member)}\n"
+    owner, _, name = topic.name.rpartition(".")
+    if owner == "str" and result is bool:
+        return f"{loop}        if {member}.{name}"
+    return random.choice((f"{loop}       ", f"{loop}        if", "result = [", "i = 0\n    while"))
 
 
 def _leads(result: type, given: type, first: str) -> list[str]:
