@@ -46,10 +46,10 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
             respond, settings, folder = _open_saved(config.responses, config, setup, display, stack)
             benchmarks = respond.benchmarks
         elif is_url(config.model.path):
-            benchmarks = load_benchmarks(setup)
+            benchmarks = load_benchmarks(setup, display.warn)
             respond, settings, folder = _start_endpoint(config, benchmarks, verifier, stack)
         else:
-            benchmarks = load_benchmarks(setup)
+            benchmarks = load_benchmarks(setup, display.warn)
             respond, settings, folder = _start_generator(
                 config, given, benchmarks, verifier, display, stack
             )

@@ -6,21 +6,25 @@ from pathlib import Path
 from azr.config.schema import EvalCommandConfig, SelfPlayConfig
 from azr.config.validate import refuse_unread_options
 from azr.errors import UserError
-from azr.evaluation.benchmarks import BenchmarkSetup
+from azr.evaluation.benchmarks import DOCTESTS, BenchmarkSetup
 from azr.plugins import is_import_path
 from azr.runs.stored import StoredRun
 from azr.tasks.kind import RESERVED_SETS
-from azr.tasks.registry import make_kinds
+from azr.tasks.registry import LIBRARY_KINDS, make_kinds
 
 
 def as_trained(config: EvalCommandConfig) -> BenchmarkSetup:
     """Take the kinds, their options and the generators' settings from a run, unless given."""
-    names, options = config.kinds, config.options
+    names, options, library = config.kinds, config.options, config.library
+    is_needed = config.data or {*RESERVED_SETS, DOCTESTS} & {*config.benchmarks}
+    if library and not is_needed:
+        raise UserError("library has no effect without doctests, heldout or validation.")
+    names = names or (list(LIBRARY_KINDS) if library else [])
     if not config.responses and (run := _run_around(Path(config.model.path).expanduser())):
         settings = run.settings()
         config = replace(config, gym=settings["eval"].get("gym", {}) | config.gym)
         options = settings.get("options", {}) | options
-        is_needed = config.data or set(RESERVED_SETS) & set(config.benchmarks)
+        library = library or settings["selfplay"].get("library")
         if not names and is_needed and run.record().get("has_domain_kinds"):
             names = settings["selfplay"]["kinds"]
             # A stored config must not decide whose code runs.
@@ -31,7 +35,8 @@ def as_trained(config: EvalCommandConfig) -> BenchmarkSetup:
                 )
     given = [f"options.{name}" for name in config.options]
     refuse_unread_options(config.options, {"kinds": names}, given)
-    return BenchmarkSetup(config, "", config.sandbox, make_kinds(SelfPlayConfig(names), options))
+    kinds = make_kinds(SelfPlayConfig(names, library=library), options)
+    return BenchmarkSetup(config, "", config.sandbox, kinds)
 
 
 def _run_around(path: Path) -> StoredRun | None:

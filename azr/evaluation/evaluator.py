@@ -12,6 +12,7 @@ from azr.envs.tools.toolbox import Toolbox
 from azr.envs.tools.turns import ToolSampler
 from azr.errors import RunError, UserError
 from azr.evaluation.benchmarks import (
+    DOCTESTS,
     BenchmarkSetup,
     expand,
     first_problems,
@@ -51,12 +52,19 @@ class Responder(Protocol):
         ...
 
 
-def load_benchmarks(setup: BenchmarkSetup) -> Benchmarks:
+def load_benchmarks(setup: BenchmarkSetup, warn: Callable[[str], None]) -> Benchmarks:
     config = setup.config
-    return {
+    loaded = {
         name: first_problems(name, load_problems(name, setup), config.limit)
         for name in expand(config.benchmarks, config.data, setup.prefix)
     }
+    if loaded.get(DOCTESTS) == []:
+        lack = "The package has no doctests that give their documented values in the sandbox"
+        if len(loaded) == 1:
+            raise UserError(f"{lack}.")
+        warn(f"{lack}, so that benchmark is left out.")
+        del loaded[DOCTESTS]
+    return loaded
 
 
 def response_settings(

@@ -34,7 +34,7 @@ class Entry:
     ) -> Self:
         """`parents` are the ids of the tasks that it was made from."""
         row = kind.row_of(task) | {"id": task.id, "parent": task.parent, "size": profile.size}
-        row["behaviour"] = profile.to_text(task)
+        row |= {"topics": kind.topics_in(task), "behaviour": profile.to_text(task)}
         return cls(kind.name, task, profile, row | {"parents": list(parents)} if parents else row)
 
     @property

@@ -4,14 +4,23 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any
 
 from azr.config.schema import Config
 from azr.prompts.hints import HintCurriculum
 from azr.selfplay.archive import Archive, Buffer, Entry
 from azr.selfplay.drawing import Pool
 from azr.selfplay.grounding import Grounding
-from azr.selfplay.played import PROPOSE, SOLVE, Assignment, Attempt, Commission, Played, Proposal
+from azr.selfplay.played import (
+    PROPOSE,
+    SOLVE,
+    Assignment,
+    Attempt,
+    Commission,
+    LabelRule,
+    Played,
+    Proposal,
+)
 from azr.selfplay.rewards import needs_solve_rate
 from azr.tasks.brief import Brief
 from azr.tasks.kind import DomainKind
@@ -79,7 +88,7 @@ class Curriculum:
         return [
             Assignment(entry, f"{SOLVE}/{entry.kind}/{step}/{entry.task.id}", label="always")
             for entry in entries
-            if self.label_weight and not self._archive.buffers[entry.kind].kind.borrows_programs
+            if self.label_weight and _takes_hindsight(self._archive.buffers[entry.kind].kind)
         ]
 
     def is_rated_by_labels(self, attempt: Attempt) -> bool:
@@ -158,7 +167,7 @@ class Curriculum:
         random = Random(derive_seed(self._config.run.seed, prefix))
         fresh = own | lent
         trained = self._choose(buffer, list(fresh.values()), step, random)
-        measured = own if rules.measures_proposals else {}
+        measured = own if rules.measures_proposals or kind.may_be_unfair else {}
         sampled = self._sampled(kind, trained)
         for number, (id, entry) in enumerate((trained | measured).items()):
             group, samples = f"{prefix}/{number}", limits.samples if id in sampled else 0
@@ -171,12 +180,12 @@ class Curriculum:
                 group,
                 samples,
                 estimates if id in measured else 0,
-                label if id in trained else "never",
+                _if_fair(label, kind, entry) if id in trained else "never",
                 self._hints.draw(id, group, step) if is_hinted else None,
                 rules.hindsight if rules.trains("hindsight") else 0,
             )
 
-    def _label_rule(self) -> Literal["never", "if_failed", "always"]:
+    def _label_rule(self) -> LabelRule:
         """A model that reasons gets no label if it was right even once, since RL can teach it."""
         if not (self._rules.trains("labels") and self.label_weight):
             return "never"
@@ -229,6 +238,17 @@ class Curriculum:
             mean = rate if self._mean_rate is None else self._mean_rate
             self._mean_rate = mean + _AVERAGING_RATE * (rate - mean)
             self._best_rate = max(self._best_rate, self._mean_rate)
+
+
+def _if_fair(label: LabelRule, kind: DomainKind, entry: Entry) -> LabelRule:
+    """The label of a proposal that nobody has solved may not follow from its question."""
+    if not kind.may_be_unfair or not entry.task.step or entry.row.get("successes"):
+        return label
+    return "if_solved" if label == "always" else "never"
+
+
+def _takes_hindsight(kind: DomainKind) -> bool:
+    return not (kind.borrows_programs or kind.may_be_unfair)
 
 
 def _is_half_learned(entry: Entry) -> bool:

@@ -53,8 +53,8 @@ class Pool:
 
 def _uncertainty(entry: Entry) -> float:
     """Highest at a solve rate of one half. A task that is never solved still gets a turn."""
-    rate = entry.solve_rate or 0.0
-    return 0.05 + 3.8 * rate * (1 - rate)
+    rate = entry.solve_rate
+    return 0.5 if rate is None else 0.05 + 3.8 * rate * (1 - rate)
 
 
 def _leanness(entry: Entry) -> float:

@@ -48,6 +48,9 @@ def _of_reply(row: Row) -> Iterator[tuple[str, float]]:
     if row["reward"] is not None:
         yield f"{prefix}/reward", row["reward"]
     yield from ((f"{prefix}/{term}", raw) for term, raw in row.get("intrinsic", {}).items())
+    yield from ((f"{prefix}/{name}", figure) for name, figure in row.get("figures", {}).items())
+    if row.get("on_topic") is not None:
+        yield "propose/on_topic", row["on_topic"]
     if row.get("solve_rate") is not None:
         yield "propose/guessable", row["guessable"]
     if role == SOLVE:

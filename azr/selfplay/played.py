@@ -14,6 +14,7 @@ from azr_sandbox import Verdict
 
 PROPOSE, SOLVE = "propose", "solve"
 REFUSED = "endpoint"  # the cause of a verdict, where an endpoint would not answer the prompt
+LabelRule = Literal["never", "if_failed", "if_solved", "always"]
 
 
 class Commission(NamedTuple):
@@ -123,7 +124,7 @@ class Assignment:
     group: str
     samples: int = 0  # answers that the solver learns from
     estimates: int = 0  # further answers, which only measure the solve rate
-    label: Literal["never", "if_failed", "always"] = "never"
+    label: LabelRule = "never"
     hint: Hint | None = None
     hindsight: int = 0  # how many of its wrong answers become tasks
 
@@ -191,4 +192,4 @@ def solve_rate(samples: Sequence[Sample]) -> float | None:
 
 
 def as_answers(samples: Sequence[Sample]) -> list[Answer]:
-    return [Answer(sample.reply.text, sample.grade.credit >= 1) for sample in graded(samples)]
+    return [Answer(s.reply.text, s.grade.credit >= 1, s.grade.answer) for s in graded(samples)]

@@ -66,6 +66,8 @@ class Referee:
         self.prompts, self.proposer_prompts = prompts, proposer_prompts
         words = prompts.style.encoder.words
         kinds = make_kinds(config.selfplay, config.options, config.run.seed, words)
+        for kind in kinds:
+            kind.prepare(verifier)
         self.kinds = {kind.name: kind for kind in kinds}
         self._examiner = Examiner(config.selfplay, kinds, prompts)
 
@@ -102,6 +104,10 @@ class Referee:
             return [grades[draft] for draft in drafts]
 
         grades = _grade(self.proposer_prompts, kind, question, replies, verify_all)
+        for place, grade in enumerate(grades):
+            if grade.task:
+                on_topic = brief.is_followed_by(grade.task, kind.topics_in(grade.task))
+                grades[place] = replace(grade, notes={**grade.notes, "on_topic": on_topic})
         return [(g, kind.shape_of(g.task) if g.task else "") for g in grades], verdicts
 
     def examine(
@@ -146,7 +152,10 @@ class Referee:
             return _as_grades(kind, answers, kind.score(task, answers, self._verifier))
 
         question = replace(ask_solver(kind, task), hint=hint)
-        return _grade(self.prompts, kind, question, replies, score, task)
+        grades = _grade(self.prompts, kind, question, replies, score, task)
+        if figures := kind.measure(task, [g.answer for g in grades if g.answer is not None]):
+            return [replace(grade, notes={**grade.notes, "figures": figures}) for grade in grades]
+        return grades
 
     def pose_role(self, turn: Turn) -> Posed | None:
         kind, group = self.kinds[turn.kind], group_of(turn.role, turn.after)

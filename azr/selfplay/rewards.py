@@ -21,7 +21,7 @@ class ProposerRewards:
     """Gives each proposal its solve rate and its reward: ours, or that of the user's function."""
 
     def __init__(self, rules: SelfPlayConfig, archive: Archive) -> None:
-        self._rules = rules
+        self._rules, self._archive = rules, archive
         self.intrinsic = IntrinsicRewards(rules.intrinsic, archive)
         path = rules.rewards.proposer
         self._own = Plugin(path, "selfplay.rewards.proposer") if path else None
@@ -62,7 +62,12 @@ class ProposerRewards:
         if proposal.solve_rate is None:
             return None
         worth = learnability(proposal.solve_rate, config, has_labels)
-        if worth == 0 or (config.against_chance and proposal.is_guessable):
+        is_suspect = self._archive.buffers[proposal.kind].kind.may_be_unfair
+        if (
+            worth == 0
+            or (is_suspect and not proposal.solve_rate)
+            or (config.against_chance and proposal.is_guessable)
+        ):
             return config.unlearnable  # no intrinsic term makes up for that
         return self.intrinsic.combine(worth, proposal.intrinsic)
 

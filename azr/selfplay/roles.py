@@ -63,8 +63,9 @@ class Roles:
             asyncio.gather(*answering), self._label(always, step)
         )
         _check_for_outage([s for a in attempts for s in (*a.answers, *a.estimates)])
-        failed = [attempt.assignment for attempt in attempts if attempt.solve_rate == 0]
-        labels |= await self._label([each for each in failed if each.label == "if_failed"], step)
+        rated = [(a.assignment, a.solve_rate) for a in attempts if a.solve_rate is not None]
+        due = [each for each, rate in rated if each.label == ("if_solved" if rate else "if_failed")]
+        labels |= await self._label(due, step)
         replies = await self._further_roles(sampler, attempts)
         return [
             replace(a, labels=labels.get(a.assignment.group), replies=replies[a.assignment.group])

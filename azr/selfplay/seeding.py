@@ -45,6 +45,7 @@ def load_seeds(archive: Archive, buffers: Sequence[Buffer], setup: Setup) -> Non
 def add_generated(buffer: Buffer, count: int, run_seed: int, verifier: Verifier) -> None:
     """Fill a buffer to `count` tasks from its kind's own generator, or as far as that goes."""
     kind = buffer.kind
+    kind.prepare(verifier)
     drafts = kind.generated(Random(derive_seed(run_seed, "seeds", kind.name)))
     drafts = islice(drafts, max(_GENERATED_SEEDS, count * _DRAWS_PER_SEED))
     new = (draft for draft in drafts if not buffer.repeat(draft.id, Profile(kind.shape_of(draft))))

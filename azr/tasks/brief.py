@@ -1,10 +1,17 @@
 """What a proposer's prompt is grounded in, and how that is worded."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from azr.prompts.question import comment, fence
 from azr.tasks.task import Task
+
+# Words that most programs hold, whatever they are about.
+_EVERYDAY = """
+    return else elif while import from range result lambda none true false self with list text
+    select where create table insert into values
+"""
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,25 @@ class Brief:
             return comment(f"Too easy:\n{self.base.program}\nThe same, with one step more")
         return ""
 
+    def is_followed_by(self, task: Task, topics: Sequence[str]) -> bool | None:
+        """Whether a task that uses these topics is on the brief's topic or passage, if any."""
+        written = "\n".join([task.program, *task.inputs, task.message or ""])
+        if self.topic:
+            is_phrase = " " in self.topic
+            is_named = (_share_a_word if is_phrase else mentions)(written, self.topic)
+            return self.topic in topics or is_named
+        return _share_a_word(written, self.passage) if self.passage else None
+
     def rate_of(self, example: Task) -> str:
         """Say how the solver did on an example, or return "" if that is not shown."""
         rate = self.solve_rates.get(example)
         return "" if rate is None else f"The solver got it right {rate:.0%} of the time."
+
+
+def mentions(text: str, phrase: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", text, re.IGNORECASE))
+
+
+def _share_a_word(one: str, other: str) -> bool:
+    words, others = (set(re.findall(r"[^\W\d_]{4,}", text.lower())) for text in (one, other))
+    return bool(words & others - {*_EVERYDAY.split()})

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from random import Random
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from azr.config.schema import SelfPlayConfig
@@ -16,7 +17,7 @@ from azr.errors import RejectedError, raise_if_ours
 from azr.graders.code import BrokenTestsError, CodeGrader, Tests
 from azr.graders.math import MathGrader
 from azr.prompts.question import Question, comment
-from azr.tasks.brief import Brief
+from azr.tasks.brief import Brief, mentions
 from azr.tasks.profile import Profile
 from azr.tasks.reserved import Reserve
 from azr.tasks.task import Answer, Task
@@ -66,11 +67,15 @@ class DomainKind(ABC):
     builds_on: ClassVar[str] = ""  # another kind, whose seeds it takes too
     domain: ClassVar[str] = ""  # give several kinds one word, and they share their programs
     # For `selfplay.proposer.topics=builtins`: names, or the weight of each.
-    topics: ClassVar[Sequence[str] | Mapping[str, float]] = ()
+    topics: Sequence[str] | Mapping[str, float] = ()
+    left_out: Mapping[str, str] = MappingProxyType({})  # what could not be a topic, and why
     scored_as: ClassVar[Sequence[str]] = ()  # kinds whose held-out tasks stand in for its own
     roles: ClassVar[Sequence[str]] = ()  # that reply after the solver: see `ask_role`
     # Whether only one answer is right, so that a label can teach all that a sample could.
     has_one_answer: ClassVar[bool] = False
+    # Whether a valid proposal may still be badly posed. If nobody solves it, it then earns nothing,
+    # and gets no label.
+    may_be_unfair: ClassVar[bool] = False
     lends_programs: ClassVar[bool] = True  # to the other kinds of its domain
     # Whether its proposer is shown one of their programs, and writes only the rest of a task.
     borrows_programs: ClassVar[bool] = False
@@ -84,6 +89,9 @@ class DomainKind(ABC):
     ) -> None:
         self.config, self.options, self._run_seed = config, options or {}, seed
         self.words = tuple(words)  # that the model's tokenizer knows, for making up data
+
+    def prepare(self, verifier: Verifier) -> None:  # noqa: B027
+        """Find out in the sandbox what the kind needs, such as its topics. It may be repeated."""
 
     def limits(self) -> KindLimits:
         """Return this kind's sizes. To change one: `replace(super().limits(), samples=16)`."""
@@ -156,6 +164,10 @@ class DomainKind(ABC):
         is_reserved = shape in self._reserve.shapes
         return Profile(shape, is_trivial=self.is_trivial(task), is_reserved=is_reserved)
 
+    def topics_in(self, task: Task) -> list[str]:
+        """Return the kind's topics that a task really uses. By default, its program names them."""
+        return [topic for topic in self.topics if mentions(task.program, topic)]
+
     # The solver
 
     @abstractmethod
@@ -175,6 +187,10 @@ class DomainKind(ABC):
             except RejectedError as rejection:
                 verdicts[answer] = rejection.verdict
         return [Score(verdicts[a], float(verdicts[a].verdict == "correct")) for a in answers]
+
+    def measure(self, task: Task, answers: Sequence[str]) -> dict[str, float]:
+        """Return figures about a task's answers. Their means become `solve/KIND/NAME`."""
+        return {}
 
     def ask_role(self, role: str, task: Task, answers: Sequence[Answer]) -> Question[str] | None:
         """Ask one of `roles` about a task and the solver's answers, or return None to skip it."""

@@ -16,7 +16,13 @@ KINDS = {
     "code_f": "azr.domains.python.code_f:FunctionInduction",
     "sql_rows": "azr.domains.sql:RowPrediction",
     "sql_query": "azr.domains.sql:QueryInduction",
+    "library_result": "azr.domains.library.kinds:ResultPrediction",
+    "library_call": "azr.domains.library.kinds:CallWriting",
+    "write": "azr.domains.python.write:Writing",
+    "repair": "azr.domains.python.repair:Repair",
+    "math": "azr.domains.math.kind:Mathematics",
 }
+LIBRARY_KINDS = ("library_result", "library_call")
 TERMS = {
     "complexity": "azr.domains.python.terms:Complexity",
     "halstead": "azr.domains.python.terms:Halstead",

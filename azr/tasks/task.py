@@ -143,6 +143,7 @@ class Answer:
 
     text: str
     correct: bool
+    read: str | None = None  # what the question's reader made of it, unless it was malformed
 
 
 def _text(row: Mapping[str, Any], name: str, default: str | None = None) -> str:

@@ -85,9 +85,8 @@ class Training:
 
 def build(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> Training:
     monitor, stop = Monitor(config, display), StopSignal()
-    benchmarks = load_benchmarks(
-        BenchmarkSetup(config.eval, "eval.", config.sandbox, _kinds(config))
-    )
+    scored = BenchmarkSetup(config.eval, "eval.", config.sandbox, _kinds(config))
+    benchmarks = load_benchmarks(scored, display.warn)
     folder = RunFolder(config, monitor, stack, is_restart)
     verifier, placement = start_placement(config, monitor, stack, stop, is_restart)
     setup = make_setup(config, verifier, monitor.for_environments(), stack)

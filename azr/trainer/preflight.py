@@ -1,7 +1,7 @@
 """Checks that need no model, so that a mistake shows in a second rather than after the loading."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -16,12 +16,14 @@ from azr.config.validate import nearest, refuse_unused
 from azr.data import gym
 from azr.data.hub import read_architecture
 from azr.data.sources import is_on_hub
+from azr.domains.library.kinds import LibraryKind
 from azr.domains.python.kind import PYTHON
 from azr.envs.mix import find_environment
 from azr.envs.tools.toolbox import find_tool
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
 from azr.graders.questions import find_grader
+from azr.graders.verifier import start_verifier
 from azr.model.families import can_pack, refuse_sequence_parallel, refuse_untrainable
 from azr.plugins import is_import_path, load_plugin, require_extras
 from azr.prompts.styles import read_template
@@ -36,7 +38,7 @@ from azr.tasks.seeds import read_sound_seeds, seed_files
 
 _READ_WITH_RESPONSES = (
     *("responses", "benchmarks", "data", "grader", "limit", "output", "sandbox"),
-    *("kinds", "options", "gym"),
+    *("kinds", "options", "gym", "library"),
 )
 _PYTHON_ONLY = (
     *("proposer.inputs", "proposer.entry", "proposer.remove", "proposer.own_tests"),
@@ -56,6 +58,8 @@ def check_names(config: Config, given: Collection[str] = ()) -> None:
     kinds = make_kinds(config.selfplay, config.options, config.run.seed)
     _check_wording(config, [kind.name for kind in kinds])
     _refuse_python_options(config, kinds, given)
+    if config.selfplay.library and not any(isinstance(kind, LibraryKind) for kind in kinds):
+        raise UserError("selfplay.library has no effect without experiment=library, or its kinds.")
     if "selfplay.proposer.skip" in given:
         _check_skipped(config.selfplay.proposer.skip, [kind.name for kind in kinds])
     for section in ("dataset", "supervised"):
@@ -143,6 +147,8 @@ def check_files(config: Config) -> None:
         kinds = make_kinds(config.selfplay, config.options)
         checks += [partial(_check_seeds, source, kinds) for source in config.selfplay.seeds]
         checks.append(partial(Grounding, config.selfplay.proposer, kinds))
+        libraries = [kind for kind in kinds if isinstance(kind, LibraryKind)]
+        checks += [partial(_check_library, kind, config) for kind in libraries[:1]]
     for name, rows in (("dataset", config.dataset), ("supervised", config.supervised)):
         if name in used:
             checks += [partial(is_on_hub, source, name) for source in rows.path]
@@ -268,6 +274,11 @@ def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
     _refuse_unused_generators(config.benchmarks, given, "gym.")
     if config.sampler.name == "vllm":
         require_extras(["vllm"])
+
+
+def _check_library(kind: LibraryKind, config: Config) -> None:
+    with closing(start_verifier(config.sandbox)) as verifier:
+        kind.prepare(verifier)
 
 
 def _check_seeds(source: str, kinds: list[DomainKind]) -> None:

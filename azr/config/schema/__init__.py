@@ -54,8 +54,8 @@ from azr.config.schema.training import (
 from azr.plugins import is_import_path
 
 PROPOSER_SCRATCH = ".proposer"  # in the run folder, for its weights on their way to an engine
+_SOLVER_UPDATES_FOR_EACH = 8  # update of a proposer that likelihoods reward
 # Room for a proposal that reasons, where the experiment's limit was chosen for another proposer.
-_SOLVER_UPDATES_FOR_EACH = 8  # of a proposer that likelihoods reward
 _ENDPOINT_PROPOSAL_TOKENS, _LOCAL_PROPOSAL_TOKENS = 4096, 1024
 
 __all__ = [

@@ -114,6 +114,11 @@ class EvalCommandConfig(EvalConfig):
         "An empty list takes those of the run in `model.path`, or else the Python kinds.",
     )
     options: dict[str, str] = option({}, "Free-form settings for the task kinds in `kinds`.")
+    library: str | None = option(
+        None,
+        "The installed package that `doctests`, `heldout` and `validation` ask about. null takes "
+        "that of the run in `model.path`, if it has one.",
+    )
     model: ModelConfig = field(default_factory=ModelConfig)
     prompt: PromptConfig = field(default_factory=PromptConfig)
     sampler: SamplerConfig = field(default_factory=SamplerConfig)

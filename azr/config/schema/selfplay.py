@@ -172,7 +172,12 @@ class SelfPlayConfig:
         ["code_i", "code_o", "code_f"],
         "The kinds of task to train on. Each is `code_i` (predict an input), `code_o` (predict "
         "the output), `code_f` (write the function), `code_e` (predict the error), `sql_rows` "
-        "(predict a query's rows), `sql_query` (write the query), or the import path of your own.",
+        "(predict a query's rows), `sql_query` (write the query), `library_result` (predict a "
+        "call's result), `library_call` (write the call), `write` (write a function from its "
+        "docstring), `repair` (mend a bug), `math`, or the import path of your own.",
+    )
+    library: str | None = option(
+        None, "The installed package that the kinds `library_result` and `library_call` teach."
     )
     objectives: list[str] = option(
         ["proposer_imitation", "solver_rl", "labels", "hindsight"],

@@ -14,7 +14,7 @@ from azr_sandbox.values import fingerprint
 
 _TOKEN = re.compile(r"\w+|\S")
 _FIXED_WORDS = frozenset([*keyword.kwlist, *vars(builtins)])
-_LEAST_TOKENS, _SURELY_CODE_TOKENS = 3, 6
+_LEAST_TOKENS, _RUN, _SURELY_CODE_TOKENS = 3, 4, 6
 
 
 def distinct_inputs(program: str, inputs: Sequence[str]) -> tuple[str, ...]:
@@ -64,6 +64,22 @@ def leak_in(task: Task) -> str | None:
     return None
 
 
+def quoted_share(text: str, program: str) -> float:
+    """Return how much of the body of `f` the text holds, even in pieces or with other names."""
+
+    def runs(source: str) -> list[tuple[str, ...]]:
+        tokens = _masked(source, None)
+        every = (tuple(tokens[n : n + _RUN]) for n in range(len(tokens) - _RUN + 1))
+        return [run for run in every if re.search(r"[^\w,.']", "".join(run))]  # prose has no signs
+
+    function = _entry(program)
+    own = (
+        [run for statement in function.body for run in runs(_source(statement))] if function else []
+    )
+    quoted = set(runs(text))
+    return sum(run in quoted for run in own) / max(1, len(own))
+
+
 def _entry(program: str) -> ast.FunctionDef | None:
     with suppress(ParseError):
         functions = (s for s in parse_program(program).body if isinstance(s, ast.FunctionDef))
@@ -93,6 +109,11 @@ def _bound(function: ast.FunctionDef | None, given: str) -> dict[str, str] | Non
         return {name: ast.unparse(values[name]) for name in (*positional, *named)}
     except (ValueError, RecursionError):
         return None
+
+
+def masked_tokens(program: str) -> list[str]:
+    """Tokenize, with `_` for each variable."""
+    return _masked(program, None)
 
 
 def _holds_code(hint: str, program: str) -> bool:

@@ -11,7 +11,7 @@ from azr.domains.python import behaviour, held_out, seed_rows
 from azr.domains.python.fresh_inputs import other_inputs
 from azr.domains.python.induction import distinct_inputs
 from azr.domains.python.shape import shape_of
-from azr.domains.python.topics import TOPIC_WEIGHTS
+from azr.domains.python.topics import TOPIC_WEIGHTS, topics_in
 from azr.errors import RejectedError, UserError, raise_if_ours
 from azr.tasks.kind import DomainKind, KindLimits
 from azr.tasks.profile import Profile
@@ -43,7 +43,7 @@ class TaskKind(DomainKind):
 
     domain = PYTHON
     topics = TOPIC_WEIGHTS
-    scored_as = ("code_i", "code_o", "code_f")  # all three, so that runs compare
+    scored_as: ClassVar[Sequence[str]] = ("code_i", "code_o", "code_f")  # so that runs compare
     # The diversity terms that apply, each with the pool of answers that it counts in.
     surprises: ClassVar[Mapping[str, str]] = {}
 
@@ -83,11 +83,15 @@ class TaskKind(DomainKind):
         profile = replace(
             profile,
             is_trivial=profile.is_trivial or self.is_trivial(task),
-            is_reserved=held_out.is_reserved(shape, profile),
+            is_reserved=held_out.is_reserved(shape, profile)
+            or self._is_own_reserve(shape, profile),
         )
         if (own_shape := self.shape_of(task)) != shape:
             return replace(profile, shape=own_shape, behaviour="", family="")
         return profile
+
+    def topics_in(self, task: Task) -> list[str]:
+        return topics_in(task.program) if self.topics is TOPIC_WEIGHTS else super().topics_in(task)
 
     def output_of(self, outcome: str) -> str | None:
         """Map a trial's outcome to a stand-in for the task's output, or None if it is no task."""
@@ -141,6 +145,8 @@ class TaskKind(DomainKind):
         return task, seed_rows.repairs(written, draft, task)
 
     def held_out(self, name: str, verifier: Verifier) -> list[Task]:
+        if not self.scored_as:
+            return super().held_out(name, verifier)
         return held_out.reserved_tasks(name).get(self.name, [])
 
     def row_of(self, task: Task) -> dict[str, Any]:
@@ -149,6 +155,9 @@ class TaskKind(DomainKind):
     def describe(self, task: Task) -> str:
         """Return nothing, since the terminal and the report lay out Python tasks themselves."""
         return ""
+
+    def _is_own_reserve(self, shape: str, profile: Profile) -> bool:
+        return not (self.scored_as or self._reserve.shapes.isdisjoint((shape, profile.shape)))
 
     def _program_shape(self, task: Task) -> str:
         try:

@@ -1,6 +1,7 @@
 """Python's topics: the methods of its basic types, and its built-in functions."""
 
 import builtins
+import re
 from dataclasses import dataclass
 
 # Built-ins that reach outside a program, or that work on code and objects and not on data.
@@ -42,3 +43,9 @@ def _ask_python() -> list[Topic]:
 
 TOPICS = {topic.name: topic for topic in _ask_python()}
 TOPIC_WEIGHTS = {name: topic.weight for name, topic in TOPICS.items()}
+
+
+def topics_in(program: str) -> list[str]:
+    """Name the built-ins that a program calls. A method counts for each type that has it."""
+    called = set(re.findall(r"\.?\w+(?=\()", program))
+    return [name for name in TOPICS if re.sub(r"^\w+\.", ".", name) in called]

@@ -12,6 +12,7 @@ from azr.data.records import ENDINGS, HubSet, Record, read_file, read_hub
 from azr.errors import UserError
 from azr.evaluation.benchmarks import (
     cruxeval,
+    doctests,
     evalplus,
     held_out,
     livecodebench,
@@ -69,6 +70,9 @@ BENCHMARKS = {
     "olympiadbench": Benchmark(HubSet("zwhe99/simplerl-OlympiadBench"), math.olympiad_problem),
 }
 
+DOCTESTS = "doctests"
+_MADE_HERE = (*RESERVED_SETS, DOCTESTS)  # so they have no file
+
 CODE_SUITE = ("humaneval_plus", "mbpp_plus", "livecodebench")
 MATH_SUITE = ("aime24", "aime25", "amc23", "math500", "minerva", "olympiadbench")
 SUITES = {"code": CODE_SUITE, "math": MATH_SUITE, "paper": CODE_SUITE + MATH_SUITE}
@@ -90,7 +94,7 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
     `prefix` goes before config keys in error messages.
     """
     names = list(dict.fromkeys(part for name in names for part in SUITES.get(name, [name])))
-    known = [*RESERVED_SETS, *generated.SETS, *BENCHMARKS, *SUITES]
+    known = [*_MADE_HERE, *generated.SETS, *BENCHMARKS, *SUITES]
     for name in names:
         if name not in known and name not in files and not gym.is_gym(name):
             raise UserError(
@@ -98,8 +102,8 @@ def expand(names: Iterable[str], files: Mapping[str, str], prefix: str) -> list[
                 f"For a file of your own, add {prefix}data.{name}=FILE."
             )
     for name in files:
-        if name not in names or name in RESERVED_SETS:
-            why = "ships with azr" if name in names else f"is not in {prefix}benchmarks"
+        if name not in names or name in _MADE_HERE:
+            why = "is made by azr" if name in names else f"is not in {prefix}benchmarks"
             raise UserError(f"{prefix}data.{name} has no effect, because {name} {why}.")
     return names
 
@@ -121,6 +125,8 @@ def _read_problems(name: str, setup: BenchmarkSetup) -> list[Problem]:
     config, prefix, file = setup.config, setup.prefix, setup.config.data.get(name)
     if name in RESERVED_SETS:
         return held_out.problems(name, setup.kinds, setup.sandbox, prefix)
+    if name == DOCTESTS:
+        return doctests.problems(setup.kinds, setup.sandbox, prefix)
     if name in BENCHMARKS:
         remedy = f"Or name a local copy with {prefix}data.{name}=FILE."
         records = read_file(file) if file else read_hub(BENCHMARKS[name].source, remedy)
@@ -155,7 +161,7 @@ def _data_files(source: str) -> list[Path]:
 
 def takes_tools(name: str) -> bool:
     """Whether the model may use tools on this benchmark. On the code benchmarks it may not."""
-    return name in ("gsm8k", *MATH_SUITE) or name not in (*BENCHMARKS, *RESERVED_SETS)
+    return name in ("gsm8k", *MATH_SUITE) or name not in (*BENCHMARKS, *_MADE_HERE)
 
 
 def first_problems(name: str, problems: list[Problem], limit: int | None) -> list[Problem]:

@@ -29,6 +29,8 @@ def problems(
     names = list(dict.fromkeys(stand_ins)) if kinds else SelfPlayConfig().kinds
     scored = [*make_kinds(SelfPlayConfig(names)), *(kind for kind in kinds if not kind.scored_as)]
     with closing(start_verifier(sandbox)) as verifier:
+        for kind in scored:
+            kind.prepare(verifier)
         tasks = {kind: kind.held_out(name, verifier) for kind in scored}
     if lacking := [kind.name for kind in tasks if not tasks[kind]]:
         raise UserError(
@@ -49,7 +51,7 @@ def task_problem(id: str, place: str, kind: DomainKind, task: Task) -> Problem:
 
     def judge(response: str, graders: Graders) -> bool | None:
         is_known = kind.name in KINDS  # to the lenient reader that all benchmarks use
-        answer = find_answer(response, kind.name) if is_known else _read(question, response)
+        answer = find_answer(response, kind.name) if is_known else read_response(question, response)
         if answer is None:
             return None
         verdict = kind.grade(task, answer, graders.verifier)
@@ -75,12 +77,14 @@ def _identity(task: Task) -> tuple[str, ...]:
     return task.program, *task.inputs, *data
 
 
-def _read(question: Question[str], response: str) -> str | None:
+def read_response(question: Question[str], response: str) -> str | None:
     """Read a response in any prompt style with the kind's own readers."""
     plain = question.completion
     try:
         if response.startswith(plain.lead):
             return plain.read(response.removeprefix(plain.lead))
+        if plain.before_trace and f"\n{plain.lead}" in response:  # below its trace
+            return plain.read(response.rpartition(f"\n{plain.lead}")[2])
         return question.instruction.read(conclusion(response))
     except RejectedError:
         return None

@@ -1,0 +1,1 @@
+"""Self-play on an installed package: what its calls return, and which call returns a result."""

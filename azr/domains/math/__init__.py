@@ -1,0 +1,1 @@
+"""Self-play on maths questions, whose answers come from a vote or from a program."""
