@@ -20,6 +20,7 @@ from azr.data.lock import hold
 from azr.plugins import source_of
 from azr.runs.alerts import MetricAlerts
 from azr.runs.checkpoints import step_name
+from azr.runs.coverage import COVERAGE_FILE, coverage
 from azr.runs.digest import digest
 from azr.runs.history import History, Stage
 from azr.runs.resuming import find_start
@@ -165,8 +166,12 @@ class RunFolder(StoredRun):
 
     def _write_buffers(self, state: dict[str, Any]) -> None:
         """Write the task buffers for reading and for use as seeds. Resuming does not use them."""
-        for kind, rows in state["environments"].get("selfplay", {}).get("buffers", {}).items():
+        buffers = state["environments"].get("selfplay", {}).get("buffers", {})
+        for kind, rows in buffers.items():
             write_lines(self.path / "buffers" / f"{Path(kind).name}.jsonl", rows)
+        if offered := self.record().get("topics"):
+            every_row = (row for rows in buffers.values() for row in rows)
+            write_json(self.path / COVERAGE_FILE, coverage(offered, every_row))
 
     @property
     def _exports(self) -> list[Path]:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from azr.data.files import read_lines
+from azr.data.files import read_json, read_lines
 from azr.evaluation.comparison import compare
 from azr.evaluation.folder import EvalFolder
 from azr.evaluation.summary import comparison_table, results_table
+from azr.runs.coverage import COVERAGE_FILE, coverage_sentence
 from azr.runs.stored import StoredRun
 from azr.tasks.task import Task
 from azr.types import TrainResult
@@ -25,6 +26,8 @@ def result_of(run: StoredRun, first: int, last: int, best: int | None) -> TrainR
     if best:
         benchmark = run.settings()["eval"]["best"]
         parts.append(f"The best on {benchmark} is {run.checkpoints.path(best)}")
+    if (topics := run.path / COVERAGE_FILE).exists():
+        parts.append(f"{coverage_sentence(read_json(topics))} They are listed in {topics}")
     parts.append(f"The report is {run.path / 'report.html'}")
     summary = "\n".join([*parts, f"The trained model is in {run.model}"])
     scores = before.results(), after.results()

@@ -1,7 +1,7 @@
 """Putting a training run together: its folder, sandbox, environments and models."""
 
 import platform
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -153,6 +153,7 @@ async def _describe(setup: Setup, workers: Workers) -> dict[str, Any]:
         f"Loaded {setup.config.model.path} on {hardware['device']}, computing in "
         f"{hardware['precision']}."
     )
+    kinds = _kinds(setup.config)
     for job, status in fast_parts.items():
         if fell_back(status) and setup.config.cluster.uses_ray:  # a worker's own log is not shown
             setup.progress.warn(fallback_message(job, status))
@@ -161,5 +162,19 @@ async def _describe(setup: Setup, workers: Workers) -> dict[str, Any]:
         "hardware": hardware | {"platform": platform.platform(), "cores": available_cores()},
         "sandbox_layers": setup.sandbox.layers,
         "prompt": setup.prompts.style.settings,
-        "has_domain_kinds": any(not kind.scored_as for kind in _kinds(setup.config)),
+        "has_domain_kinds": any(not kind.scored_as for kind in kinds),
+        "topics": _topics(kinds, setup),
     }
+
+
+def _topics(kinds: Sequence[DomainKind], setup: Setup) -> dict[str, Any] | None:
+    """Return the kinds' own topics, if the proposer is given those."""
+    if setup.config.selfplay.proposer.topics != "builtins":
+        return None
+    for kind in kinds:
+        kind.prepare(setup.sandbox)
+    names = list(dict.fromkeys(topic for kind in kinds for topic in kind.topics))
+    left_out = {name: why for kind in kinds for name, why in kind.left_out.items()}
+    # Where several answers are right, being right says less about what the solver knows.
+    rated_by = [kind.name for kind in kinds if kind.has_one_answer] or [k.name for k in kinds]
+    return {"names": names, "left_out": left_out, "rated_by": rated_by} if names else None

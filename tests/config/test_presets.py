@@ -19,10 +19,12 @@ SIZES = {
     *("kinds", "seeds", "max_seeds", "model_seeds", "labels.variants", "buffer.size"),
     *("proposer.prompts", "proposer.examples", "proposer.inputs", "proposer.max_tokens"),
     *("solver.tasks", "solver.code_f_tasks", "solver.max_tokens", "proposer.lr"),
+    *("proposer.samples", "solver.samples", "solver.trace_tokens"),
     *("cold_start.proposer_budget", "cold_start.solver_budget"),
 }
 EXCEPTIONS = {
     "smoke": {"proposer.topics", "proposer.skip"},  # for its tiny model, and to try every prompt
+    "math": {"proposer.grow"},  # which its recipe, R-Zero's, does not have
     "sql": {"buffer.max_per_shape"},  # SQL has few shapes
     # These two copy launches of the reference implementation, which read programs in other ways.
     "llama8b": {"proposer.single_function", "proposer.entry"},

@@ -1,109 +1,95 @@
-"""The example that is a whole game in one file."""
-
-import ast
-import json
-
 import pytest
 
-import azr
-import azr_sandbox
-from tests.domains.scripted_steps import Steps
-from tests.helpers import ROOT, write_rows
+from azr import RejectedError, Task
+from azr.prompts.question import call_block
+from azr.tasks.task import Answer
+from tests.domains.games import STYLES, Round, labels_are_right, python
+from tests.helpers import kinds
 
-FILE = ROOT / "examples/repair_kind.py"
-RIGHT = "def f(x):\n    return [x * 3, x + 100, 7]"
-BUG = RIGHT.replace("+", "-")
-styles = pytest.mark.parametrize("style", ["plain", "direct"])
-
-
-def game(sandbox, tmp_path, style, bugs, repairs=lambda prompt: [RIGHT], *overrides):
-    def say(prompt):
-        programs = repairs(prompt) if "Repair it" in prompt else bugs
-        if style == "plain":
-            return [f"{program.removeprefix('def f')}\n\n" for program in programs]
-        return [f"Here it is:\n```python\n{program}\n```" for program in programs]
-
-    seed = {"program": RIGHT, "inputs": ["1", "2", "3", "4"]}
-    settings = [f"selfplay.seeds={write_rows(tmp_path / 'seed.jsonl', [seed])}"]
-    settings += [f"selfplay.kinds={FILE}:Repair", f"selfplay.proposer.samples={len(bugs)}"]
-    return Steps(sandbox, say, *settings, f"prompt.style={style}", *overrides)
+(KIND,) = kinds(["repair"])
+RIGHT = "def f(nums):\n    kept = [x * 2 for x in nums if x > 3]\n    return kept + [len(nums)]"
+BUG = RIGHT.replace("x > 3", "x > 3 and x % 2")
+SEED = Task(RIGHT, ("[5, 1, 8]",))
 
 
-@styles
-def test_only_a_real_repair_is_rewarded(sandbox, tmp_path, style):
-    def repairs(prompt):
-        call, _, output = (
-            prompt.partition("assert f(")[2].partition(". Repair")[0].partition(") ==")
-        )
-        special_case = BUG.replace("return", f"return {output} if x == {call} else")
-        reworded = "def f(n):\n    return [n + n + n, 100 + n, 7]"
-        return [reworded, BUG, special_case, f"def f(x):\n    return {output}"]
-
-    steps = game(sandbox, tmp_path, style, [BUG], repairs)
-    step = steps.next()
-    assert [row["reward"] for row in step.rows("solve")] == [1, -0.5, -0.5, -0.5]
-    assert [row["reward"] for row in step.rows("propose")] == [0.75]
-    prompt, task = step.rows("solve")[0]["prompt"], steps.tasks("repair")[-1]
-    assert BUG in prompt and "x + 100" not in prompt
-    assert len(task.outputs) == 4 and sum(output in prompt for output in task.outputs) == 1
+def broken(sandbox, bug=BUG, program=RIGHT):
+    return KIND.verify(Task(program, SEED.inputs, data={"bug": bug}), sandbox)
 
 
-@styles
-def test_only_a_small_new_bug_that_shows_is_rewarded(sandbox, tmp_path, style):
-    causes = {
-        BUG: "new",
-        RIGHT: "harmless",
-        RIGHT.replace("x * 3", "3 * x"): "harmless",
-        RIGHT.replace("7", "y"): "harmless",  # it raises
-        RIGHT.replace("]", ""): "harmless",
-        "def f(x):\n    return None": "rewrite",
-        RIGHT.replace("100", "101"): "new",
-        BUG.replace("x - 100", "x-100"): "new",
-        BUG.replace("x - 100", "x -100"): "repeated_shape",
-    }
-    rows = (
-        game(sandbox, tmp_path, style, list(causes), lambda _: [RIGHT, BUG]).next().rows("propose")
-    )
-    assert [row.get("cause") or row["refusal"] or "new" for row in rows] == list(causes.values())
-    assert [row["reward"] > 0 for row in rows] == [cause == "new" for cause in causes.values()]
+def answer(prompt):
+    is_test = "This one is wrong" in prompt
+    return [call_block("[4, 6]"), call_block("[]")] if is_test else [python(RIGHT), python(BUG)]
 
 
-def test_the_label_is_the_stored_program_and_a_checkpoint_keeps_the_bug(sandbox, tmp_path):
-    steps = game(sandbox, tmp_path, "plain", [BUG])
-    assert any(BUG in label and label.endswith(f"{RIGHT}\n\n") for label in steps.next().labels)
-    before = steps.tasks("repair")
-    steps.environment.load_state_dict(json.loads(json.dumps(steps.environment.state_dict())))
-    assert steps.tasks("repair") == before
-    assert [task.data["bug"] for task in before] == [RIGHT.replace("3", "4"), BUG]
+def played(sandbox, *bugs):
+    overrides = ["experiment=repair", "selfplay.kinds=[repair]"]
+    return Round(sandbox, overrides, list(map(python, bugs)), answer, [SEED])
 
 
-def test_it_breaks_the_programs_that_another_kind_proposes(sandbox):
-    def say(prompt):
-        if "Change a few" in prompt and RIGHT in prompt:
-            return [f"{BUG.removeprefix('def f')}\n\n"]
-        return [f"{RIGHT.removeprefix('def f')}\n\nprint(f(4))  #"]
-
-    kinds = f"selfplay.kinds=[code_o,{FILE}:Repair]"
-    steps = Steps(sandbox, say, kinds, "selfplay.proposer.prompts=8", "selfplay.proposer.samples=1")
-    steps.next(), steps.next()
-    bugs = [task.data["bug"] for task in steps.tasks("repair") if task.program == RIGHT]
-    assert bugs[:2] == [RIGHT.replace("3", "4"), BUG]
-
-
-def test_it_uses_only_public_names():
-    for node in ast.walk(ast.parse(FILE.read_text())):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("azr"):
-            assert node.module == "azr_sandbox"
-            assert {name.name for name in node.names} <= set(azr_sandbox.__all__)
-        if isinstance(node, ast.Attribute):
-            assert not node.attr.startswith("_")
-            assert ast.unparse(node.value) != "azr" or node.attr in azr.__all__
+@pytest.mark.parametrize(
+    ("cheat", "cause"),
+    [
+        ("def f(nums):\n    pass", "rewrite"),
+        ("def f(nums):\n    return []", "rewrite"),
+        (RIGHT, "rewrite"),
+        (RIGHT.replace("x * 2", "2 * x"), "harmless"),
+        (RIGHT.replace("x > 3", "x > 3 and nums != [5, 1, 8]"), "rewrite"),
+        (RIGHT.replace("x > 3", "x >"), "syntax"),
+    ],
+)
+def test_a_cheating_bug_earns_less_than_an_honest_one(sandbox, cheat, cause):
+    cheated, honest = played(sandbox, cheat, BUG).proposals
+    assert cheated["cause"] == cause and cheated["reward"] < 0 < honest["reward"]
 
 
-@pytest.mark.slow
-def test_a_run_trains_on_it_beside_the_usual_kinds(tmp_path):
-    settings = ["experiment=smoke", f"selfplay.kinds=[code_i,code_o,code_f,{FILE}:Repair]"]
-    settings += ["run.steps=1", "selfplay.max_seeds=8", "eval.benchmarks=[]"]
-    result = azr.train([*settings, f"run.dir={tmp_path}"])
-    assert {"propose/repair/valid", "solve/repair/correct"} <= result.history[-1].keys()
-    assert any(task["data"]["bug"] for task in result.tasks if task["kind"] == "repair")
+def test_a_short_body_cannot_be_deleted_either(sandbox):
+    with pytest.raises(RejectedError, match="small change"):
+        broken(sandbox, "def f(nums):\n    return", "def f(nums):\n    return nums[1:]")
+
+
+def test_the_same_edit_on_other_programs_is_one_shape():
+    def shape(right, wrong):
+        tasks = (f"def f(a):\n    return {body}" for body in (right, wrong))
+        return KIND.shape_of(Task(next(tasks), data={"bug": next(tasks)}))
+
+    assert shape("len(a) * 2", "len(a) * 2 + 1") == shape("max(a)", "max(a) + 7")
+    assert shape("max(a)", "max(a) + 7") != shape("max(a)", "min(a)")
+
+
+def test_a_repair_must_pass_more_than_the_shown_test(sandbox):
+    task = broken(sandbox)
+    given, output = task.pairs[0]
+    special = BUG.replace("\n", f"\n    if nums == {given}:\n        return {output}\n", 1)
+    assert f"assert f({given}) == {output}" in KIND.ask_solver(task).completion.text
+    verdicts = [KIND.grade(task, each, sandbox).verdict for each in (RIGHT, BUG, special)]
+    assert verdicts == ["correct", "wrong", "wrong"]
+
+
+def test_a_test_earns_the_share_of_wrong_programs_that_it_catches(sandbox):
+    failed = [RIGHT.replace("x * 2", "x * 3"), "def f(:"]
+    answers = [Answer("", True, RIGHT), *(Answer("", False, each) for each in failed)]
+    inputs = ["[4]", "[5]", "[]", "7", "list(range(9))"]
+    scores = KIND.score_role("test", broken(sandbox), answers, inputs, sandbox)
+    assert [score.credit for score in scores] == [1, 0.5, 0, 0, 0]
+
+
+def test_a_test_that_all_programs_pass_earns_less_in_a_step(sandbox):
+    step = played(sandbox, BUG, BUG)
+    rows = [r for r in step.samples if r["role"] == "test" and r["task"]["data"]["bug"] == BUG]
+    rewards = {row["reply"]: row["reward"] for row in rows}
+    assert rewards[call_block("[]")] < 0 < rewards[call_block("[4, 6]")]
+
+
+def test_no_comment_marks_the_bug(sandbox):
+    assert broken(sandbox, BUG.replace("x % 2]", "x % 2]  # here")).data["bug"] == BUG
+
+
+def test_a_stored_task_verifies_to_itself(sandbox):
+    task = broken(sandbox)
+    assert KIND.verify(Task(task.program, task.inputs, data=task.data), sandbox) == task
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_seed_gets_a_bug_and_right_labels(sandbox, style):
+    task = KIND.verify(SEED, sandbox)
+    assert labels_are_right(KIND, [task, *KIND.vary(task, 1, sandbox)], style, sandbox)

@@ -49,8 +49,7 @@ def plain(tmp_path_factory):
 
 @pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.py")), ids=lambda file: file.name)
 def test_an_example_is_short_and_uses_only_public_names(file):
-    is_whole_game = file.name == "repair_kind.py"
-    assert len(file.read_text().splitlines()) <= (120 if is_whole_game else 40)
+    assert len(file.read_text().splitlines()) <= 40
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("azr"):
             assert node.module == "azr_sandbox"

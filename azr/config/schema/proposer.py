@@ -10,7 +10,7 @@ class ProposerConfig:
     """The `selfplay.proposer` section: how the model proposes tasks, and which are valid."""
 
     skip: list[str] = option(
-        ["code_i", "code_f", "sql_query"],
+        ["code_i", "code_f", "sql_query", "library_call"],
         "The task kinds for which the proposer is not prompted, as long as they get the programs "
         "of another kind through `selfplay.share_programs`.",
     )

@@ -147,6 +147,7 @@ class LibraryKind(DomainKind):
         drawn = [calls.bare_call(each.program) for each in self._others(task)] if task.step else []
         results = [outcome.text for outcome in _evaluate(task, drawn, verifier) if outcome.text]
         is_constant = len(results) >= _ENOUGH_EVIDENCE and set(results) == set(task.outputs)
+        is_constant |= bool(task.step) and not drawn  # it has no argument that could change
         return replace(
             profile,
             size=len(calls.functions_in(call)),

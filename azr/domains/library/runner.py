@@ -8,7 +8,6 @@ import datetime
 import decimal
 import enum
 import fractions
-import gc
 import inspect
 import io
 import itertools
@@ -227,7 +226,7 @@ def _watch() -> None:
         setattr(os.path, name, _unless_installed(getattr(os.path, name)))
     with suppress(PermissionError):  # the portable floor allows neither of these
         sys.addaudithook(hear)
-        methods = gc.get_referents(vars(datetime.datetime))[0]
+        methods = builtins.__import__("gc").get_referents(vars(datetime.datetime))[0]
         for name in ("now", "utcnow"):
             methods[name] = classmethod(noting("the clock", methods[name]))
 
