@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -172,6 +172,13 @@ class Episode:
     def trained_tokens(self) -> int:
         """The number of tokens that count in the loss."""
         return sum(self.loss_mask)
+
+
+class Pace(NamedTuple):
+    """Where a run is going to end, for the schedule, and the seconds that an update may take."""
+
+    last_step: float
+    seconds: float | None = None
 
 
 @dataclass

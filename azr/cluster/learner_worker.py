@@ -16,7 +16,7 @@ from azr.learner.parallel import ParallelContext
 from azr.model.hardware import GpuPeak, release_cores, return_freed_memory
 from azr.model.policy import Policy
 from azr.rl.batch import TrainSample
-from azr.types import Metrics
+from azr.types import Metrics, Pace
 
 T = TypeVar("T")
 
@@ -41,10 +41,10 @@ class LearnerWorker:
         release_cores()
         return result
 
-    def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
+    def update(self, batch: Sequence[TrainSample], step: int, pace: Pace | None) -> Metrics:
         self.gpu_peak.reset()
         return_freed_memory()  # what sampling left
-        metrics = self.learner.update(batch, step)
+        metrics = self.learner.update(batch, step, pace)
         return_freed_memory()
         if self.learner.policy.device.type == "cuda":
             metrics["perf/peak_gpu_gib"] = self.gpu_peak.gib

@@ -21,7 +21,7 @@ from azr.rl.batch import TrainSample
 from azr.rl.losses import needs_logprobs
 from azr.sampler.pool import EnginePool
 from azr.sampler.vllm_engine import EngineOptions
-from azr.types import Episode, Metrics
+from azr.types import Episode, Metrics, Pace
 
 T = TypeVar("T")
 
@@ -50,8 +50,10 @@ class LearnerGroup:
     async def policy_logprobs(self, episodes: Sequence[Episode]) -> Sequence[Tensor]:
         return (await self.ranks.run(lambda worker: worker.learner.policy_logprobs(episodes)))[0]
 
-    async def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
-        return (await self.ranks.run(lambda worker: worker.update(batch, step)))[0]
+    async def update(
+        self, batch: Sequence[TrainSample], step: int, pace: Pace | None = None
+    ) -> Metrics:
+        return (await self.ranks.run(lambda worker: worker.update(batch, step, pace)))[0]
 
     async def likelihoods(self) -> dict[str, float]:
         return (await self.ranks.run(lambda worker: worker.learner.likelihoods()))[0]

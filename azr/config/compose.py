@@ -23,6 +23,7 @@ from azr.config.credentials import refuse_secret_variables
 from azr.config.migration import FORMAT_KEY, refuse_removed
 from azr.config.presets import GROUPS, MARK, Presets, flattened
 from azr.config.schema import Config, EvalCommandConfig, RunConfig
+from azr.config.schema.run import ANY_STEPS
 from azr.config.validate import check, nearest, options
 from azr.data.bundled import bundled
 from azr.data.files import write_whole
@@ -81,7 +82,10 @@ def unchecked(
         config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), composed))
     assert isinstance(config, schema)
     if isinstance(config, Config):
-        config.fit_proposal_length(list(map(key_of, overrides)), base)
+        given = list(map(key_of, overrides))
+        config.fit_proposal_length(given, base)
+        if config.run.minutes and "run.minutes" in given and "run.steps" not in given:
+            config.run.steps = ANY_STEPS
     return config
 
 

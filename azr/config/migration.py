@@ -74,6 +74,7 @@ _AS_IT_WAS: dict[str, Any] = {
     # Since 0.2.0
     "model.kernels": "auto",
     "selfplay.proposer.grow": 0.0,
+    "run.minutes": None,
     "selfplay.library": None,
     "selfplay.proposer.lr": None,
     "selfplay.solver.trace_tokens": 512,

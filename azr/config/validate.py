@@ -243,6 +243,12 @@ def _check_training(config: Config) -> None:
         if values and len(values) != len(names):
             raise UserError(f"{key} needs one number for each of [{', '.join(names)}].")
     _check_hints(config.hints)
+    if (
+        config.run.minutes
+        and config.hints.schedule in ("beta", "uniform")
+        and not config.hints.steps
+    ):
+        raise UserError("With run.minutes, set hints.steps, since the number of steps is unknown.")
     _check_proposer(config)
     for role, budget, limit in (
         ("proposer", selfplay.cold_start.proposer_budget, selfplay.proposer.max_tokens),

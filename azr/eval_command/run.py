@@ -15,12 +15,14 @@ from azr.data.lock import hold
 from azr.envs.tools.toolbox import Toolbox
 from azr.eval_command.trained_on import as_trained
 from azr.evaluation.benchmarks import BenchmarkSetup
+from azr.evaluation.benchmarks.retention import RETENTION
 from azr.evaluation.evaluator import (
     Benchmarks,
     EvalGenerator,
     Evaluator,
     load_benchmarks,
     response_settings,
+    with_retention,
 )
 from azr.evaluation.folder import INPUTS, EvalFolder
 from azr.evaluation.saved import SavedResponses
@@ -53,6 +55,7 @@ def run_evaluation(config: EvalCommandConfig, given: Collection[str]) -> EvalRes
             respond, settings, folder = _start_generator(
                 config, given, benchmarks, verifier, display, stack
             )
+            benchmarks = respond.benchmarks
         graders = stack.enter_context(closing(Graders(verifier)))
         display.phase("evaluating")
         evaluator = Evaluator(benchmarks, graders, display, settings, _grading(config))
@@ -82,7 +85,8 @@ def _start_generator(
     display: Display,
     stack: ExitStack,
 ) -> tuple[EvalGenerator, dict[str, Any], EvalFolder]:
-    from azr.model.vocabulary import load_prompt_builder  # these import torch
+    from azr.eval_command.start import replies_of_start  # these import torch
+    from azr.model.vocabulary import load_prompt_builder
     from azr.runs.load_model import find_model
 
     trained = find_model(config.model, stack)
@@ -91,6 +95,9 @@ def _start_generator(
         own = {key.split(".")[1] for key in given if key.startswith("prompt.")}
         prompt = replace(prompt, **{k: v for k, v in trained.prompt.items() if k not in own})
     prompts = load_prompt_builder(trained.model, prompt, config.sampler)
+    if RETENTION in config.benchmarks:
+        replies = replies_of_start(config, verifier, display)
+        benchmarks = with_retention(benchmarks, replies, prompts.style.encoder, config.limit)
     tools = stack.enter_context(closing(Toolbox(config.tools, config.sandbox, prompts, verifier)))
     settings = {
         "model": config.model.path,

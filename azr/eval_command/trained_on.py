@@ -20,7 +20,7 @@ def as_trained(config: EvalCommandConfig) -> BenchmarkSetup:
     if library and not is_needed:
         raise UserError("library has no effect without doctests, heldout or validation.")
     names = names or (list(LIBRARY_KINDS) if library else [])
-    if not config.responses and (run := _run_around(Path(config.model.path).expanduser())):
+    if not config.responses and (run := run_around(Path(config.model.path).expanduser())):
         settings = run.settings()
         config = replace(config, gym=settings["eval"].get("gym", {}) | config.gym)
         options = settings.get("options", {}) | options
@@ -39,7 +39,7 @@ def as_trained(config: EvalCommandConfig) -> BenchmarkSetup:
     return BenchmarkSetup(config, "", config.sandbox, kinds)
 
 
-def _run_around(path: Path) -> StoredRun | None:
+def run_around(path: Path) -> StoredRun | None:
     """Return the run that this folder is, or whose model or checkpoint it is."""
     folders = [path, *path.resolve().parents[:2]] if path.is_dir() else []
     return next((run for run in map(StoredRun, folders) if run.exists), None)

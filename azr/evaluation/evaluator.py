@@ -17,13 +17,16 @@ from azr.evaluation.benchmarks import (
     expand,
     first_problems,
     load_problems,
+    retention,
     takes_tools,
 )
+from azr.evaluation.benchmarks.retention import RETENTION, Replies
 from azr.evaluation.copies import joined
 from azr.evaluation.folder import EvalFolder, is_same_problem
 from azr.evaluation.scores import GradedProblem, Results, results_of
 from azr.graders.problem import Graders, Problem
 from azr.prompts.builder import PromptBuilder
+from azr.prompts.encoding import Encoder
 from azr.prompts.endpoint import EndpointReply
 from azr.types import Progress, Request, Sampler, derive_seed
 from azr_sandbox.pool import describe_missing
@@ -53,18 +56,28 @@ class Responder(Protocol):
 
 
 def load_benchmarks(setup: BenchmarkSetup, warn: Callable[[str], None]) -> Benchmarks:
+    """Load the problems, but for those of `retention`, which need a model: see `with_retention`."""
     config = setup.config
     loaded = {
         name: first_problems(name, load_problems(name, setup), config.limit)
         for name in expand(config.benchmarks, config.data, setup.prefix)
+        if name != RETENTION
     }
     if loaded.get(DOCTESTS) == []:
         lack = "The package has no doctests that give their documented values in the sandbox"
-        if len(loaded) == 1:
+        if config.benchmarks == [DOCTESTS]:
             raise UserError(f"{lack}.")
         warn(f"{lack}, so that benchmark is left out.")
         del loaded[DOCTESTS]
     return loaded
+
+
+def with_retention(
+    benchmarks: Benchmarks, replies: Replies, encoder: Encoder, limit: int | None
+) -> Benchmarks:
+    """Add the benchmark that is made of the starting model's replies."""
+    problems = first_problems(RETENTION, retention.problems(replies, encoder), limit)
+    return {**benchmarks, RETENTION: problems}
 
 
 def response_settings(
@@ -251,7 +264,7 @@ class EvalGenerator:
         tools: Toolbox,
         has_failed: Callable[[Request], bool] = lambda _: False,
     ) -> None:
-        self._prompts, self._has_failed = prompts, has_failed
+        self.benchmarks, self._prompts, self._has_failed = benchmarks, prompts, has_failed
         with_tools = [name for name in benchmarks if tools and takes_tools(name)]
         self._samplers: dict[str, Sampler] = dict.fromkeys(benchmarks, sampler)
         self._samplers |= dict.fromkeys(with_tools, ToolSampler(sampler, tools))
@@ -273,6 +286,8 @@ class EvalGenerator:
                 sent |= reply.sent
             elif reply.fault:
                 raise RunError(f"{reply.fault}. Once it is mended, the same command resumes.")
+        if problem.tokens:
+            return Responses([reply.text for reply in replies])
         texts = [self._prompts.style.response(problem.question, reply.text) for reply in replies]
         return Responses(texts, [reply.truncated for reply in replies], sent)
 
@@ -280,6 +295,8 @@ class EvalGenerator:
         return self._has_failed(self._requests[benchmark, problem.id])
 
     def _request(self, benchmark: str, problem: Problem, config: EvalConfig) -> Request:
+        if problem.tokens:
+            return Request(problem.tokens, 1, 1, 0, 0.0, 1.0, ())
         usual = problem.reasoning_tokens if self._prompts.style.reasons else problem.plain_tokens
         if self._prompts.style.traces(problem.question):
             usual = _TRACE_TOKENS

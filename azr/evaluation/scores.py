@@ -44,7 +44,9 @@ def metrics_of(results: Results) -> Metrics:
     metrics = {}
     for benchmark, result in results.items():
         for name, value in result.items():
-            if name.startswith("pass@") or (name in ("cut_off", "unparsed") and value is not None):
+            if name.startswith("pass@") or (
+                name in ("n", "cut_off", "unparsed") and value is not None
+            ):
                 metrics[f"eval/{benchmark}/{name}"] = value
         for kind, part in result.get("kinds", {}).items():
             metrics[f"eval/{benchmark}/{kind}/pass@1"] = part["pass@1"]

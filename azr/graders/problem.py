@@ -11,7 +11,7 @@ from azr.errors import UserError
 from azr.graders.code import BrokenTestsError, CodeGrader
 from azr.graders.math import MathGrader
 from azr.prompts.question import Question
-from azr.types import derive_seed
+from azr.types import Tokens, derive_seed
 from azr_sandbox.rows import Verifier
 
 
@@ -52,6 +52,7 @@ class Problem:
     task: tuple[str, ...] = ()  # what it asks about, where the wording around that is ours
     record: Record | None = field(default=None, compare=False)  # a benchmark's row, with its gold
     copy_of: str | None = None  # the id of the first problem in its set that is the same
+    tokens: Tokens = ()  # if given, the prompt in every style. The response is then one token
     # The settings that it is judged by. None if a user's code judges it, and may read anything.
     rules: tuple[object, ...] | None = None
 

@@ -1,6 +1,7 @@
 """The learner: the policy, and the critic and the reference model where the algorithm has them."""
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +36,7 @@ from azr.rl.losses import (
     needs_old_logprobs,
     policy_loss,
 )
-from azr.types import Episode, Metrics
+from azr.types import Episode, Metrics, Pace
 
 Loss = Callable[[Tensor, MicroBatch], tuple[Tensor, Terms]]
 
@@ -57,6 +58,7 @@ class Learner:
         """
         self._stop, self._updates_before = stop, 0
         self._config = config
+        self._deadline: float | None = None
         self._parallel = parallel or ParallelContext()
         if self._parallel.sp_size > 1 and not policy.packs:
             refuse_sequence_parallel()
@@ -110,10 +112,12 @@ class Learner:
         """Return the policy's log-prob of each trained token."""
         return self._score_tokens(self._actor, episodes)
 
-    def update(self, batch: Sequence[TrainSample], step: int) -> Metrics:
-        """Train the critic, if there is one, and then the policy."""
+    def update(self, batch: Sequence[TrainSample], step: int, pace: Pace | None = None) -> Metrics:
+        """Train the critic, if there is one, and then the policy. `pace` may cut that short."""
         config, self._updates_before = self._config, self._updates
-        factor = lr_factor(config.learner.schedule, step, config.run.steps)
+        last_step, seconds = pace or Pace(config.run.steps)
+        self._deadline = None if seconds is None else time.monotonic() + seconds
+        factor = lr_factor(config.learner.schedule, step, last_step)
         self._likelihoods = Likelihoods([sample.episode for sample in batch])
         metrics: Metrics = {}
         if self._critic:
@@ -158,6 +162,11 @@ class Learner:
     def _takes_sampler_logprobs(self) -> bool:
         return self._config.algorithm.old_logprobs == "sampler"
 
+    def _is_out_of_time(self) -> bool:
+        """All ranks go by the first one's clock."""
+        deadline = self._deadline
+        return deadline is not None and self._parallel.gather(time.monotonic() > deadline)[0]
+
     def _trained(self) -> list[tuple[str, Network]]:
         networks = [("policy", self._actor)]
         if self._critic:
@@ -186,6 +195,8 @@ class Learner:
         means, computed_tokens, skipped_updates = MetricAccumulator(), 0, 0
         trained: dict[int, Episode] = {}
         for mini_batch in self._mini_batches(batch):
+            if trained and self._is_out_of_time():
+                break
             # Samples without a gradient are skipped, but have counted in the others' weights.
             weights = loss_weights(mini_batch, self._config)
             kept = [
@@ -291,7 +302,7 @@ class Learner:
         ]
 
 
-def lr_factor(config: ScheduleConfig, step: int, last_step: int) -> float:
+def lr_factor(config: ScheduleConfig, step: int, last_step: float) -> float:
     """Return the learning rate's multiplier at this step.
 
     The decay ends one step after the last.

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from azr.data.files import write_whole
-from azr.runs.history import Stage, course
+from azr.runs.history import LENGTH_KEYS, Stage, course
 from azr.runs.stored import StoredRun
 
 _STYLES = {
@@ -16,7 +16,7 @@ _STYLES = {
     "think": "a reply of `<think>...</think> <answer>...</answer>`",
     "direct": "an ordinary request",
 }
-_NOT_NAMED = ("recipe", "run.fork", "run.steps")  # the card's other sentences cover them
+_NOT_NAMED = ("recipe", "run.fork", *LENGTH_KEYS)  # the card's other sentences cover them
 _LOADING = {
     "model": "`AutoModelForCausalLM.from_pretrained` loads it.",
     "adapter": "It is a LoRA adapter. `peft.AutoPeftModelForCausalLM.from_pretrained` loads it.",

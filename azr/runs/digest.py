@@ -22,7 +22,11 @@ def digest(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
         for id in (sample["task_id"], *sample.get("shared_ids", ()))
     }
     return [
-        {"step": step} | _task(group[0]) | _prompts(group[0], proposals) | _answers(group)
+        {"step": step}
+        | _task(group[0])
+        | _prompts(group[0], proposals)
+        | _answers(group)
+        | _traces(group)
         for group in groups.values()
     ]
 
@@ -62,6 +66,20 @@ def _answers(group: list[dict[str, Any]]) -> dict[str, Any]:
             for correct, text in shown
         ],
     }
+
+
+def _traces(group: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return a wrong trace with the right one, if the group has such a pair."""
+    for sample in group:
+        if sample.get("right_trace") and not sample["correct"]:
+            pair = {
+                "wrong": sample.get("hint", "") + sample["reply"],
+                "right": sample["right_trace"],
+            }
+            return {
+                "traces": {k: _clipped(v.strip(), _PROGRAM_CHARACTERS) for k, v in pair.items()}
+            }
+    return {}
 
 
 def _clipped(text: object, length: int) -> str:

@@ -3,6 +3,7 @@
 import re
 import time
 from collections import deque
+from statistics import fmean
 from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
@@ -27,6 +28,7 @@ class Display:
         self._steps = steps
         self._console = console or Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._step = 0
+        self._ends_at: float | None = None
         self._step_seconds: deque[float] = deque(maxlen=10)
         self._metrics: Metrics = {}
         self._task = ""
@@ -65,8 +67,10 @@ class Display:
             self._counted_at = time.monotonic()
             self.say(self._count)
 
-    def begin_step(self, step: int) -> None:
+    def begin_step(self, step: int, seconds_left: float | None = None) -> None:
+        """`seconds_left` is the time for training, if the run has a limit."""
         self._step = step - 1
+        self._ends_at = None if seconds_left is None else time.monotonic() + seconds_left
 
     def show_scores(self, step: int, results: dict[str, dict[str, Any]]) -> None:
         for name, result in results.items():
@@ -84,7 +88,7 @@ class Display:
                 if "text" in task
                 else f"{task['program']}\n\nf({task['inputs'][0]}) == {task['outputs'][0]}"
             )
-        parts = [f"step {self._step}/{self._steps}"]
+        parts = [f"step {self._step}/{self._last_step}"]
         if self._kinds:
             rates = (f"{kind} {'/'.join(self._rates(kind))}" for kind in self._kinds)
             parts += ["valid/solved: " + "  ".join(rates), f"{len(new)} new"]
@@ -104,10 +108,19 @@ class Display:
         shares = map(self._metrics.get, (f"propose/{kind}/valid", f"solve/{kind}/correct"))
         return ["-" if share is None else f"{share:.0%}" for share in shares]
 
+    @property
+    def _last_step(self) -> int:
+        """Under a time limit, this is an estimate."""
+        if self._ends_at is None:
+            return self._steps
+        left = max(0, self._ends_at - time.monotonic())
+        further = round(left / fmean(self._step_seconds)) if self._step_seconds else 1
+        return min(self._steps, self._step + further)
+
     def _time_left(self) -> str:
         if not (recent := self._step_seconds):
             return "time left unknown"
-        return f"{duration((self._steps - self._step) * sum(recent) / len(recent))} left"
+        return f"{duration((self._last_step - self._step) * fmean(recent))} left"
 
     def _render(self) -> RenderableType:
         doing = f"{self._phase} for {duration(time.monotonic() - self._phase_began)}"
@@ -117,8 +130,8 @@ class Display:
             return Text(doing)
         heading = Table.grid(padding=(0, 2))
         heading.add_row(
-            f"step {self._step}/{self._steps}",
-            ProgressBar(self._steps, self._step, 24),
+            f"step {self._step}/{self._last_step}",
+            ProgressBar(self._last_step, self._step, 24),
             doing,
             self._time_left(),
         )

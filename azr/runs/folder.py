@@ -49,7 +49,7 @@ class RunFolder(StoredRun):
         self.last_logged = -1
         self.best_step: int | None = None  # the first with the highest score on `eval.best`
         self._best_score = -1.0
-        self._alerts = MetricAlerts()
+        self._alerts = MetricAlerts(config.run.steps, config.run.minutes)
 
     def begin(self, facts: dict[str, Any]) -> None:
         """Record the new stage, and put away what came after the checkpoint that it starts from."""
@@ -96,6 +96,12 @@ class RunFolder(StoredRun):
             and self.record().get("exported", step if self._start.is_complete else None) == step
         )
 
+    def end_at(self, step: int) -> None:
+        """Make this the run's last step, since its time is up."""
+        self._config.run.steps = step
+        write_json(self.path / "run.json", self.record() | {"out_of_time": step})
+        write_whole(self.path / "config.yaml", self._config.to_yaml())
+
     def note_export(self, step: int) -> None:
         write_json(self.path / "run.json", self.record() | {"exported": step})
 
@@ -131,7 +137,9 @@ class RunFolder(StoredRun):
         if resumes and start < self._config.run.steps:
             record["resumed_from"].append(start)
         if resumes:
-            record |= {key: earlier[key] for key in ("parent", "exported") if key in earlier}
+            record |= {
+                key: earlier[key] for key in ("parent", "exported", "out_of_time") if key in earlier
+            }
         if parent:
             record["parent"] = {
                 "id": parent.record()["id"],

@@ -31,6 +31,7 @@ _SCORING = (
     *("prompt.chat", "prompt.template", "prompt.wording", "prompt.worked_examples", "tools.use"),
     "model.end_tokens",
 )
+LENGTH_KEYS = ("run.steps", "run.minutes")  # a run may be extended by raising them
 
 
 def is_incidental(key: str) -> bool:

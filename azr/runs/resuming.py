@@ -6,7 +6,7 @@ from pathlib import Path
 from azr.config.inputs import PLUGIN
 from azr.config.schema import Config
 from azr.errors import UserError
-from azr.runs.history import Stage, matters
+from azr.runs.history import LENGTH_KEYS, Stage, matters
 from azr.runs.stored import StoredRun
 
 _RUN_FILES = (
@@ -76,7 +76,7 @@ def find_start(run: StoredRun, config: Config, now: Stage, is_restart: bool) -> 
     }
     is_logged = any(row["step"] == start.step for row in run.metrics())
     start.is_complete = is_logged and start.step == config.run.steps == stored["steps"]
-    unused = [text for key, text in changes.items() if matters(key) and key != "run.steps"]
+    unused = [text for key, text in changes.items() if matters(key) and key not in LENGTH_KEYS]
     if unused and is_logged and start.step == config.run.steps:
         raise UserError(
             f"{run.path} has taken all its {start.step} steps, so nothing would be trained with "

@@ -19,6 +19,7 @@ RUN_FORMAT = 1
 
 NOTE, NOTE_FORMAT = "azr.json", 1
 
+_PHASE = re.compile(r"perf/(?!step_|.*_idle_).+_seconds")
 _STEP = re.compile(r"step-(\d+)")
 
 
@@ -140,6 +141,11 @@ class StoredRun:
 
     def evaluation(self, step: int) -> Path:
         return self.path / "eval" / step_name(step)
+
+
+def seconds_of(row: Metrics) -> float:
+    """Return the time that a row of the metrics accounts for, in all its phases."""
+    return sum(value for name, value in row.items() if _PHASE.fullmatch(name))
 
 
 def write_note(folder: Path, prompt: dict[str, Any]) -> None:

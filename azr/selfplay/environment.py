@@ -66,13 +66,14 @@ class SelfPlay(Environment):
         return Rollout(self._episodes(played, OF_THE_SOLVER), sequel=sequel)
 
     def _with_likelihoods(self, played: Played, likelihoods: Mapping[str, float]) -> Rollout:
-        """A task whose label was too long is as good as never solved."""
-        attempts = [
-            replace(attempt, likelihood=likelihoods.get(attempt.assignment.group, 0.0))
-            if self.curriculum.is_rated_by_labels(attempt)
-            else attempt
-            for attempt in played.attempts
-        ]
+        def rated(attempt: Attempt) -> Attempt:
+            """A task whose label was too long is as good as never solved."""
+            is_too_long = not (attempt.labels and attempt.labels.made)
+            found = likelihoods.get(attempt.assignment.group)  # None if time ran out before it
+            return replace(attempt, likelihood=0.0 if is_too_long else found)
+
+        is_rated = self.curriculum.is_rated_by_labels
+        attempts = [rated(attempt) if is_rated(attempt) else attempt for attempt in played.attempts]
         return self._rewarded(replace(played, attempts=attempts), OF_THE_PROPOSER)
 
     def _rewarded(self, played: Played, objectives: Sequence[Objective]) -> Rollout:

@@ -153,9 +153,13 @@ class Referee:
 
         question = replace(ask_solver(kind, task), hint=hint)
         grades = _grade(self.prompts, kind, question, replies, score, task)
+        notes: dict[str, Any] = {}
         if figures := kind.measure(task, [g.answer for g in grades if g.answer is not None]):
-            return [replace(grade, notes={**grade.notes, "figures": figures}) for grade in grades]
-        return grades
+            notes["figures"] = figures
+        if self.prompts.style.traces(question) and not all(g.credit >= 1 for g in grades):
+            with suppress(SandboxError):  # it is only for people to read
+                notes["right_trace"] = "\n".join(kind.reasoning(task, self._verifier))
+        return [replace(grade, notes={**grade.notes, **notes}) for grade in grades]
 
     def pose_role(self, turn: Turn) -> Posed | None:
         kind, group = self.kinds[turn.kind], group_of(turn.role, turn.after)

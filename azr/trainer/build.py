@@ -1,11 +1,10 @@
 """Putting a training run together: its folder, sandbox, environments and models."""
 
 import platform
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from azr.cluster.start import load_prompts, start_placement
@@ -16,18 +15,10 @@ from azr.envs.setup import Setup
 from azr.envs.tools.toolbox import Toolbox
 from azr.evaluation.benchmarks import BenchmarkSetup
 from azr.evaluation.evaluator import (
-    Benchmarks,
-    EvalGenerator,
-    Evaluator,
     load_benchmarks,
-    response_settings,
 )
-from azr.evaluation.folder import EvalFolder
-from azr.evaluation.scores import Results
 from azr.graders.problem import Graders
 from azr.model.fast_parts import fallback_message, fell_back
-from azr.prompts.builder import PromptBuilder
-from azr.prompts.styles import make_style
 from azr.runs.card import write_card
 from azr.runs.checkpoints import whole_folder
 from azr.runs.display import Display
@@ -38,11 +29,13 @@ from azr.runs.uploads import Uploads
 from azr.tasks.kind import DomainKind
 from azr.tasks.registry import make_kinds
 from azr.trainer.checkpointer import Checkpointer, Stateful
+from azr.trainer.clock import Clock, end_if_out_of_time
 from azr.trainer.models import PROPOSER, Trainee, load_proposer, start_models
 from azr.trainer.monitor import Monitor
 from azr.trainer.rollouts import RolloutQueue
 from azr.trainer.run import Run, StopSignal
-from azr.types import Progress, Sampler
+from azr.trainer.scoring import Scoring
+from azr.types import Progress
 from azr_sandbox.pool import available_cores
 from azr_sandbox.rows import Verifier
 
@@ -84,7 +77,8 @@ class Training:
 
 
 def build(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> Training:
-    monitor, stop = Monitor(config, display), StopSignal()
+    monitor, stop, clock = Monitor(config, display), StopSignal(), Clock(config.run)
+    end_if_out_of_time(config.run)
     scored = BenchmarkSetup(config.eval, "eval.", config.sandbox, _kinds(config))
     benchmarks = load_benchmarks(scored, display.warn)
     folder = RunFolder(config, monitor, stack, is_restart)
@@ -106,8 +100,8 @@ def build(config: Config, display: Display, stack: ExitStack, is_restart: bool) 
         parts["proposer_credit"] = others[0].estimator
     after_saving = [lambda _: refresh_report(folder, monitor), uploads.send_checkpoint]
     checkpointer = Checkpointer(config, folder, models, parts, after_saving)
-    evaluate = _evaluation(setup, benchmarks, policy.sampler, monitor)
-    run = Run(config, folder, monitor, checkpointer, evaluate, stop)
+    scoring = Scoring(setup, benchmarks, policy.sampler, folder, monitor)
+    run = Run(config, folder, monitor, checkpointer, scoring, stop, clock)
     staleness = config.algorithm.staleness
     rollouts = RolloutQueue(environment, policy.sampler, staleness, config.run.steps)
     return Training(setup, environment, models, rollouts, run, uploads)
@@ -123,27 +117,6 @@ def make_setup(config: Config, verifier: Verifier, progress: Progress, stack: Ex
 def _kinds(config: Config) -> list[DomainKind]:
     """Make the kinds that the run plays. They get no seed, so held-out tasks never change."""
     return make_kinds(config.selfplay, config.options) if "selfplay" in config.mix.in_use else []
-
-
-def _evaluation(
-    setup: Setup, benchmarks: Benchmarks, sampler: Sampler, progress: Progress
-) -> Callable[[int, Path], Awaitable[Results]]:
-    """Make the function that scores the sampler's weights at a step, into a folder."""
-    config = setup.config
-
-    def scorer(prompts: PromptBuilder) -> Callable[[Path], Awaitable[Results]]:
-        settings = response_settings(config.eval, prompts, config.tools)
-        evaluator = Evaluator(benchmarks, setup.graders, progress, settings)
-        generate = EvalGenerator(benchmarks, config.eval, prompts, sampler, setup.tools)
-        return lambda folder: evaluator.score(generate, EvalFolder(folder))
-
-    trained = untrained = scorer(setup.prompts)
-    # The untrained model gets the prompt that it does best with, or a gain would be the format's.
-    name = "plain" if config.prompt.style == "trace" else config.prompt.style
-    if (best := replace(config.prompt, style=name, worked_examples=True)) != config.prompt:
-        style = make_style(best, setup.prompts.style.encoder)
-        untrained = scorer(replace(setup.prompts, style=style))
-    return lambda step, folder: trained(folder) if step else untrained(folder)
 
 
 async def _describe(setup: Setup, workers: Workers) -> dict[str, Any]:

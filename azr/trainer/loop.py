@@ -7,7 +7,7 @@ from azr.cluster.workers import sync_weights
 from azr.trainer.models import Trainee
 from azr.trainer.rollouts import RolloutQueue
 from azr.trainer.run import Run
-from azr.types import Episode, Metrics, StepResult
+from azr.types import Episode, Metrics, Pace, StepResult
 
 
 async def train_step(
@@ -22,13 +22,14 @@ async def train_step(
         log.phase("learning")
         for model in models:
             await model.sampler.sleep()
+        pace, guard = run.clock.pace(step), run.saving_on_failure
         if rollout.sequel is None:
-            log.metrics |= await learn(models, rollout.episodes, step, run.saving_on_failure)
+            log.metrics |= await learn(models, rollout.episodes, step, pace, guard)
         else:  # the proposer's rewards come from what the policy's update finds
             policy, *others = models
-            log.metrics |= await learn([policy], rollout.episodes, step, run.saving_on_failure)
+            log.metrics |= await learn([policy], rollout.episodes, step, pace, guard)
             rest = rollout.sequel(await policy.learner.likelihoods())
-            log.metrics |= await learn(others, rest.episodes, step, nullcontext)
+            log.metrics |= await learn(others, rest.episodes, step, pace, nullcontext)
             log.add(rest.samples, rest.metrics | rest.commit())
             rollout.episodes += rest.episodes
 
@@ -45,6 +46,7 @@ async def learn(
     models: Sequence[Trainee],
     episodes: Sequence[Episode],
     step: int,
+    pace: Pace,
     guard: Callable[[], AbstractAsyncContextManager[None]],
 ) -> Metrics:
     """Update each model. `guard` surrounds a user's estimator, which runs before any update."""
@@ -58,5 +60,6 @@ async def learn(
         batches.append(batch)
         metrics |= model.named(kl_metrics)
     for model, batch in zip(models, batches, strict=True):
-        metrics |= model.named(await model.learner.update(batch, step))
+        share = pace._replace(seconds=pace.seconds and pace.seconds / len(models))
+        metrics |= model.named(await model.learner.update(batch, step, share))
     return metrics

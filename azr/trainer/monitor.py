@@ -55,9 +55,14 @@ class Monitor:
         """
         return _WithoutPhases(self.display) if self._runs_ahead else self
 
-    def begin_step(self, step: int) -> StepLog:
+    @property
+    def learning_seconds(self) -> float:
+        """How long this step has learned."""
+        return self._seconds["learning"]
+
+    def begin_step(self, step: int, seconds_left: float | None) -> StepLog:
         self.phase("waiting")
-        self.display.begin_step(step)
+        self.display.begin_step(step, seconds_left)
         self.sampler.take_busy_seconds()
         return StepLog(step, self.phase)
 

@@ -22,6 +22,7 @@ from azr.envs.mix import find_environment
 from azr.envs.tools.toolbox import find_tool
 from azr.errors import UserError
 from azr.evaluation.benchmarks import expand
+from azr.evaluation.benchmarks.retention import RETENTION
 from azr.graders.questions import find_grader
 from azr.graders.verifier import start_verifier
 from azr.model.families import can_pack, refuse_sequence_parallel, refuse_untrainable
@@ -270,7 +271,11 @@ def check_evaluation(config: EvalCommandConfig, given: Collection[str]) -> None:
             raise UserError(f"{key} has no effect {where}. Leave it out.")
         if key in _TRAINING_ONLY:
             raise UserError(f"{key} has no effect on `azr eval`. {_TRAINING_ONLY[key]}")
-    expand(config.benchmarks, config.data, "")
+    if RETENTION in expand(config.benchmarks, config.data, ""):
+        if config.responses or is_url(config.model.path):
+            raise UserError("retention can be scored only on a model that runs here.")
+    elif config.start:
+        raise UserError("start has no effect without retention in benchmarks.")
     _refuse_unused_generators(config.benchmarks, given, "gym.")
     if config.sampler.name == "vllm":
         require_extras(["vllm"])

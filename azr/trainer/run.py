@@ -7,15 +7,16 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 from azr.config.schema import Config
 from azr.errors import LostWorkerError, StoppedError
-from azr.evaluation.scores import Results, metrics_of
+from azr.evaluation.scores import metrics_of
 from azr.runs.folder import RunFolder
 from azr.trainer.checkpointer import Checkpointer
+from azr.trainer.clock import Clock
 from azr.trainer.monitor import Monitor, StepLog
+from azr.trainer.scoring import Scoring
 from azr.types import Metrics
 
 T = TypeVar("T")
@@ -31,21 +32,29 @@ class Run:
     folder: RunFolder
     monitor: Monitor
     checkpointer: Checkpointer
-    evaluate: Callable[[int, Path], Awaitable[Results]]  # scores the model at a step, into a folder
+    scoring: Scoring
     stop: "StopSignal"
+    clock: Clock
 
     async def start(self, prepare: Callable[[], Awaitable[None]]) -> None:
         """Restore any checkpoint, call `prepare`, and score a new run's starting model."""
         step = self.folder.resumes_from
         self._metrics: Metrics = await self.checkpointer.restore() if step else {}
+        self.clock.resume(self.folder.metrics())
         await self.stop.unless_asked(prepare())
+        await self.stop.unless_asked(self.scoring.prepare())
         if self.folder.last_logged < step:  # it may have been stopped while it was evaluating
             await self._evaluate_and_log(step)
+        if step < self.config.run.steps and not self.clock.has_time_for_a_step():
+            self.monitor.warn(
+                f"run.minutes={self.config.run.minutes:g} leaves no time to train, so the run "
+                "takes one short step, and ends late. Raise it, or lower eval.limit."
+            )
 
     @asynccontextmanager
     async def step(self, step: int) -> AsyncIterator[StepLog]:
         """Time one step and record its log. If the step is stopped, save the one before it."""
-        log = self.monitor.begin_step(step)
+        log = self.monitor.begin_step(step, self.clock.seconds_left)
         try:
             yield log
         except StoppedError:  # this is raised only while the weights are as they were
@@ -56,6 +65,9 @@ class Run:
         self.folder.set_aside_export()
         self.folder.write_samples(step, log.samples)
         self.checkpointer.mark(step, self._metrics)
+        self.clock.note(self._metrics | {"perf/learning_seconds": self.monitor.learning_seconds})
+        if step < self.config.run.steps and not self.clock.has_time_for_a_step():
+            self.folder.end_at(step)
 
     async def unless_stopped(self, work: Awaitable[T]) -> T:
         """Await work that changes no weight. If it fails or is stopped, save the last step."""
@@ -86,11 +98,12 @@ class Run:
             is_due, metrics = config.eval.at_start, {}
         if is_due:
             self.monitor.phase("evaluating")
-            results = await self.unless_stopped(self.evaluate(step, self.folder.evaluation(step)))
+            results = await self.unless_stopped(self.scoring.score(step))
             self.monitor.display.show_scores(step, results)
             metrics = metrics | metrics_of(results)
         metrics = metrics | self.monitor.take_timings()
         self.folder.write_metrics(step, metrics)
+        self.clock.note(metrics)
         return metrics
 
 

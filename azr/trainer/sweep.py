@@ -17,7 +17,7 @@ from azr.config.schema import Config
 from azr.data.text import printable
 from azr.errors import RunError, UserError
 from azr.runs.arms import study_of
-from azr.runs.history import matters, settings_of
+from azr.runs.history import LENGTH_KEYS, matters, settings_of
 from azr.runs.report.page import write_report
 from azr.runs.report.study import study_text, write_csv, write_svg
 from azr.runs.stored import StoredRun
@@ -119,7 +119,7 @@ def _settings_in(folder: Path) -> dict[Path, dict[str, Any]]:
 def _is_same_run(stored: dict[str, Any], config: Config, swept: Sequence[str]) -> bool:
     """Whether the config would go on with that run, perhaps for more steps."""
     differing = {key for key, value in settings_of(config).items() if stored[key] != value}
-    is_another = any(map(matters, differing - {"run.steps"}))
+    is_another = any(map(matters, differing - {*LENGTH_KEYS}))
     return not is_another and differing.isdisjoint(map(key_of, swept))
 
 

@@ -21,5 +21,5 @@ cluster:
 sandbox:
   cpu_seconds: 10
 eval:
-  benchmarks: [validation, cruxeval_i, cruxeval_o]
+  benchmarks: [validation, cruxeval_i, cruxeval_o, retention]
   every: 10

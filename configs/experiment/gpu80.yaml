@@ -22,6 +22,7 @@ learner:
   activation_checkpointing: true
   micro_batch_tokens: 8192
 eval:
+  benchmarks: [heldout, retention]
   every: 25
 run:
   steps: 200

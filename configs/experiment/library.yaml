@@ -26,8 +26,8 @@ learner:
   lr: 1.5e-4
   micro_batch_tokens: 1280
 eval:
-  benchmarks: [heldout, doctests]
+  benchmarks: [heldout, doctests, retention]
   limit: 200
 run:
-  steps: 16
-  checkpoint_every: 8
+  steps: 12
+  checkpoint_every: 6

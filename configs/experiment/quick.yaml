@@ -32,6 +32,7 @@ learner:
 sandbox:
   cpu_seconds: 0.5
 eval:
+  benchmarks: [heldout, retention]
   limit: 70
 run:
   steps: 6

@@ -41,7 +41,7 @@ learner:
 sandbox:
   cpu_seconds: 0.5
 eval:
-  benchmarks: [validation]
+  benchmarks: [validation, retention]
   limit: 70
   every: ${by_device:${model.device},10,25}
 run:

@@ -30,7 +30,7 @@ learner:
 sandbox:
   cpu_seconds: 0.5
 eval:
-  benchmarks: [validation]
+  benchmarks: [validation, retention]
   limit: 4
   max_tokens: ${selfplay.solver.max_tokens}
 run:

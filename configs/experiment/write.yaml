@@ -24,5 +24,5 @@ learner:
 eval:
   limit: 200
 run:
-  steps: 8
-  checkpoint_every: 4
+  steps: 6
+  checkpoint_every: 3

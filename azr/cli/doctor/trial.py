@@ -50,11 +50,11 @@ def try_a_step(config: Config, cycle: Cycle) -> Iterator[Finding]:
     scaled = ""
     if scale > 2:
         scaled = f" That is {scale:.0f} times the trial's, so larger batches may beat it."
-    yield Finding.of(
-        "time",
-        f"About {duration(seconds * scale)} a step, and "
-        f"{duration(seconds * scale * config.run.steps)} for run.steps={config.run.steps}.{scaled}",
-    )
+    step, run = seconds * scale, config.run
+    whole = f"{duration(step * run.steps)} for run.steps={run.steps}"
+    if run.minutes and 60 * run.minutes < step * run.steps:
+        whole = f"at most {math.ceil(60 * run.minutes / step)} steps in run.minutes={run.minutes:g}"
+    yield Finding.of("time", f"About {duration(step)} a step, and {whole}.{scaled}")
 
 
 def _is_judged(sample: dict[str, Any]) -> bool:

@@ -114,6 +114,11 @@ class EvalCommandConfig(EvalConfig):
         "An empty list takes those of the run in `model.path`, or else the Python kinds.",
     )
     options: dict[str, str] = option({}, "Free-form settings for the task kinds in `kinds`.")
+    start: str | None = option(
+        None,
+        "The model that `retention` compares with. null takes the one that the run in `model.path` "
+        "started from.",
+    )
     library: str | None = option(
         None,
         "The installed package that `doctests`, `heldout` and `validation` ask about. null takes "

@@ -1,6 +1,6 @@
 """The keys for the model, its prompts and the engine that samples from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from azr.config.schema.fields import option
 
@@ -114,6 +114,12 @@ class PromptConfig:
         "A YAML file with your own prompt for any role and task kind. Evaluation of the trained "
         "model uses it too. null uses the built-in wording.",
     )
+
+    @property
+    def for_untrained(self) -> "PromptConfig":
+        """These settings without what must be taught first: traces, and answers with no example."""
+        style = "plain" if self.style == "trace" else self.style
+        return replace(self, style=style, worked_examples=True)
 
     @property
     def is_plain(self) -> bool:

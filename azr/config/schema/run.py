@@ -5,6 +5,8 @@ from pathlib import Path
 
 from azr.config.schema.fields import option
 
+ANY_STEPS = 999_999  # `run.steps` where only the time counts
+
 
 @dataclass
 class TrackConfig:
@@ -59,6 +61,13 @@ class RunConfig:
         500,
         "The step at which the run ends. A resumed run counts the steps that it has already taken.",
         at_least=1,
+    )
+    minutes: float | None = option(
+        None,
+        "End the run within this time, scored and exported. The learning rate's decay is fitted to "
+        "it, and a resumed run counts the time of the steps that it keeps. If you set this key and "
+        "not `run.steps`, the number of steps has no limit.",
+        above=0,
     )
     seed: int = option(0, "The seed from which every random choice in training is derived.")
     checkpoint_every: int = option(

@@ -21,6 +21,7 @@ from azr.evaluation.benchmarks import (
     task_files,
 )
 from azr.evaluation.benchmarks.mbpp_prediction import prediction_records
+from azr.evaluation.benchmarks.retention import RETENTION
 from azr.evaluation.copies import with_copies_marked
 from azr.graders.problem import Problem
 from azr.graders.questions import question_problems
@@ -71,7 +72,7 @@ BENCHMARKS = {
 }
 
 DOCTESTS = "doctests"
-_MADE_HERE = (*RESERVED_SETS, DOCTESTS)  # so they have no file
+_MADE_HERE = (*RESERVED_SETS, DOCTESTS, RETENTION)  # so they have no file
 
 CODE_SUITE = ("humaneval_plus", "mbpp_plus", "livecodebench")
 MATH_SUITE = ("aime24", "aime25", "amc23", "math500", "minerva", "olympiadbench")
@@ -169,7 +170,7 @@ def first_problems(name: str, problems: list[Problem], limit: int | None) -> lis
 
     Our own sets give that many of each kind, so that the three kinds keep equal weight in the mean.
     """
-    if name not in RESERVED_SETS:
+    if name not in (*RESERVED_SETS, RETENTION):
         first = set(list(dict.fromkeys(p.copy_of or p.id for p in problems))[:limit])
         return [problem for problem in problems if (problem.copy_of or problem.id) in first]
     chosen = []

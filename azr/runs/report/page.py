@@ -77,7 +77,9 @@ def describe(run: StoredRun) -> dict[str, Any]:
             f"{hardware['device']}, {hardware['precision']}",
         ],
         "verdicts": _verdicts(run, scored),
-        "warnings": alerts_of(rows),
+        "warnings": list(
+            alerts_of(rows, settings["run"]["steps"], settings["run"]["minutes"]).values()
+        ),
         "benchmarks": _curves(run, scored),
         "series": series,
         "tasks": _tasks(run, all_tasks),
