@@ -30,7 +30,7 @@ fail() {
 wanted_build() {
   local python build
   python=$(find_python) || exit 2
-  build=$("$python" -I "$ROOT/azr/cluster/gpus.py") || exit 2
+  build=$("$python" -I "$ROOT/azr/config/gpus.py") || exit 2
   # A login node has no GPU, and must not undo the set-up of the nodes that have.
   if [[ $build == cpu && -z ${AZR_TORCH:-} && -e $VENV/build ]]; then
     build=$(<"$VENV/build")

@@ -11,6 +11,7 @@ from typing import NoReturn
 from azr.cli import (
     check,
     compare,
+    curriculum,
     doctor,
     eval,
     grade,
@@ -32,6 +33,7 @@ COMMANDS = {
     "report": report,
     "eval": eval,
     "compare": compare,
+    "curriculum": curriculum,
     "share": share,
     "seed": seed,
     "check": check,

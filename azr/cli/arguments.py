@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from azr.config.schema import SandboxConfig
     from azr.runs.arms import Study
 
+_FORMATS = ("csv", "svg", "pdf")
+
 
 def add_overrides(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
@@ -33,20 +35,48 @@ def add_sandbox_overrides(parser: ArgumentParser) -> None:
 
 def add_exports(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--csv", metavar="FILE", type=Path, help="write the arms' scores as a table"
+        "--names",
+        metavar="A,B",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        default=[],
+        help="names for the arms, in the order of the table",
     )
+    for format in _FORMATS:
+        what = "write a table" if format == "csv" else "draw a figure"
+        parser.add_argument(
+            f"--{format}", metavar="FILE", type=Path, help=f"{what} of the scores, or of --metric"
+        )
+    parser.add_argument("--metric", help="export the curve of this key of metrics.jsonl")
     parser.add_argument(
-        "--svg", metavar="FILE", type=Path, help="draw the arms' scores as a figure"
+        "--against",
+        choices=("steps", "tokens", "minutes"),
+        help="the curves' axis (default: steps)",
     )
+
+
+def exports(options: Namespace) -> dict[str, Path]:
+    """Return the files that were asked for, by format."""
+    files = {format: file for format in _FORMATS if (file := getattr(options, format))}
+    if options.metric and not files:
+        raise UserError("--metric needs a file to write: --svg, --pdf or --csv.")
+    if options.against and not (options.metric or files.keys() - {"csv"}):
+        raise UserError("--against needs a curve: add --metric, --svg or --pdf.")
+    return files
 
 
 def write_exports(options: Namespace, study: "Study") -> None:
-    from azr.runs.report.study import write_csv, write_svg
+    from azr.runs.report.figures import write_curves, write_scores
+    from azr.runs.report.study import write_csv
 
-    for file, write in ((options.csv, write_csv), (options.svg, write_svg)):
+    axis = options.against or "steps"
+    for format, file in exports(options).items():
         try:
-            if file:
-                write(study, file.expanduser())
+            if options.metric:
+                write_curves(study, file.expanduser(), format, options.metric, axis)
+            elif format == "csv":
+                write_csv(study, file.expanduser())
+            else:
+                write_scores(study, file.expanduser(), format, axis)
         except OSError as error:
             raise UserError(f"{file} cannot be written: {error.strerror}.") from None
 

@@ -4,6 +4,7 @@ With more runs, or a sweep's folder, it groups them into arms and compares those
 
 examples:
   azr compare runs/study --svg figure.svg
+  azr compare runs/study --names ours,control --metric propose/novelty --pdf new.pdf
   azr compare runs/quick-default/eval/step-000000 runs/quick-default/eval/step-000006
 """
 
@@ -12,7 +13,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from azr.cli.arguments import add_exports, write_exports
+from azr.cli.arguments import add_exports, exports, write_exports
 from azr.data.text import printable
 from azr.errors import UserError
 
@@ -30,9 +31,9 @@ def run(options: Namespace) -> None:
     is_sweep = any(
         not (p / "run.json").exists() and any(p.expanduser().glob("*/run.json")) for p in paths
     )
-    if len(paths) == 1 and not is_sweep:
+    if len(paths) == 1 and not (is_sweep or exports(options)):
         raise UserError("Name two evaluations or more runs to compare, or the folder of a sweep.")
-    if len(paths) > 2 or is_sweep or options.csv or options.svg:
+    if len(paths) > 2 or is_sweep or exports(options) or options.names:
         _compare_arms(paths, options)
     else:
         _compare_two(paths, options)
@@ -42,8 +43,8 @@ def _compare_arms(paths: list[Path], options: Namespace) -> None:
     from azr.runs.arms import runs_in, study_of
     from azr.runs.report.study import study_rows, study_text
 
-    study = study_of(runs_in(paths))
-    if not study.scores:
+    study = study_of(runs_in(paths), options.names)
+    if not (study.scores or options.metric):
         raise UserError("None of these runs has a score at its last step.")
     write_exports(options, study)
     print(json.dumps(study_rows(study)) if options.json else printable(study_text(study)))

@@ -8,7 +8,7 @@ examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from azr.cli.arguments import add_exports, write_exports
+from azr.cli.arguments import add_exports, exports, write_exports
 from azr.data.text import printable
 from azr.errors import UserError
 
@@ -34,10 +34,10 @@ def run(options: Namespace) -> None:
     output = (
         options.output or (options.runs[0] if len(options.runs) == 1 else Path()) / "report.html"
     )
-    if options.csv or options.svg:
-        write_exports(options, study_of(runs))
+    if exports(options):
+        write_exports(options, study_of(runs, options.names))
     try:
-        write_report(runs, output.expanduser())
+        write_report(runs, output.expanduser(), options.names)
     except OSError as error:
         raise UserError(f"{output} cannot be written: {error.strerror}.") from None
     print(printable(str(output)))

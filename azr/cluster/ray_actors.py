@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
 
-from azr.cluster.gpus import gpu_precision
+from azr.config.gpus import gpu_precision
 from azr.config.schema import Config
 from azr.errors import LOADING_REMEDY, LostWorkerError, RunError, UserError, as_shortage
 from azr.sampler.allocator import ALLOCATOR_VARIABLES

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from azr.cluster import gpus
+from azr.config import gpus
 from azr.config.schema import Config
 from azr.errors import UserError
 

@@ -20,6 +20,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from azr.config.credentials import refuse_secret_variables
+from azr.config.gpus import local_gpus, torch_build
 from azr.config.migration import FORMAT_KEY, refuse_removed
 from azr.config.presets import GROUPS, MARK, Presets, flattened
 from azr.config.schema import Config, EvalCommandConfig, RunConfig
@@ -38,17 +39,14 @@ OmegaConf.register_new_resolver("bundled", lambda relative: str(bundled(relative
 OmegaConf.register_new_resolver("if", lambda test, yes, no: yes if test else no, replace=True)
 OmegaConf.register_new_resolver("has", lambda items, item: item in items, replace=True)
 OmegaConf.register_new_resolver(
-    "by_device", lambda device, gpu, cpu: gpu if is_cuda(device) else cpu, replace=True
+    "by_device", lambda device, gpu, cpu: gpu if _is_cuda(device) else cpu, replace=True
 )
 
 
-def is_cuda(device: str) -> bool:
+def _is_cuda(device: str) -> bool:
     """Whether this value of `model.device` means an NVIDIA GPU on this machine."""
-    if device != "auto":
-        return device == "cuda"
-    import torch
-
-    return torch.cuda.is_available()
+    has_one = device == "auto" and torch_build() not in ("cpu", None) and local_gpus()
+    return device == "cuda" or bool(has_one)
 
 
 def compose(

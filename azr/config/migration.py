@@ -75,6 +75,7 @@ _AS_IT_WAS: dict[str, Any] = {
     "model.kernels": "auto",
     "selfplay.proposer.grow": 0.0,
     "run.minutes": None,
+    "selfplay.labels.as_reasoning": True,
     "selfplay.library": None,
     "selfplay.proposer.lr": None,
     "selfplay.solver.trace_tokens": 512,

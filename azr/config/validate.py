@@ -86,6 +86,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
     may_reason = not config.prompt.is_plain
     is_plain = config.prompt.is_plain or config.prompt.style == "auto"
     has_answers = rules.trains("solver_rl") or (may_reason and rules.trains("labels"))
+    has_traces = config.prompt.style == "trace" or (may_reason and not rules.labels.as_reasoning)
     # By key prefix: what those keys need to have an effect, and whether the config has it.
     needs: dict[tuple[str, ...], tuple[str, object]] = {
         **{
@@ -93,7 +94,11 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             for name in ("selfplay", "dataset", "supervised")
         },
         ("ablation",): ("selfplay in mix.environments", "selfplay" in used),
-        ("selfplay.labels.fade_at",): ("prompt.style=think or direct", may_reason),
+        ("selfplay.labels.fade_at", "selfplay.labels.as_reasoning"): (
+            "prompt.style=think or direct",
+            may_reason,
+        ),
+        ("selfplay.labels.fade_at",): ("selfplay.labels.as_reasoning", rules.labels.as_reasoning),
         ("selfplay.solver.estimates",): (
             "proposer_rl in selfplay.objectives",
             rules.measures_proposals or not rules.solver.estimates,
@@ -127,7 +132,7 @@ def refuse_unused(config: Config, given: Collection[str]) -> None:
             is_url(rules.proposer.model),
         ),
         ("selfplay.proposer.lr",): ("selfplay.proposer.train=true", rules.proposer.train),
-        ("selfplay.solver.trace_tokens",): ("prompt.style=trace", config.prompt.style == "trace"),
+        ("selfplay.solver.trace_tokens",): ("prompt.style=trace", has_traces),
         ("selfplay.proposer.style",): ("a selfplay.proposer.model", not rules.proposer.is_shared),
         ("selfplay.proposer.weight",): (
             "a proposer that is shared, or selfplay.proposer.train=true",

@@ -105,7 +105,7 @@ def append_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     _write_to_disk(path, "a", "".join(map(to_line, rows)))
 
 
-def write_whole(path: Path, text: str | Iterable[str]) -> None:
+def write_whole(path: Path, text: bytes | str | Iterable[str]) -> None:
     """Replace a file in one step, so that a reader never sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
@@ -116,9 +116,12 @@ def write_whole(path: Path, text: str | Iterable[str]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _write_to_disk(path: Path, mode: str, text: str | Iterable[str]) -> None:
+def _write_to_disk(path: Path, mode: str, text: bytes | str | Iterable[str]) -> None:
     with path.open(mode, encoding="utf-8") as file:
-        file.writelines([text] if isinstance(text, str) else text)
+        if isinstance(text, bytes):
+            file.buffer.write(text)  # type: ignore[attr-defined]
+        else:
+            file.writelines([text] if isinstance(text, str) else text)
         file.flush()
         os.fsync(file.fileno())
 

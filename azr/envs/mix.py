@@ -16,6 +16,7 @@ from azr.plugins import is_import_path, load_plugin
 from azr.selfplay.environment import SelfPlay
 from azr.types import Environment, Episode, Metrics, Rollout, Sampler
 
+_SHOWN_EPISODES = 64
 _BUILT_IN: dict[str, Callable[[Setup], Environment]] = {
     "selfplay": SelfPlay,
     "dataset": DatasetRL,
@@ -37,6 +38,7 @@ class Mix(Environment):
     def __init__(self, setup: Setup) -> None:
         self._config, self._sampling = setup.config.mix, setup.config.sampler
         self._parts = {name: find_environment(name)(setup) for name in self._config.in_use}
+        self._decode = setup.prompts.style.encoder.decode
         self._restored: set[str] = set()
 
     async def prepare(self, sampler: Sampler) -> None:
@@ -64,9 +66,21 @@ class Mix(Environment):
             mixed.episodes += (
                 self._checked(_labelled(e, name, shares[name])) for e in part.episodes
             )
-            mixed.samples += ({"environment": name} | sample for sample in part.samples)
+            mixed.samples += (
+                {"environment": name} | sample for sample in self._samples(name, part)
+            )
             mixed.metrics |= part.metrics
         return mixed
+
+    def _samples(self, name: str, part: Rollout) -> list[dict[str, Any]]:
+        """A user's environment that gives no samples still has its first episodes shown."""
+        if part.samples or name in _BUILT_IN:
+            return part.samples
+        return [
+            {"group": e.group, "prompt": self._decode(e.prompt), "reply": self._decode(e.tokens)}
+            | {"reward": None if e.imitated else e.reward}
+            for e in part.episodes[:_SHOWN_EPISODES]
+        ]
 
     def _checked(self, episode: Episode) -> Episode:
         """Mark the log-probs as unknown if vLLM sampled at another temperature than the run's.

@@ -9,7 +9,7 @@ from azr.errors import UserError
 from azr.evaluation.benchmarks import DOCTESTS, BenchmarkSetup
 from azr.plugins import is_import_path
 from azr.runs.stored import StoredRun
-from azr.tasks.kind import RESERVED_SETS
+from azr.tasks.kind import RESERVED_SETS, DomainKind
 from azr.tasks.registry import LIBRARY_KINDS, make_kinds
 
 
@@ -26,17 +26,29 @@ def as_trained(config: EvalCommandConfig) -> BenchmarkSetup:
         options = settings.get("options", {}) | options
         library = library or settings["selfplay"].get("library")
         if not names and is_needed and run.record().get("has_domain_kinds"):
-            names = settings["selfplay"]["kinds"]
-            # A stored config must not decide whose code runs.
-            if any(map(is_import_path, names)) and not config.model.trust_remote_code:
-                raise UserError(
-                    f"{run.path} was trained on task kinds of its own. To load their code, add "
-                    f"kinds=[{','.join(names)}]. For the Python tasks, add kinds=[code_o]."
-                )
+            names = _trusted_kinds(run, config)
     given = [f"options.{name}" for name in config.options]
     refuse_unread_options(config.options, {"kinds": names}, given)
     kinds = make_kinds(SelfPlayConfig(names, library=library), options)
     return BenchmarkSetup(config, "", config.sandbox, kinds)
+
+
+def kinds_of_run(run: StoredRun, config: EvalCommandConfig) -> tuple[list[str], list[DomainKind]]:
+    """Return the names of a run's kinds, or of those that the user names, and the kinds."""
+    names, stored = config.kinds or _trusted_kinds(run, config), run.history().stages[-1].config
+    rules = replace(stored.selfplay, kinds=names)
+    return names, make_kinds(rules, stored.options | config.options)
+
+
+def _trusted_kinds(run: StoredRun, config: EvalCommandConfig) -> list[str]:
+    """A stored config must not decide whose code runs."""
+    names = list(run.settings()["selfplay"]["kinds"])
+    if any(map(is_import_path, names)) and not config.model.trust_remote_code:
+        raise UserError(
+            f"{run.path} was trained on task kinds of its own. To load their code, add "
+            f"kinds=[{','.join(names)}]. For the Python tasks, add kinds=[code_o]."
+        )
+    return names
 
 
 def run_around(path: Path) -> StoredRun | None:

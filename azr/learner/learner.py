@@ -162,10 +162,12 @@ class Learner:
     def _takes_sampler_logprobs(self) -> bool:
         return self._config.algorithm.old_logprobs == "sampler"
 
-    def _is_out_of_time(self) -> bool:
-        """All ranks go by the first one's clock."""
-        deadline = self._deadline
-        return deadline is not None and self._parallel.gather(time.monotonic() > deadline)[0]
+    def _has_time(self, began: float, updates: int) -> bool:
+        """Whether another update like these would end in time, by the first rank's clock."""
+        if self._deadline is None:
+            return True
+        now = time.monotonic()
+        return self._parallel.gather(now + (now - began) / max(1, updates) <= self._deadline)[0]
 
     def _trained(self) -> list[tuple[str, Network]]:
         networks = [("policy", self._actor)]
@@ -194,8 +196,9 @@ class Learner:
         """Take one optimiser step for each mini-batch of each epoch."""
         means, computed_tokens, skipped_updates = MetricAccumulator(), 0, 0
         trained: dict[int, Episode] = {}
+        began, updates_before = time.monotonic(), network.updates
         for mini_batch in self._mini_batches(batch):
-            if trained and self._is_out_of_time():
+            if trained and not self._has_time(began, network.updates - updates_before):
                 break
             # Samples without a gradient are skipped, but have counted in the others' weights.
             weights = loss_weights(mini_batch, self._config)

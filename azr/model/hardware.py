@@ -54,9 +54,17 @@ def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if faster else torch.float32
 
 
+def teraflops(dtype: torch.dtype, device: torch.device) -> float:
+    return 2 * _timed_size(device) ** 3 / matmul_seconds(dtype, device) / 1e12
+
+
+def _timed_size(device: torch.device) -> int:
+    return 512 if device.type == "cpu" else 2048
+
+
 def matmul_seconds(dtype: torch.dtype, device: torch.device) -> float:
     """Return the best of several timings of one layer-sized matrix product."""
-    size = 512 if device.type == "cpu" else 2048
+    size = _timed_size(device)
     timings = []
     try:
         matrix = torch.ones(size, size, dtype=dtype, device=device)

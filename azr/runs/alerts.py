@@ -65,8 +65,8 @@ _RULES = (
     _Rule(
         "solve/*/correct",
         lambda first, now: now == 0,
-        "{metric} is 0%: that kind is never solved, so RL has nothing to learn from. Take it out "
-        "of selfplay.kinds, or keep labels in selfplay.objectives until it is solved.",
+        "{metric} is 0%: that kind is never solved, so only labels can teach it. If it stays so, "
+        "take it out of selfplay.kinds.",
     ),
     _Rule(
         "*/correct",

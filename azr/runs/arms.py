@@ -20,16 +20,6 @@ class Arm:
     name: str
     runs: list[StoredRun]
 
-    def curve(self, benchmark: str) -> dict[int, list[float]]:
-        """Return each run's score, at the steps at which all that have any were scored."""
-        metric = f"eval/{benchmark}/pass@1"
-        curves = [
-            {int(r["step"]): r[metric] for r in run.metrics() if metric in r} for run in self.runs
-        ]
-        curves = [curve for curve in curves if curve]
-        steps = sorted(set.intersection(*map(set, curves))) if curves else []
-        return {step: [curve[step] for curve in curves] for step in steps}
-
 
 @dataclass(frozen=True)
 class ArmScore:
@@ -91,9 +81,17 @@ def arms_of(runs: Sequence[StoredRun]) -> list[Arm]:
     return [part for arm in arms.values() for part in _without_twins(arm)]
 
 
-def study_of(runs: Sequence[StoredRun]) -> Study:
+def named(arms: list[Arm], names: Sequence[str]) -> list[Arm]:
+    """Give the arms the user's names, in their order, if there are any."""
+    if names and not (len(names) == len({*names}) == len(arms) and all(names)):
+        listed = "; ".join(arm.name for arm in arms)
+        raise UserError(f"--names needs {len(arms)} different names, in this order: {listed}.")
+    return [Arm(name, arm.runs) for name, arm in zip(names, arms, strict=False)] or arms
+
+
+def study_of(runs: Sequence[StoredRun], names: Sequence[str] = ()) -> Study:
     """Compare the arms by their runs' last evaluations, on the problems that all of them scored."""
-    arms, scores, contrasts = arms_of(runs), [], []
+    arms, scores, contrasts = named(arms_of(runs), names), [], []
     last = {run: _last_evaluation(run) for run in runs}
     notes = [
         f"{run.path} has no score at its last step." for run in runs if not last[run].results()

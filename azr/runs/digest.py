@@ -1,10 +1,13 @@
 """A step's samples in brief, for the report and the trackers: a row for each task."""
 
+import json
 from collections import Counter
 from statistics import fmean
 from typing import Any
 
-_ANSWERS = 4
+from azr.plugins import is_import_path
+
+_ANSWERS, _OWN_GROUPS = 4, 64
 _PROGRAM_CHARACTERS, _ANSWER_CHARACTERS = 2000, 300
 _PROMPT_CHARACTERS = 6000
 
@@ -21,7 +24,7 @@ def digest(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if sample.get("role") == "propose" and sample.get("task_id")
         for id in (sample["task_id"], *sample.get("shared_ids", ()))
     }
-    return [
+    return _of_own_environments(step, samples) + [
         {"step": step}
         | _task(group[0])
         | _prompts(group[0], proposals)
@@ -29,6 +32,33 @@ def digest(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
         | _traces(group)
         for group in groups.values()
     ]
+
+
+def _of_own_environments(step: int, samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A user's rows may hold anything. Those with one group, or else one prompt, go together."""
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for number, sample in enumerate(samples):
+        is_graded = isinstance(sample.get("correct"), bool) and "group" in sample
+        if is_import_path(name := str(sample.get("environment"))) and not is_graded:
+            key = sample.get("group", sample.get("prompt", number))
+            groups.setdefault((name.rpartition(":")[2], str(key)), []).append(sample)
+    return [
+        {"step": step, "kind": name, "answers": list(map(_own_answer, group[:_ANSWERS]))}
+        | {"question": _clipped(group[0].get("prompt", ""), _PROGRAM_CHARACTERS)}
+        for (name, _), group in list(groups.items())[:_OWN_GROUPS]
+    ]
+
+
+def _own_answer(sample: dict[str, Any]) -> dict[str, Any]:
+    reward, shown = sample.get("reward"), ("step", "environment", "group", "prompt", "reward")
+    rest = {name: value for name, value in sample.items() if name not in shown}
+    text = (
+        rest["reply"]
+        if rest.keys() == {"reply"}
+        else json.dumps(rest, ensure_ascii=False, default=str)
+    )
+    mark = f"{reward:.3g}" if isinstance(reward, int | float) else None
+    return {"text": _clipped(text, _ANSWER_CHARACTERS), "reward": mark}
 
 
 def _prompts(sample: dict[str, Any], proposals: dict[str, dict[str, Any]]) -> dict[str, str]:
@@ -41,7 +71,12 @@ def _prompts(sample: dict[str, Any], proposals: dict[str, dict[str, Any]]) -> di
 def _task(sample: dict[str, Any]) -> dict[str, Any]:
     kind = str(sample.get("kind") or sample.get("environment"))
     if not isinstance(task := sample.get("task"), dict):
-        return {"kind": kind, "question": _clipped(sample.get("question", ""), _PROGRAM_CHARACTERS)}
+        return {
+            "kind": kind,
+            "question": _clipped(
+                sample.get("question", sample.get("prompt", "")), _PROGRAM_CHARACTERS
+            ),
+        }
     origin = {"kind": kind, "proposed": task["step"], "source": task.get("source")}
     if "text" in task:  # it is not Python
         return origin | {"question": _clipped(task["text"], _PROGRAM_CHARACTERS)}

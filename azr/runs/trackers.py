@@ -162,7 +162,7 @@ _TRACKERS: dict[str, Callable[[Config, str, int], Tracker]] = {
 def _table_row(task: dict[str, Any]) -> list[Any]:
     calls = (f"f({given}) == {output}" for given, output in task.get("pairs", []))
     text = "\n".join([task.get("program") or task["question"], *calls])
-    return [task["step"], task["kind"], text, task["solve_rate"], task["answers"][0]["text"]]
+    return [task["step"], task["kind"], text, task.get("solve_rate"), task["answers"][0]["text"]]
 
 
 def _as_text(rows: list[list[Any]]) -> str:

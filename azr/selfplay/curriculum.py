@@ -39,6 +39,7 @@ class Curriculum:
     def __init__(self, config: Config, archive: Archive, solver_reasons: bool) -> None:
         self._config, self._rules, self._archive = config, config.selfplay, archive
         self._solver_reasons = solver_reasons
+        self._labels_reason = solver_reasons and self._rules.labels.as_reasoning
         self.grounding = Grounding(self._rules.proposer, [b.kind for b in archive.buffers.values()])
         self._hints = HintCurriculum(config, memory=self._rules.buffer.size)
         self._mean_rate: float | None = None
@@ -60,7 +61,7 @@ class Curriculum:
     def label_weight(self) -> float:
         """A label would replace a model's own reasoning, so there it fades with success."""
         labels = self._rules.labels
-        if not self._solver_reasons:
+        if not self._labels_reason:
             return labels.weight
         if self._best_rate >= labels.fade_at:
             return 0.0
@@ -101,7 +102,7 @@ class Curriculum:
         self.grounding.learn(played.proposals)
         answered = [(a, rate) for a in played.attempts if (rate := a.sampled_rate) is not None]
         metrics = self._hints.learn([(a.hint, rate) for a, rate in answered if a.hint])
-        if self._solver_reasons and self._rules.trains("labels"):
+        if self._labels_reason and self._rules.trains("labels"):
             metrics["solve/label_weight"] = played.label_weight
             self._fade([r for a, r in answered if a.answers and not a.is_hinted])
         return metrics
@@ -189,14 +190,14 @@ class Curriculum:
         """A model that reasons gets no label if it was right even once, since RL can teach it."""
         if not (self._rules.trains("labels") and self.label_weight):
             return "never"
-        return "if_failed" if self._solver_reasons else "always"
+        return "if_failed" if self._labels_reason else "always"
 
     def _sampled(self, kind: DomainKind, trained: dict[str, Entry]) -> Collection[str]:
         """Return the ids of the tasks that the solver answers."""
         label, rules = self._label_rule(), self._rules
         if not (rules.trains("solver_rl") or rules.trains("hindsight")):
             return trained if label == "if_failed" else ()
-        if label != "always" or not kind.has_one_answer or self._hints:
+        if label != "always" or not kind.has_one_answer or self._hints or self._solver_reasons:
             return trained
         # A sample teaches more than the label only if the solver is sometimes right.
         ids = [

@@ -13,6 +13,7 @@ from azr.errors import RejectedError, UserError
 from azr.prompts.builder import PromptBuilder
 from azr.prompts.hints import revealed
 from azr.prompts.question import Question
+from azr.prompts.styles import TraceStyle
 from azr.selfplay.archive import Entry
 from azr.selfplay.examiner import Examiner
 from azr.selfplay.labels import bare_program, labels_of
@@ -64,6 +65,10 @@ class Referee:
     ) -> None:
         self._config, self._verifier = config, verifier
         self.prompts, self.proposer_prompts = prompts, proposer_prompts
+        self._label_prompts = prompts
+        if prompts.style.reasons and not config.selfplay.labels.as_reasoning:
+            apart = TraceStyle(prompts.style.encoder, None, worked_examples=False)
+            self._label_prompts = replace(prompts, style=apart)
         words = prompts.style.encoder.words
         kinds = make_kinds(config.selfplay, config.options, config.run.seed, words)
         for kind in kinds:
@@ -182,12 +187,13 @@ class Referee:
         """Label a task of the named kind, and its variants. If those are None, find some."""
         name, task, variants = about
         kind, verifier = self.kinds[name], remembering(self._verifier)
+        prompts = self._label_prompts
         try:
             if variants is None:
                 variants = kind.vary(task, kind.limits().variants, verifier)
         except SandboxError:
-            return labels_of(kind, [task], self.prompts, verifier)._replace(has_fault=True)
-        return labels_of(kind, [task, *variants], self.prompts, verifier)
+            return labels_of(kind, [task], prompts, verifier)._replace(has_fault=True)
+        return labels_of(kind, [task, *variants], prompts, verifier)
 
     def recover(
         self, name: str, task: Task, answers: Sequence[str], count: int, step: int

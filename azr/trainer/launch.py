@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Sequence
 
-from azr.cluster.gpus import VLLM_BUILD, gpu_precision, local_gpus, shortfall, torch_build
 from azr.config.compose import compose, key_of, run_dir_of
+from azr.config.gpus import local_gpus, torch_build
 from azr.config.schema import Config
 from azr.config.verl.translate import Translation, translate
 from azr.data.records import read_file
@@ -22,8 +22,7 @@ from azr.runs.inheriting import (
 from azr.runs.stored import StoredRun
 from azr.trainer.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
 
-# Each preset, with the least GiB that a GPU must report for it.
-_GPU_PRESETS = {"gpu80": 75, "gpu24": 22}
+GPU_PRESET, _LEAST_GIB = "scale", 10  # which a GPU must report for it
 
 
 def resolve(
@@ -77,18 +76,8 @@ def _presets_that_fit(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
     """Return the overrides that choose this machine's presets, and notes that say so."""
     build = "cpu" if "model.device=cpu" in overrides else torch_build()
     gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
-    asked = [o.partition("=")[2] for o in overrides if key_of(o) == "model.precision"]
-    if gpu_precision(asked[-1] if asked else "auto") == "float32":
-        gib /= 2  # the presets are sized for bfloat16
-    preset = next((name for name, least in _GPU_PRESETS.items() if gib >= least), "quick")
-    chosen, notes = (
-        [f"experiment={preset}"],
-        [f"Using experiment={preset}, which fits this machine."],
-    )
-    if preset != "quick" and build != VLLM_BUILD and "sampler" not in map(key_of, overrides):
-        chosen.append("sampler=torch")
-        notes.append(f"Using sampler=torch, since vLLM {shortfall(VLLM_BUILD)}.")
-    return chosen, notes
+    preset = GPU_PRESET if gib >= _LEAST_GIB else "quick"
+    return [f"experiment={preset}"], [f"Using experiment={preset}, which fits this machine."]
 
 
 def _seed_settings(config: Config) -> tuple[object, ...]:

@@ -21,7 +21,7 @@ class StepLog:
 
     step: int
     phase: Callable[[str], None]  # call it as each phase begins
-    began: float = field(default_factory=time.monotonic)
+    began: float
     metrics: Metrics = field(default_factory=dict)
     samples: list[dict[str, Any]] = field(default_factory=list)
 
@@ -64,7 +64,7 @@ class Monitor:
         self.phase("waiting")
         self.display.begin_step(step, seconds_left)
         self.sampler.take_busy_seconds()
-        return StepLog(step, self.phase)
+        return StepLog(step, self.phase, time.monotonic())
 
     def finish_step(self, log: StepLog) -> Metrics:
         """Check and show the step. Return its metrics, with those of its speed."""

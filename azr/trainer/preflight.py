@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from azr.cluster.devices import DevicePlan
-from azr.cluster.gpus import gpu_precision, local_gpus, shares_host_memory
 from azr.cluster.memory import estimate
 from azr.cluster.shape import ModelShape
 from azr.cluster.toolchain import check_compiler, check_torch
+from azr.config.gpus import gpu_precision, local_gpus, shares_host_memory
 from azr.config.schema import Config, EvalCommandConfig, is_url
 from azr.config.validate import nearest, refuse_unused
 from azr.data import gym

@@ -18,8 +18,9 @@ from azr.data.text import printable
 from azr.errors import RunError, UserError
 from azr.runs.arms import study_of
 from azr.runs.history import LENGTH_KEYS, matters, settings_of
+from azr.runs.report.figures import write_scores
 from azr.runs.report.page import write_report
-from azr.runs.report.study import study_text, write_csv, write_svg
+from azr.runs.report.study import study_text, write_csv
 from azr.runs.stored import StoredRun
 from azr.trainer.launch import named_config, say
 from azr.types import derive_seed
@@ -95,7 +96,7 @@ def run_sweep(folder: Path, cells: Sequence[Cell], command: Command) -> None:
         study = study_of(runs)
         write_report(runs, folder / "report.html")
         write_csv(study, folder / "summary.csv")
-        write_svg(study, folder / "summary.svg")
+        write_scores(study, folder / "summary.svg")
         print(
             printable(
                 f"{study_text(study)}\n\nreport.html, summary.csv and summary.svg are in {folder}"

@@ -1,5 +1,5 @@
 # @package _global_
-# azr's default recipe with a LoRA adapter, on one GPU of 24 GB.
+# Growth with a model that reasons, and LoRA adapters, on one GPU of 24 GB.
 defaults: [gpu80]
 sampler:
   memory_share: ${if:${selfplay.proposer.train},0.8,0.45}  # two engines need most of the GPU

@@ -1,6 +1,7 @@
 # @package _global_
-# azr's default recipe on one GPU of 80 GB.
+# Growth with a model that reasons, on one GPU of 80 GB.
 defaults:
+  - override /recipe: growth
   - override /sampler: vllm
 model:
   path: Qwen/Qwen2.5-Coder-3B

@@ -18,10 +18,11 @@ from playwright.sync_api import Page, sync_playwright
 sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 import azr
-from azr.data.files import write_lines
+from azr.data.files import read_lines, write_lines
 from azr.runs.report.page import write_report
 from azr.runs.stored import StoredRun
 
+_BUFFER = "buffers/code_o.jsonl"
 _ROUNDS = 5
 
 
@@ -45,6 +46,13 @@ def _pad(run: StoredRun, steps: int, tasks: int) -> None:
         run.path / "tasks.jsonl",
         (row | {"step": 1 + n * steps // tasks} for n, row in enumerate(rows)),
     )
+    programs = islice(cycle(line.fields for line in read_lines(run.path / _BUFFER)), tasks)
+    families = (
+        row | {"id": str(n), "parent": str(n // 2) if n else None} for n, row in enumerate(programs)
+    )
+    write_lines(run.path / _BUFFER, list(families))
+    for other in set(run.path.glob("buffers/*")) - {run.path / _BUFFER}:
+        other.unlink()
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -73,8 +81,8 @@ def _measure(run: StoredRun, page: Page) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=500)
-    parser.add_argument("--tasks", type=int, default=50_000)
+    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--tasks", type=int, default=200_000)
     options = parser.parse_args()
     if not (chromium := find_chromium()):
         parser.error("no Chromium is installed. AZR_BROWSER may name one.")

@@ -14,8 +14,8 @@ import torch
 
 from azr.cli import extras, main
 from azr.cluster import toolchain
-from azr.cluster.gpus import local_gpus, torch_build
 from azr.config.compose import compose
+from azr.config.gpus import local_gpus, torch_build
 from azr.config.schema import Config
 from azr.errors import UserError
 from azr.model.hardware import GpuPeak
@@ -76,7 +76,7 @@ def set_up(tmp_path, driver):
     root, log = tmp_path / "a checkout", tmp_path / "calls"
     shutil.copytree(ROOT / "scripts", root / "scripts")
     (root / "azr/cluster").mkdir(parents=True)
-    for name in ("azr/cluster/gpus.py", "requirements.lock", "pyproject.toml"):
+    for name in ("azr/config/gpus.py", "requirements.lock", "pyproject.toml"):
         shutil.copy(ROOT / name, root / name)
     for tool in ("python", "uv"):
         program(root / ".venv/bin" / tool, f'echo "{tool} $*" >>"{log}"')
@@ -227,7 +227,7 @@ def test_a_gpu_with_no_memory_of_its_own_has_the_machines(driver, monkeypatch, o
     driver("580.95", 12.1, memory="[N/A]")
     assert local_gpus() == [pytest.approx(psutil.virtual_memory().total / 2**30)]
     pages = {"SC_PHYS_PAGES": 100 << 18, "SC_PAGE_SIZE": 4096}
-    monkeypatch.setattr("azr.cluster.gpus.os", SimpleNamespace(environ={}, sysconf=pages.get))
+    monkeypatch.setattr("azr.config.gpus.os", SimpleNamespace(environ={}, sysconf=pages.get))
     assert resolve([])[0].experiment == "gpu80"
     assert check_model(on_3b("experiment=gpu80")).startswith("Estimated GiB on each GPU, of 100:")
     with pytest.raises(UserError, match="does not fit"):  # offloading frees nothing there

@@ -49,6 +49,7 @@ def same(value): return value
 def capped(n, flat=False): return 7 if flat else n * 2
 def spin(n):
     while True: pass
+def stuck(n): return sum(itertools.count(n))
 def crash(n): os._exit(3)
 def age(n): return time.time() - n
 def today(n): return datetime.datetime.now().year + n
@@ -120,7 +121,10 @@ def test_the_topics_are_the_functions_that_make_tasks_and_the_others_are_listed(
     assert [needs[name] for name in ("age", "today", "roll", "save", "has", "ping")] == [
         *("the clock", "the clock", "randomness", "files", "files", "the network")
     ]
-    assert {"spin", "crash", "same"} <= needs.keys() and "join" not in [*needs, *kind.topics]
+    assert {"spin", "stuck", "crash", "same"} <= needs.keys() and "join" not in [
+        *needs,
+        *kind.topics,
+    ]
     assert textkit not in sys.modules
 
 

@@ -10,6 +10,19 @@ from scripts.bench.report import find_chromium, new_page
 from tests.helpers import read_rows, write_rows
 
 HOSTILE = "</script><script>window.owned = 1</script><img src=x onerror='window.owned = 1'><!--"
+OWN_ENVIRONMENT = """
+import azr
+
+class Brevity(azr.Environment):
+    def __init__(self, setup):
+        self.setup = setup
+
+    async def rollout(self, sampler, step):
+        request = self.setup.request("x =", samples=4, max_tokens=8, name=f"brevity/{step}")
+        replies = await sampler.submit(request)
+        episodes = [azr.Episode.from_reply(request.prompt, r, -len(r.text), "x") for r in replies]
+        return azr.Rollout(episodes, {"brevity/(length)": len(replies[0].text)})
+"""
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +60,7 @@ def test_the_page_filters_stays_text_and_asks_for_nothing(run, page, tmp_path):
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.goto(output.as_uri())
-    legend = page.locator("#learning .plot").first.locator(".legendtext")
+    legend = page.locator("#learning .card").first.locator(".legend span")
     legend.first.wait_for()
     assert legend.all_text_contents() == ["<b>run", "other"]
     assert "on heldout" in page.inner_text("#runs")
@@ -82,3 +95,27 @@ def test_printing_draws_the_charts_that_were_never_in_view(run, page):
     assert page.locator(".plot:empty").count()
     page.pdf()
     assert not page.locator(".plot:empty").count()
+
+
+@pytest.mark.slow
+def test_a_users_environment_has_its_metrics_and_replies_shown(page, tmp_path):
+    (tmp_path / "mine.py").write_text(OWN_ENVIRONMENT)
+    keys = ["experiment=smoke", "run.steps=2", "eval.benchmarks=[]", f"run.dir={tmp_path / 'run'}"]
+    run = azr.train([*keys, f"mix.environments={tmp_path / 'mine.py'}:Brevity"]).run_dir
+    page.goto((run / "report.html").as_uri())
+    assert page.inner_text("#own h3") == "brevity/(length)"
+    assert page.inner_text("#count").startswith("2 of 2") and page.is_hidden("#climbing")
+    assert "x =" in page.inner_text("#cards") and page.locator("#cards .answer").count() == 8
+
+
+@pytest.mark.slow
+def test_a_wrong_trace_is_marked_where_it_first_differs(run, page, tmp_path):
+    run = shutil.copytree(run, tmp_path / "run")
+    traces = {
+        "right": "def f # x=1\ny = x # y=1\n=> 1",
+        "wrong": f"def f # x=1\ny = x # y={HOSTILE}",
+    }
+    write_rows(run / "tasks.jsonl", [read_rows(run / "tasks.jsonl")[0] | {"traces": traces}])
+    assert main(["report", str(run)]) == 0
+    page.goto((run / "report.html").as_uri())
+    assert page.locator("#stories mark").all_text_contents() == [HOSTILE, "1"]

@@ -19,6 +19,7 @@ from azr.selfplay.archive import Entry
 from azr.tasks.task import Task
 from azr.types import Reply
 from tests.helpers import play, read_rows, selfplay
+from tests.selfplay.playing import Game
 from tests.tiny import TOKENIZER
 
 SEED = Task("def f(n):\n    n = n * 2\n    return n + 1", ("4",), ("9",))
@@ -156,3 +157,14 @@ def test_a_traced_run_resumes_as_if_unbroken_and_is_scored_in_its_style(tmp_path
     model = tmp_path / "whole/model"
     assert "trace" in json.dumps(json.loads((model / "azr.json").read_text()))
     assert "# trace f(...)" in (model / "README.md").read_text()
+
+
+@pytest.mark.parametrize("style", ["think", "direct"])
+def test_no_label_takes_the_place_of_a_models_own_reasoning(sandbox, style):
+    keys = (f"prompt.style={style}", "selfplay.labels.as_reasoning=false")
+    step = Game(sandbox, *keys, programs=["def f(x):\n    return [x, x + 1]"]).step()
+    taught = [e for e in step.episodes if e.imitated and e.role == "solve"]
+    prompts = [TOKENIZER.decode(episode.prompt) for episode in taught]
+    assert any("# trace f(" in prompt for prompt in prompts)
+    assert all(prompt.startswith("def f") for prompt in prompts)
+    assert step.answers and all("in your head" in row["prompt"] for row in step.answers)

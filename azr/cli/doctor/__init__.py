@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from azr.cli.arguments import add_launch
-from azr.cluster.gpus import local_gpus
+from azr.config.gpus import local_gpus
 from azr.data.text import printable
 from azr.errors import RunError, UserError
 

@@ -9,10 +9,10 @@ import psutil
 from packaging.requirements import Requirement
 
 from azr.cli.doctor.finding import Finding
-from azr.cluster.gpus import ask_driver, local_gpus
 from azr.cluster.memory import on_one_cpu
 from azr.cluster.shape import ModelShape
 from azr.cluster.toolchain import check_compiler, check_torch
+from azr.config.gpus import ask_driver, local_gpus
 from azr.config.schema import Config
 from azr.data.hub import read_architecture
 from azr.errors import UserError

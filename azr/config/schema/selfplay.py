@@ -91,6 +91,12 @@ class LabelsConfig:
         "`selfplay.labels.variants`.",
         at_least=0,
     )
+    as_reasoning: bool = option(
+        True,
+        "In the `think` and `direct` styles, write a label as the model's own reasoning. If false, "
+        "every task's label is learned under the `trace` style's prompt, and never fades, so that "
+        "only RL changes how the model reasons.",
+    )
     fade_at: float = option(
         0.6,
         "The weight of the labels falls linearly to zero as the solver's share of correct answers "

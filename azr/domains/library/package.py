@@ -58,12 +58,13 @@ class Package:
     ) -> list[Outcome]:
         """Evaluate each call after its statements, if it has any. A crash costs only that call."""
         outcomes: list[Outcome] = []
-        while len(outcomes) < len(calls):
-            outcomes += (
-                Outcome(**r) for r in self._run({"calls": calls[len(outcomes) :]}, verifier)
-            )
-            outcomes.append(Outcome(error="crash"))
-            outcomes = outcomes[: len(calls)]
+        slow: list[str] = []  # functions that have crashed, which the runner soon gives up on
+        while rest := calls[len(outcomes) :]:
+            reports = self._run({"calls": rest, "slow": slow}, verifier)[: len(rest)]
+            outcomes += (Outcome(**report) for report in reports)
+            for call, _ in rest[len(reports) :][:1]:
+                outcomes.append(Outcome(error="crash"))
+                slow.append(call.partition("(")[0])
         return outcomes
 
     def _run(self, job: dict[str, Any], verifier: Verifier) -> list[dict[str, Any]]:

@@ -65,7 +65,7 @@ def main() -> None:
         functions = [_described(name, value) for name, value in api.items()]
         report(functions=functions, doc=module.__doc__ or "", modules=inside)
         return
-    timeouts: list[str] = []
+    timeouts: list[str] = job["slow"]
     for call, setup in job["calls"]:
         function = call.partition("(")[0]
         is_slow = timeouts.count(function) >= _MOST_TIMEOUTS
@@ -143,6 +143,8 @@ def _outcome(
 
     _needs.append(needs := [])
     state = random.getstate()
+    # Compiled code hears no signal until it returns, so the sandbox's own timer ends the process.
+    signal.setitimer(signal.ITIMER_PROF, 3 * _CALL_SECONDS)
     signal.setitimer(signal.ITIMER_VIRTUAL, _CALL_SECONDS, _CALL_SECONDS)
     try:
         outcome = evaluate()

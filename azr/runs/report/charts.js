@@ -2,12 +2,14 @@
 
 const runs = JSON.parse(document.getElementById("data").textContent);
 const COLOURS = ["#3b82d6", "#e8833a", "#2fa878", "#c65cb5", "#b39b1c", "#7f72e0", "#d9534f", "#7a8799"];
-const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
+const DASHES = ["solid", "dash", "dot"];
 const PERCENT = { tickformat: ".0%", rangemode: "tozero" };
 
 // The section, the title, the metrics (whose groups name the lines), and the axis.
 const CURVES = [
   ["learning", "Right answers in training", /^(?:solve\/)?([^/]+)\/correct$/, PERCENT],
+  ["learning", "The chance of writing a label, before learning it", /^solve\/(.+)\/likelihood$/, PERCENT],
+  ["learning", "Majority votes", /^solve\/.+\/(has_majority|vote_right)$/, PERCENT],
   ["learning", "The solver's reward", /^(?:solve\/)?([^/]+)\/reward$/],
   ["learning", "The proposer's reward", /^propose\/(.+)\/reward$/],
   ["learning", "Supervised loss", /^learner\/(supervised)_loss$/],
@@ -15,13 +17,17 @@ const CURVES = [
   ["learning", "The portion that hints reveal", /^hints\/(portion)$/, PERCENT],
   ["inventing", "Valid proposals", /^propose\/(.+)\/valid$/, PERCENT],
   ["inventing", "New and trivial proposals", /^propose\/(novelty|trivial)$/, PERCENT],
-  ["inventing", "Complexity: syntax nodes of a new program", /^propose\/(program_size)$/, { rangemode: "tozero" }],
+  ["inventing", "Live size of a new task", /^propose\/(program_size)$/, { rangemode: "tozero" }],
+  ["inventing", "Proposals that are grown, or on their topic", /^propose\/(grown|on_topic)$/, PERCENT],
   ["inventing", "Distinct program shapes", /^buffer\/(.+)\/shapes$/],
   ["health", "Entropy", /^learner\/(entropy)$/, { rangemode: "tozero" }],
   ["health", "Reply length, in tokens", /^((?:propose|solve)\/.+|dataset)\/tokens$/, { rangemode: "tozero" }],
   ["health", "Replies that were cut off", /^((?:propose|solve)\/.+|dataset)\/cut_off$/, PERCENT],
   ["health", "Gradient norm", /^(learner|critic)\/grad_norm$/, { rangemode: "tozero" }],
 ];
+
+const OURS = /^(step$|(perf|eval|learner|critic|sampler|propose|proposer|solve|buffer|rejected|sandbox|hints|tools|frame|dataset|supervised|kl)\/)/;
+const MOST_OWN_CHARTS = 24;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -32,6 +38,7 @@ function element(tag, className, ...children) {
 
 // Plotly reads some markup in its labels.
 const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll("%{", "% {");
+const unlabel = (text) => text.replaceAll("&lt;", "<").replaceAll("&amp;", "&");
 const colour = (number) => COLOURS[number % COLOURS.length];
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const mean = (values) => sum(values) / values.length;
@@ -75,11 +82,23 @@ const watcher = new IntersectionObserver(
 matchMedia("(prefers-color-scheme: dark)").onchange = () => drawers.forEach((_, plot) => watcher.observe(plot));
 onbeforeprint = () => drawers.forEach((draw) => draw());
 
+// Plotly's own legend would cover a narrow chart, and cut long names off.
+function legend(traces) {
+  const named = traces.filter((trace) => trace.name && trace.showlegend !== false);
+  const keys = named.map(({ name, line, marker }) => {
+    const sample = element("i", "");
+    const dash = line?.dash ?? "solid";
+    sample.style.borderTop = `3px ${dash === "solid" ? dash : dash === "dot" ? "dotted" : "dashed"} ${(line ?? marker).color}`;
+    return element("span", "", sample, unlabel(name));
+  });
+  return element("p", "legend", ...(keys.length > 1 ? keys : []));
+}
+
 function chart(section, title, note, traces, { xaxis, yaxis, ...more } = {}) {
   if (!traces.length) return;
   const plot = element("div", "plot");
-  const card = element("div", "card", element("h3", "", title), element("p", "note", note), plot);
-  document.querySelector(`#${section} .grid`).append(card);
+  const card = element("div", "card", element("h3", "", title), element("p", "note", note), legend(traces), plot);
+  document.querySelector(`#${section} > .grid`).append(card);
   drawers.set(plot, () => {
     const style = getComputedStyle(document.body);
     const axis = { gridcolor: style.getPropertyValue("--line"), zeroline: false, automargin: true };
@@ -88,7 +107,7 @@ function chart(section, title, note, traces, { xaxis, yaxis, ...more } = {}) {
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
       font: { color: style.getPropertyValue("--faint"), family: "system-ui, sans-serif", size: 12 },
-      legend: { orientation: "h", y: 1.02, yanchor: "bottom" },
+      showlegend: false,
       xaxis: { ...axis, ...xaxis },
       yaxis: { ...axis, ...yaxis },
       ...more,
@@ -127,7 +146,7 @@ function benchmarkChart(name) {
     const curves = scored.map((points) => [0, 1].map((index) => points.map((point) => point[index])));
     return overSeeds(curves, line, label(arm.name));
   });
-  const layout = { xaxis: stepAxis(traces), yaxis: { ticksuffix: "%", rangemode: "tozero" }, showlegend: runs.length > 1 };
+  const layout = { xaxis: stepAxis(traces), yaxis: { ticksuffix: "%", rangemode: "tozero" } };
   const note = hasSeeds ? `pass@1.${BAND}` : "pass@1 with 95% intervals. The dotted line is step 0.";
   chart("learning", name, note, traces, layout);
 }
@@ -175,14 +194,19 @@ if (study.tables?.length) showStudy(study);
 document.getElementById("runs").classList.toggle("grid", runs.length > 2);
 for (const run of runs) {
   const card = element("div", "card", element("h3", "", runName(run)), element("p", "note", run.facts.join(" · ")));
-  card.append(...run.verdicts.map(({ kind, text }) => element("p", kind, text)));
+  card.append(...[...run.verdicts, run.climb].filter(Boolean).map(({ kind, text }) => element("p", kind, text)));
   card.append(...run.warnings.map((text) => element("p", "warning", `⚠ ${text}`)));
   document.getElementById("runs").append(card);
 }
 new Set(runs.flatMap((run) => Object.keys(run.benchmarks))).forEach(benchmarkChart);
 CURVES.forEach((curve) => curveChart(...curve));
+const own = new Set(runs.flatMap((run) => Object.keys(run.series)));
+[...own]
+  .filter((name) => !OURS.test(name) && !CURVES.some(([, , pattern]) => pattern.test(name)))
+  .slice(0, MOST_OWN_CHARTS)
+  .forEach((name) => curveChart("own", name, new RegExp(`^(${name.replace(/[^\w]/g, "\\$&")})$`)));
 totalsChart("inventing", "Why proposals were rejected", "Over the whole run.", /^rejected\/(.+)$/);
 totalsChart("health", "Where the time went", "Minutes.", /^perf\/(?!step_|.*_idle_)(.+)_seconds$/, 60);
-for (const grid of document.querySelectorAll("section:not(#tasks) .grid")) {
+for (const grid of document.querySelectorAll("section:not(#tasks, #climbing) .grid")) {
   grid.parentElement.hidden = !grid.children.length;
 }

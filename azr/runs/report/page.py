@@ -10,32 +10,38 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from azr.data.files import write_whole
+from azr.config.schema.run import ANY_STEPS
+from azr.data.files import read_json, write_whole
+from azr.evaluation.benchmarks.retention import RETENTION
 from azr.evaluation.comparison import compare, verdict_on
 from azr.evaluation.folder import EvalFolder
 from azr.runs.alerts import alerts_of
 from azr.runs.arms import study_of
+from azr.runs.climb import climb_of, families_of, read_matrix
+from azr.runs.coverage import COVERAGE_FILE, coverage_sentence
 from azr.runs.history import course
 from azr.runs.report.study import METHOD, study_tables
 from azr.runs.result import why_not_comparable
 from azr.runs.stored import StoredRun
-from azr.types import Progress
+from azr.types import Metrics, Progress
 
 _HERE = Path(__file__).parent
 
-_MAX_TASKS = 60_000  # for each run. A run with more shows an even sample
-_MAX_PROMPTS = 1000  # tasks that show their prompts too
+_MAX_TASKS = 8000  # on a page, so that it opens at once. With more, it shows an even sample
+_MAX_PROMPTS = 400  # tasks that show their prompts too
+_SCRIPTS = ("charts.js", "tasks.js", "climb.js")
 
 
-def write_report(runs: Sequence[StoredRun], output: Path) -> None:
+def write_report(runs: Sequence[StoredRun], output: Path, arms: Sequence[str] = ()) -> None:
+    """`arms` are the user's names for the arms."""
     charting = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
-    scripts = [_read(file) for file in (charting, _HERE / "charts.js", _HERE / "tasks.js")]
+    scripts = [_read(file) for file in (charting, *(_HERE / name for name in _SCRIPTS))]
     names, summary = {runs[0]: runs[0].path.resolve().name}, {}
-    if len(runs) > 1:
-        study = study_of(runs)
+    if len(runs) > 1 or arms:
+        study = study_of(runs, arms)
         names = {run: arm.name for arm in study.arms for run in arm.runs}
         summary = {"tables": study_tables(study), "notes": [METHOD, *study.notes]}
-    described = [describe(run) | {"arm": name} for run, name in names.items()]
+    described = [describe(run, len(runs)) | {"arm": name} for run, name in names.items()]
     data = json.dumps(described, separators=(",", ":"))
     page = Template(_read(_HERE / "page.html")).substitute(
         allowed_scripts=" ".join(map(_source_hash, scripts)),
@@ -55,7 +61,12 @@ def refresh_report(run: StoredRun, progress: Progress) -> None:
         progress.warn(f"report.html was not written: {error}")
 
 
-def describe(run: StoredRun) -> dict[str, Any]:
+def describe_climb(run: StoredRun) -> dict[str, str] | None:
+    rows = run.metrics()
+    return climb_of(rows, _alerts(run, rows), read_matrix(run))
+
+
+def describe(run: StoredRun, runs_on_page: int = 1) -> dict[str, Any]:
     record, settings, rows = run.record(), run.settings(), run.metrics()
     series: dict[str, list[list[float]]] = defaultdict(lambda: [[], []])
     for row in rows:
@@ -65,6 +76,9 @@ def describe(run: StoredRun) -> dict[str, Any]:
     scored = [int(row["step"]) for row in rows if any(name.startswith("eval/") for name in row)]
     all_tasks, hardware = run.count_rows("tasks.jsonl"), record["hardware"]
     stages = run.history().between(run.first_step + 1, int(rows[-1]["step"]) if rows else 0)
+    length = settings["run"]["steps"]
+    length = f"{settings['run']['minutes']:g} minutes" if length == ANY_STEPS else length
+    alerts, matrix = _alerts(run, rows), read_matrix(run)
     return {
         "name": run.path.resolve().name,
         "seed": settings["run"]["seed"],
@@ -73,24 +87,38 @@ def describe(run: StoredRun) -> dict[str, Any]:
             course(
                 stages, lambda s: "experiment={experiment} recipe={recipe}".format_map(s.settings)
             ),
-            f"step {rows[-1]['step'] if rows else 0} of {settings['run']['steps']}",
+            f"step {rows[-1]['step'] if rows else 0} of {length}",
             f"{hardware['device']}, {hardware['precision']}",
         ],
         "verdicts": _verdicts(run, scored),
-        "warnings": list(
-            alerts_of(rows, settings["run"]["steps"], settings["run"]["minutes"]).values()
-        ),
+        "warnings": list(alerts.values()),
+        "climb": climb_of(rows, alerts, matrix),
+        "matrix": matrix,
+        "families": families_of(run),
+        "topics": _topics(run),
         "benchmarks": _curves(run, scored),
         "series": series,
-        "tasks": _tasks(run, all_tasks),
+        "tasks": _tasks(run, all_tasks, runs_on_page),
         "all_tasks": all_tasks,
     }
 
 
-def _tasks(run: StoredRun, count: int) -> list[dict[str, Any]]:
-    tasks = []
-    for number, task in enumerate(run.log("tasks.jsonl", stride=1 + count // _MAX_TASKS)):
-        if number % (1 + min(count, _MAX_TASKS) // _MAX_PROMPTS):
+def _alerts(run: StoredRun, rows: Sequence[Metrics]) -> dict[str, str]:
+    length = run.settings()["run"]
+    return alerts_of(rows, length["steps"], length["minutes"])
+
+
+def _topics(run: StoredRun) -> dict[str, Any] | None:
+    if not (file := run.path / COVERAGE_FILE).exists():
+        return None
+    summary = read_json(file)
+    return summary | {"sentence": coverage_sentence(summary)}
+
+
+def _tasks(run: StoredRun, count: int, runs_on_page: int) -> list[dict[str, Any]]:
+    tasks, stride = [], 1 + count * runs_on_page // _MAX_TASKS
+    for number, task in enumerate(run.log("tasks.jsonl", stride)):
+        if number % (1 + count * runs_on_page // stride // _MAX_PROMPTS):
             task = {name: part for name, part in task.items() if not name.endswith("prompt")}
         tasks.append(task)
     return tasks
@@ -124,6 +152,10 @@ def _verdicts(run: StoredRun, steps: list[int]) -> list[dict[str, str]]:
         return [{"kind": "noise", "text": reason}]
     verdicts = []
     for name, change in compare(*folders).items():
+        if name == RETENTION:  # any training lowers it, so that is no news
+            text = f"Retention: in ordinary chat and text, {change['after']:.0%} of next tokens are"
+            verdicts.append({"kind": "noise", "text": f"{text} still those of the start."})
+            continue
         kind = verdict_on(change)
         meaning = {"gain": "A gain", "loss": "A loss", "noise": "No change beyond noise"}[kind]
         text = (

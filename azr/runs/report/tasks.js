@@ -18,6 +18,7 @@ const SOLVED = { never: (rate) => rate === 0, sometimes: (rate) => rate > 0 && r
 const filters = document.getElementById("filters");
 const cards = document.getElementById("cards");
 const more = document.getElementById("more");
+const percent = (share) => `${Math.round(100 * share)}%`;
 let chosen = [];
 
 function highlighted(code) {
@@ -34,14 +35,15 @@ function highlighted(code) {
 
 function taskCard(task) {
   const source = task.proposed === undefined ? [] : [task.proposed ? `proposed at step ${task.proposed}` : "a seed"];
-  const note = [`step ${task.step}`, `${Math.round(100 * task.solve_rate)}% solved`, ...source, task.source, task.task_id]
+  const note = [`step ${task.step}`, task.solve_rate !== undefined && `${percent(task.solve_rate)} solved`, ...source, task.source, task.task_id]
     .filter(Boolean)
     .join(" · ");
   const calls = (task.pairs ?? []).map(([given, output]) => `f(${given}) == ${output}`).join("\n");
   const body = task.program === undefined ? element("pre", "", task.question) : highlighted(`${task.program}\n\n${calls}`);
-  const answers = task.answers.map(({ text, correct, count }) =>
-    element("div", "answer", element("span", correct ? "gain" : "loss", `${correct ? "✓" : "✗"} ×${count}`), element("pre", "", text)),
-  );
+  const answers = task.answers.map(({ text, correct, count, reward }) => {
+    const mark = correct === undefined ? element("span", "note", String(reward ?? "")) : element("span", correct ? "gain" : "loss", `${correct ? "✓" : "✗"} ×${count}`);
+    return element("div", "answer", mark, element("pre", "", text));
+  });
   const prompts = [["The proposer's prompt", task.proposer_prompt], ["The solver's prompt", task.prompt]]
     .filter(([, text]) => text)
     .map(([title, text]) => element("details", "", element("summary", "", title), element("pre", "", text)));
