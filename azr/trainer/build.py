@@ -77,7 +77,7 @@ class Training:
 
 
 def build(config: Config, display: Display, stack: ExitStack, is_restart: bool) -> Training:
-    monitor, stop, clock = Monitor(config, display), StopSignal(), Clock(config.run)
+    monitor, stop, clock = Monitor(config, display), StopSignal(), Clock(config)
     end_if_out_of_time(config.run)
     scored = BenchmarkSetup(config.eval, "eval.", config.sandbox, _kinds(config))
     benchmarks = load_benchmarks(scored, display.warn)

@@ -1,9 +1,10 @@
 """`run.minutes`: how much training still fits, if the run is to be scored and exported in time."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 
-from azr.config.schema import RunConfig
+from azr.config.schema import Config, RunConfig
 from azr.runs.stored import StoredRun, seconds_of
 from azr.types import Metrics, Pace
 
@@ -15,8 +16,10 @@ _SMALLEST_STEP = 0.15  # the share of a step's updates for which it is worth sam
 class Clock:
     """Counts a run's time, with that of the steps that it resumes after."""
 
-    def __init__(self, config: RunConfig) -> None:
-        self._config, self._began = config, time.monotonic()
+    def __init__(self, config: Config) -> None:
+        self._config, self._began = config.run, time.monotonic()
+        self._smallest_step = max(_SMALLEST_STEP, 1 / config.algorithm.mini_batches)
+        self._learning: deque[float] = deque([0.0], maxlen=3)  # the last may have been cut short
         self._timings: dict[str, float] = {}  # the latest of each phase
 
     def resume(self, rows: Sequence[Metrics]) -> None:
@@ -26,6 +29,8 @@ class Clock:
 
     def note(self, metrics: Metrics) -> None:
         """Take in a step's timings. A phase that was skipped in it keeps its earlier one."""
+        if learning := metrics.get("perf/learning_seconds"):
+            self._learning.append(learning)
         is_scored = any(name.startswith("eval/") for name in metrics)
         for phase in ("loading", "step", "learning", *["evaluating"] * is_scored):
             if (seconds := metrics.get(f"perf/{phase}_seconds")) is not None:
@@ -54,7 +59,7 @@ class Clock:
         if (left := self.seconds_left) is None:
             return True
         whole, learning = self._timings.get("step", 0), self._timings.get("learning", 0)
-        return left > whole - learning + _SMALLEST_STEP * learning
+        return left > whole - learning + self._smallest_step * max(self._learning)
 
 
 def end_if_out_of_time(config: RunConfig) -> None:

@@ -75,7 +75,7 @@ def set_up(tmp_path, driver):
     """Runs a copy of setup.sh with a pip and a uv that only note their arguments."""
     root, log = tmp_path / "a checkout", tmp_path / "calls"
     shutil.copytree(ROOT / "scripts", root / "scripts")
-    (root / "azr/cluster").mkdir(parents=True)
+    (root / "azr/config").mkdir(parents=True)
     for name in ("azr/config/gpus.py", "requirements.lock", "pyproject.toml"):
         shutil.copy(ROOT / name, root / name)
     for tool in ("python", "uv"):
@@ -228,8 +228,10 @@ def test_a_gpu_with_no_memory_of_its_own_has_the_machines(driver, monkeypatch, o
     assert local_gpus() == [pytest.approx(psutil.virtual_memory().total / 2**30)]
     pages = {"SC_PHYS_PAGES": 100 << 18, "SC_PAGE_SIZE": 4096}
     monkeypatch.setattr("azr.config.gpus.os", SimpleNamespace(environ={}, sysconf=pages.get))
-    assert resolve([])[0].experiment == "gpu80"
-    assert check_model(on_3b("experiment=gpu80")).startswith("Estimated GiB on each GPU, of 100:")
+    assert resolve([])[0].experiment == "scale"
+    assert check_model(on_3b("experiment=gpu80", "recipe=default")).startswith(
+        "Estimated GiB on each GPU, of 100:"
+    )
     with pytest.raises(UserError, match="does not fit"):  # offloading frees nothing there
         check_model(on_3b("experiment=gpu80", "recipe=r_zero"))
 
@@ -242,23 +244,24 @@ def test_a_gpu_whose_memory_is_secret_still_counts(driver, on_3b):
 
 
 @pytest.mark.parametrize(
-    ("capability", "mib", "overrides", "preset"),
+    ("mib", "overrides", "preset"),
     [
-        (7.5, 24576, [], "quick"),
-        (7.5, 49152, [], "gpu24"),
-        (8.6, 24564, ["model.precision=float32"], "quick"),
+        (24576, [], "scale"),
+        (81920, [], "scale"),
+        (6144, [], "quick"),
+        (24576, ["model.device=cpu"], "quick"),
     ],
 )
-def test_the_preset_allows_for_float32(driver, capability, mib, overrides, preset):
-    driver("580.95", capability, mib)
+def test_a_gpu_gets_the_preset_that_ends_in_minutes(driver, mib, overrides, preset):
+    driver("580.95", 8.6, mib)
     assert resolve(overrides)[0].experiment == preset
 
 
-@pytest.mark.parametrize("capability", [9.0, 12.0])
-def test_the_preset_for_an_older_driver_uses_the_torch_sampler(driver, capability):
-    driver("570.86", capability)
-    config, _ = resolve([])
-    assert (config.experiment, config.sampler.name) == ("gpu24", "torch")
+def test_scale_sizes_itself_for_the_device(driver):
+    driver("570.86", 9.0)
+    gpu, cpu = (resolve(["experiment=scale", f"model.device={d}"])[0] for d in ("auto", "cpu"))
+    assert gpu.selfplay.solver.tasks > 10 * cpu.selfplay.solver.tasks
+    assert gpu.sampler.name == "torch"  # which needs no particular driver
 
 
 def test_training_refuses_a_disk_that_cannot_hold_its_checkpoints(tmp_path, monkeypatch, capsys):

@@ -21,7 +21,8 @@ def names(group):
 
 @pytest.mark.parametrize("experiment", names("experiment"))
 def test_every_shipped_experiment_loads(experiment):
-    config = compose(Config, [f"experiment={experiment}", "recipe=default"])
+    package = ["selfplay.library=colorsys"] * (experiment == "library")
+    config = compose(Config, [f"experiment={experiment}", "recipe=default", *package])
     check_names(config)
     check_files(config)
     assert config.run.dir == f"runs/{experiment}-default"

@@ -121,7 +121,8 @@ def test_the_topics_are_the_functions_that_make_tasks_and_the_others_are_listed(
     assert [needs[name] for name in ("age", "today", "roll", "save", "has", "ping")] == [
         *("the clock", "the clock", "randomness", "files", "files", "the network")
     ]
-    assert {"spin", "stuck", "crash", "same"} <= needs.keys() and "join" not in [
+    assert {"spin", "stuck", "crash", "same"} <= needs.keys()
+    assert "join" not in [
         *needs,
         *kind.topics,
     ]
