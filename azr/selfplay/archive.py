@@ -76,6 +76,14 @@ class Buffer:
             return SAME_BEHAVIOUR
         return None
 
+    def founder(self, task: Task) -> str:
+        """Return the id of the earliest task here that this one has grown from, or its own."""
+        seen = {task.id}  # rows from a file may name any parent
+        while task.parent in self.entries and task.parent not in seen:
+            task = self.entries[task.parent].task
+            seen.add(task.id)
+        return task.id
+
     def count_up_to(self, step: int) -> int:
         """Count the entries that were proposed no later than this step. They come first."""
         return bisect_right(self.ids, step, key=lambda id: self.entries[id].task.step)

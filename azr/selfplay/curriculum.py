@@ -1,5 +1,6 @@
 """The curriculum: what the proposer is asked for, and what happens to each task."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from random import Random
@@ -30,6 +31,7 @@ from azr.types import Metrics, derive_seed
 _SPARE_EXAMPLES, _SPARE_PROGRAMS = 4, 24  # a prompt can do without examples, but not its program
 _SAMPLED_BESIDE_LABELS = 8  # tasks of a kind that needs no samples, to know how the solver does
 _MASTERED, _RIVALS = 0.5, 4  # the solve rate of a task that may grow, and how many compete
+_PROMPTS_A_FAMILY = 2  # in a step
 _AVERAGING_RATE = 0.2  # of the solve rate, so that one lucky step does not end the labels
 
 
@@ -127,6 +129,7 @@ class Curriculum:
         pool = Pool(lenders or [self._archive.buffers[kind.name]], self._refreshed(step))
         ground = self.grounding.for_step(kind, kindred)
         spares = _SPARE_PROGRAMS if kind.borrows_programs else _SPARE_EXAMPLES
+        growing: Counter[str] = Counter()  # this step's prompts, by family
         for number in range(limits.prompts):
             group = f"{PROPOSE}/{kind.name}/{wave}/{number}"
             random = Random(derive_seed(self._config.run.seed, group))
@@ -137,7 +140,7 @@ class Curriculum:
             if parents := pool.draw_where(kind.count_parents(step, random), _is_simple, random):
                 brief = replace(brief, parents=[parent.task for parent in parents])
             elif not kind.borrows_programs:
-                base = self._draw_base(pool, random)
+                base = self._draw_base(pool, self._archive.buffers[kind.name], growing, random)
                 brief = (
                     replace(brief, base=base, source=f"{GROWN_FROM}{base.id}")
                     if base
@@ -145,8 +148,13 @@ class Curriculum:
                 )
             yield Commission(kind.name, group, brief, tasks[limits.examples :])
 
-    def _draw_base(self, pool: Pool, random: Random) -> Task | None:
-        """Draw a task to be grown: the largest of a few that are mastered, and not padded."""
+    def _draw_base(
+        self, pool: Pool, buffer: Buffer, growing: Counter[str], random: Random
+    ) -> Task | None:
+        """Draw a task to be grown: the largest of a few that are mastered, and not padded.
+
+        A family gets only a few prompts, or the first one to be mastered would fill the archive.
+        """
         share = self._rules.proposer.grow
         if not share or random.random() >= share:
             return None
@@ -154,11 +162,15 @@ class Curriculum:
 
         def is_ripe(entry: Entry) -> bool:
             is_mastered = is_blind or (entry.solve_rate or 0) >= _MASTERED
-            return is_mastered and entry.profile.is_lean
+            is_ready = is_mastered and entry.profile.is_lean
+            return is_ready and growing[buffer.founder(entry.task)] < _PROMPTS_A_FAMILY
 
         ripe = pool.draw_where(_RIVALS, is_ripe, random)
-        largest = max(ripe, key=lambda entry: entry.profile.size, default=None)
-        return largest.task if largest else None
+        if not ripe:
+            return None
+        base = max(ripe, key=lambda entry: entry.profile.size).task
+        growing[buffer.founder(base)] += 1
+        return base
 
     def _assign(
         self, buffer: Buffer, own: dict[str, Entry], lent: dict[str, Entry], step: int

@@ -12,7 +12,7 @@ from azr.selfplay.curriculum import Curriculum
 from azr.selfplay.health import Health
 from azr.selfplay.metrics import archive_metrics, step_metrics
 from azr.selfplay.objectives import OF_THE_PROPOSER, OF_THE_SOLVER, Objective, shuffled
-from azr.selfplay.played import Attempt, Played, Proposal, graded
+from azr.selfplay.played import Attempt, Labels, Played, Proposal, graded
 from azr.selfplay.referee import Referee
 from azr.selfplay.rewards import ProposerRewards
 from azr.selfplay.roles import Roles
@@ -67,10 +67,11 @@ class SelfPlay(Environment):
 
     def _with_likelihoods(self, played: Played, likelihoods: Mapping[str, float]) -> Rollout:
         def rated(attempt: Attempt) -> Attempt:
-            """A task whose label was too long is as good as never solved."""
-            is_too_long = not (attempt.labels and attempt.labels.made)
-            found = likelihoods.get(attempt.assignment.group)  # None if time ran out before it
-            return replace(attempt, likelihood=0.0 if is_too_long else found)
+            """Too long a trace counts as unsolved, or empty loops would pass for mastery."""
+            made, direct, _ = attempt.labels or Labels([])
+            found = likelihoods.get(attempt.assignment.group) if made else 0.0
+            share = len(made) / max(1, len(made), len(direct))
+            return replace(attempt, likelihood=found and found * share)  # None if time ran out
 
         is_rated = self.curriculum.is_rated_by_labels
         attempts = [rated(attempt) if is_rated(attempt) else attempt for attempt in played.attempts]

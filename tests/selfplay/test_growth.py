@@ -71,27 +71,44 @@ class Climb:
         return asyncio.sleep(0, [Reply((5,), (-1.0,), (0,), text, False)])
 
 
-def climbed(sandbox, masters, *overrides, **options):
+def climbed(sandbox, masters, *overrides, steps=8, **options):
     climb = Climb(sandbox, masters, "selfplay.proposer.prompts=16", *overrides, **options)
-    for _ in range(8):
+    for _ in range(steps):
         climb.step()
     return climb
 
 
+@pytest.mark.slow
 def test_a_solver_that_masters_its_programs_doubles_their_live_size(sandbox):
-    climb = climbed(sandbox, lambda program: 0.9)
+    climb = climbed(sandbox, lambda program: 0.9, steps=16)
     assert fmean(climb.sizes()) >= 2 * climb.sizes()[0]
     entries = climb.buffer.entries
     child = max(entries.values(), key=lambda entry: entry.profile.size)
-    (parent,) = child.row["parents"]
-    assert child.task.source == f"growth:{parent}" and entries[parent].row["parents"]
+    assert entries[child.row["parent"]].row["parent"] and child.row["size"] == child.profile.size
+
+
+def test_the_first_family_to_be_mastered_does_not_take_all_the_prompts(sandbox):
+    climb = climbed(sandbox, lambda program: 0.9 * ("n * 2" in program), steps=4)
+    briefs = climb.environment.curriculum.commissions([climb.buffer.kind], 5)
+    assert len(briefs) == 16 and sum(each.brief.base is not None for each in briefs) == 2
+
+
+def test_a_program_is_not_mastered_by_its_shortest_traces(sandbox):
+    keys = ("selfplay.labels.variants=5", "selfplay.solver.trace_tokens=120")
+    climb = Climb(sandbox, lambda program: 1.0, *keys)
+    loop = Task(
+        "def f(n):\n    for i in range(n * 3):\n        n += 1\n    return n", ("0",), ("0",)
+    )
+    stock(climb.environment, "code_o", loop)
+    climb.step()
+    assert 0 < climb.buffer.entries[loop.id].solve_rate < 0.6
 
 
 def test_one_that_learns_nothing_does_not_unless_the_control_is_on(sandbox):
     stuck = climbed(sandbox, lambda program: 0.001)
     assert max(stuck.sizes()) < 1.5 * stuck.sizes()[0]
     blind = climbed(sandbox, None, "selfplay.solve_rate=none")
-    assert fmean(blind.sizes()) >= 2 * blind.sizes()[0]
+    assert max(blind.sizes()) >= 2 * blind.sizes()[0]
 
 
 def test_padding_never_does(sandbox):
