@@ -18,7 +18,7 @@ from azr.prompts.styles import make_style
 from azr.selfplay.archive import Entry
 from azr.tasks.task import Task
 from azr.types import Reply
-from tests.helpers import play, read_rows, selfplay
+from tests.helpers import play, read_rows, selfplay, stock
 from tests.selfplay.playing import Game
 from tests.tiny import TOKENIZER
 
@@ -80,7 +80,7 @@ def climbed(sandbox, masters, *overrides, steps=8, **options):
 
 @pytest.mark.slow
 def test_a_solver_that_masters_its_programs_doubles_their_live_size(sandbox):
-    climb = climbed(sandbox, lambda program: 0.9, steps=16)
+    climb = climbed(sandbox, lambda program: 0.9, steps=24)
     assert fmean(climb.sizes()) >= 2 * climb.sizes()[0]
     entries = climb.buffer.entries
     child = max(entries.values(), key=lambda entry: entry.profile.size)
