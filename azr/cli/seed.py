@@ -26,6 +26,7 @@ _READ = (
     "sandbox.",
     "options.",
     "selfplay.kinds",
+    "selfplay.library",
     "selfplay.buffer.max_per_shape",
     "selfplay.proposer.inputs",
     "selfplay.proposer.banned_error_statements",

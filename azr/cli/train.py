@@ -52,7 +52,8 @@ def _dry_run(options: Namespace) -> None:
     given = list(map(key_of, overrides))
     if card:  # the run is planned as it would be composed there
         has_preset = "experiment" in given or options.from_file
-        overrides[:0] = ["model.device=cuda", *([] if has_preset else [f"experiment={GPU_PRESET}"])]
+        overrides[:0] = [] if has_preset else [f"experiment={GPU_PRESET}"]
+        overrides[:0] = ["model.device=cuda", f"cluster.device_gib={card.gib}"]
     config = checked_config(overrides, options.config_dir, options.from_file, dry_run=True)
     if card and config.model.device != "cuda":
         raise UserError(f"--card has no effect with model.device={config.model.device}.")

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from azr.config.compose import compose, key_of, run_dir_of
-from azr.config.gpus import local_gpus, torch_build
+from azr.config.gpus import gpu_precision, local_gpus, torch_build
 from azr.config.schema import Config
 from azr.config.verl.translate import Translation, translate
 from azr.data.records import read_file
@@ -22,7 +22,7 @@ from azr.runs.inheriting import (
 from azr.runs.stored import StoredRun
 from azr.trainer.preflight import CHECKS, MACHINE_CHECKS, check_files, check_names
 
-GPU_PRESET, _LEAST_GIB = "scale", 10  # which a GPU must report for it
+GPU_PRESET, _LEAST_GIB = "scale", 20  # which a GPU must report for it
 
 
 def resolve(
@@ -76,6 +76,9 @@ def _presets_that_fit(overrides: Sequence[str]) -> tuple[list[str], list[str]]:
     """Return the overrides that choose this machine's presets, and notes that say so."""
     build = "cpu" if "model.device=cpu" in overrides else torch_build()
     gib = 0 if build in ("cpu", None) else max(local_gpus(), default=0)
+    asked = [o.partition("=")[2] for o in overrides if key_of(o) == "model.precision"]
+    if gpu_precision(asked[-1] if asked else "auto") == "float32":
+        gib /= 2  # the preset is sized for bfloat16
     preset = GPU_PRESET if gib >= _LEAST_GIB else "quick"
     return [f"experiment={preset}"], [f"Using experiment={preset}, which fits this machine."]
 

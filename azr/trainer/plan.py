@@ -26,15 +26,22 @@ class Machine(NamedTuple):
     name: str
     teraflops: float  # in dense bfloat16, or in float32 if it lacks that
     terabytes: float  # a second, from its memory
+    gib: int = 0
 
 
 # From the makers' data sheets.
 CARDS = {
     card.name.replace(" ", "").lower(): card
     for card in (
-        *(Machine("T4", 8, 0.32), Machine("L4", 121, 0.3), Machine("A10", 125, 0.6)),
-        *(Machine("RTX 3090", 71, 0.94), Machine("RTX 4090", 165, 1.0), Machine("L40S", 362, 0.86)),
-        *(Machine("A100", 312, 2.0), Machine("H100", 989, 3.35), Machine("H200", 989, 4.8)),
+        Machine("T4", 8, 0.32, 15),
+        Machine("L4", 121, 0.3, 22),
+        Machine("A10", 125, 0.6, 22),
+        Machine("RTX 3090", 71, 0.94, 23),
+        Machine("RTX 4090", 165, 1.0, 23),
+        Machine("L40S", 362, 0.86, 44),
+        Machine("A100", 312, 2.0, 79),
+        Machine("H100", 989, 3.35, 79),
+        Machine("H200", 989, 4.8, 140),
     )
 }
 # The shares of the peak that learning and decoding reach. A CPU's were measured, and a GPU's not.

@@ -18,6 +18,7 @@ from azr.runs.display import Display
 from azr.selfplay.archive import Archive, Buffer, Entry
 from azr.selfplay.environment import SelfPlay
 from azr.selfplay.seeding import add_generated
+from azr.tasks.kind import DomainKind
 from azr.tasks.registry import make_kinds
 from azr.types import Progress, derive_seed
 from azr_sandbox.rows import Verifier
@@ -70,7 +71,7 @@ def _from_generator(
     for buffer in buffers:
         name = buffer.kind.name
         progress.phase(f"generating {name}")
-        if buffer.kind.domain != PYTHON:
+        if buffer.kind.domain != PYTHON or _has_own_tasks(buffer.kind):
             add_generated(buffer, config.count, config.run.seed, verifier)
             remedy = "Lower count=, or see to the kind's `generate` method."
         else:
@@ -81,6 +82,10 @@ def _from_generator(
                 f"The generator ran out of new {name} tasks after {len(buffer)}. {remedy}"
             )
         progress.say(f"{name}: {len(buffer)} tasks of {len(buffer.shapes)} shapes")
+
+
+def _has_own_tasks(kind: DomainKind) -> bool:
+    return not kind.scored_as and kind.generate(Random(0)) is not None
 
 
 def _add_from_grammar(buffer: Buffer, config: SeedConfig, verifier: Verifier) -> None:

@@ -34,7 +34,7 @@ algorithm:
 learner:
   lr: ${by_device:${model.device},3.0e-4,1.5e-4}
   freeze_embeddings: true
-  micro_batch_tokens: ${by_device:${model.device},16384,1280}
+  micro_batch_tokens: ${by_device:${model.device},8192,1280}
   schedule:
     shape: linear
     warmup_steps: 2

@@ -249,6 +249,7 @@ def test_a_gpu_whose_memory_is_secret_still_counts(driver, on_3b):
         (24576, [], "scale"),
         (81920, [], "scale"),
         (6144, [], "quick"),
+        (24576, ["model.precision=float32"], "quick"),
         (24576, ["model.device=cpu"], "quick"),
     ],
 )

@@ -4,6 +4,7 @@ from random import Random
 import pytest
 
 from azr import Brief, RejectedError, Task
+from azr.cli import main
 from azr.domains.python.mutants import mutants_of
 from azr.tasks.questions import ask_solver
 from azr_sandbox.syntax import parse_program
@@ -105,3 +106,12 @@ def test_growth_goes_on_from_the_docstring(sandbox):
 def test_what_is_not_one_function_with_a_docstring_is_refused(sandbox, source):
     with pytest.raises(RejectedError):
         KIND.verify(KIND.ask_proposer([]).instruction.read(python(source)), sandbox)
+
+
+@pytest.mark.parametrize(
+    "keys", [["experiment=write"], ["experiment=library", "selfplay.library=colorsys"]]
+)
+def test_a_games_seeds_can_be_generated_and_checked(tmp_path, capsys, keys):
+    assert main(["seed", *keys, "source=generator", "count=3", f"output={tmp_path}"]) == 0
+    assert main(["check", str(next(tmp_path.glob("*.jsonl")))]) == 0
+    assert "3 rows: 3 kept, of which 0 repaired" in capsys.readouterr().out
