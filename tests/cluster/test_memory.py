@@ -27,7 +27,8 @@ GPU_PRESETS = sorted(
 
 
 def estimated(gib, *overrides):
-    config = compose(Config, overrides)
+    has_recipe = any(override.startswith("recipe=") for override in overrides)
+    config = compose(Config, overrides if has_recipe else [*overrides, "recipe=default"])
     shape = ModelShape.of(architecture(config.model.path))
     return estimate(config, shape, gib or config.cluster.device_gib, config.for_proposer and shape)
 
@@ -154,7 +155,7 @@ def test_a_run_that_cannot_fit_is_refused_before_loading(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gpus", "preset"), [([], "quick"), ([8.0], "quick"), ([23.9], "gpu24"), ([79.6], "gpu80")]
+    ("gpus", "preset"), [([], "quick"), ([8.0], "quick"), ([23.9], "scale"), ([79.6], "scale")]
 )
 def test_the_preset_fits_the_machine(monkeypatch, gpus, preset):
     monkeypatch.setattr("azr.trainer.launch.local_gpus", lambda: gpus)
