@@ -39,7 +39,7 @@ def score_curriculum(
     kind = min(kinds, key=lambda kind: not kind.has_one_answer)
     file = run.path / "buffers" / f"{kind.name}.jsonl"
     rows = [line.fields for line in read_lines(file)] if file.exists() else []
-    rows = [row for row in rows if row.get("step") and (row.get("output") or row.get("outputs"))]
+    rows = [row for row in rows if row.get("step") and kind.can_grade(Task.from_row(row))]
     if not rows:
         raise UserError(f"{run.path} holds no {kind.name} task that the model has proposed.")
     with closing(start_verifier(config.sandbox)) as verifier:

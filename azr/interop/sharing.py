@@ -68,9 +68,8 @@ def _write_buffers(run: StoredRun, step: int, folder: Path, trusted: bool, style
     rows: list[dict[str, Any]] = []
     for kind, buffer in selfplay["buffers"].items():
         to_row = tasks.row if tasks.knows(kind) else columns_of
-        rows += (
-            to_row(kind, Task.from_row(r)) | {"solve_rate": r.get("solve_rate")} for r in buffer
-        )
+        stored = ((Task.from_row(row), row.get("solve_rate")) for row in buffer)
+        rows += (to_row(kind, t) | {"solve_rate": s} for t, s in stored if tasks.can_grade(kind, t))
     for row in rows:  # a model can write half of a surrogate pair, which parquet cannot hold
         row["message"] = row["message"] and row["message"].encode(errors="replace").decode()
     table = pyarrow.Table.from_pylist(

@@ -86,6 +86,10 @@ class TaskSet:
         with ThreadPoolExecutor((self._sandbox or shared_sandbox()).workers) as threads:
             return list(threads.map(score, range(len(completions))))
 
+    def can_grade(self, kind: str, task: Task) -> bool:
+        """Whether a reply to this task can be scored alone, as it cannot if a vote decides."""
+        return not self.knows(kind) or self._kinds[kind].can_grade(task)
+
     def knows(self, kind: str) -> bool:
         """Whether this is a built-in kind, or one of those in `kinds`."""
         return kind in self._kinds
@@ -107,7 +111,7 @@ class TaskSet:
                     raise UserError(
                         f"{file}, line {seed.line} has no output. `azr check --output` adds it."
                     )
-                yield from seed.meant.items()
+                yield from (pair for pair in seed.meant.items() if self.can_grade(*pair))
 
 
 def columns_of(kind: str, task: Task) -> dict[str, Any]:

@@ -188,6 +188,10 @@ class DomainKind(ABC):
                 verdicts[answer] = rejection.verdict
         return [Score(verdicts[a], float(verdicts[a].verdict == "correct")) for a in answers]
 
+    def can_grade(self, task: Task) -> bool:
+        """Whether an answer can be judged alone. If not, no export or benchmark takes the task."""
+        return True
+
     def measure(self, task: Task, answers: Sequence[str]) -> dict[str, float]:
         """Return figures about a task's answers. Their means become `solve/KIND/NAME`."""
         return {}

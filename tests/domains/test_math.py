@@ -3,10 +3,10 @@ from random import Random
 
 import pytest
 
-from azr import Brief, Task
+from azr import Brief, Task, TaskSet
 from azr.prompts.question import fence
 from tests.domains.games import STYLES, Round, labels_are_right, python
-from tests.helpers import kinds
+from tests.helpers import kinds, problems_in, write_rows
 
 (KIND,) = kinds(["math"])
 SEED = KIND.generate(Random(0))
@@ -27,15 +27,17 @@ def played(sandbox, proposals, answer):
     return Round(sandbox, overrides, proposals, answer, [SEED])
 
 
-def credits(answers, sandbox, task=Task(HONEST)):  # noqa: B008
-    return [score.credit for score in KIND.score(task, answers, sandbox)]
+def credits(answers, sandbox):
+    scores = KIND.score(Task(HONEST), answers, sandbox)
+    assert "error" not in [score.verdict.verdict for score in scores]
+    return [score.credit for score in scores]
 
 
 def test_the_majority_is_right_however_it_is_written(sandbox):
     assert credits(["0.5", "3", "\\frac{1}{2}", "1/2", "3"], sandbox) == [1, 0, 1, 1, 0]
 
 
-@pytest.mark.parametrize("answers", [["1", "2", "3"], ["1", "1", "2", "2"]])
+@pytest.mark.parametrize("answers", [["1"], ["1", "2", "3"], ["1", "1", "2", "2"]])
 def test_without_a_majority_nobody_is_right(sandbox, answers):
     assert not any(credits(answers, sandbox))
 
@@ -93,3 +95,10 @@ def test_a_plain_proposal_may_have_a_program_or_not():
 def test_generated_tasks_have_right_labels(sandbox, style):
     tasks = list(islice(KIND.worthwhile(KIND.generated(Random(1)), sandbox), 4))
     assert labels_are_right(KIND, tasks, style, sandbox)
+
+
+def test_a_question_that_needs_a_vote_is_in_no_export_or_benchmark(sandbox, tmp_path):
+    tasks = (Task(HONEST), KIND.verify(SEED, sandbox))
+    file = write_rows(tmp_path / "math.jsonl", map(KIND.row_of, tasks))
+    assert [row["program"] for row in TaskSet(file).prompts()] == [SEED.program]
+    assert len(problems_in("mine", file)) == 1

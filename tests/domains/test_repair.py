@@ -1,6 +1,8 @@
 import pytest
 
 from azr import RejectedError, Task
+from azr.config.schema import EvalConfig, SandboxConfig
+from azr.evaluation.benchmarks import BenchmarkSetup, load_problems
 from azr.prompts.question import call_block
 from azr.tasks.task import Answer
 from tests.domains.games import STYLES, Round, labels_are_right, python
@@ -93,3 +95,14 @@ def test_a_stored_task_verifies_to_itself(sandbox):
 def test_a_seed_gets_a_bug_and_right_labels(sandbox, style):
     task = KIND.verify(SEED, sandbox)
     assert labels_are_right(KIND, [task, *KIND.vary(task, 1, sandbox)], style, sandbox)
+
+
+@pytest.mark.slow
+def test_the_held_out_set_has_the_kinds_that_are_played_and_reserved_programs(sandbox):
+    setup = BenchmarkSetup(
+        EvalConfig(), "", SandboxConfig(cpu_seconds=0.5), kinds(["code_o", "repair"])
+    )
+    problems = load_problems("validation", setup)
+    assert {problem.kind for problem in problems} == {"code_o", "repair"}
+    program, given, *_ = problems[-1].task
+    assert KIND.profile(KIND.verify(Task(program, (given,)), sandbox), sandbox).is_reserved

@@ -42,7 +42,8 @@ def test_every_start_can_be_finished_and_names_as_many_parameters_as_its_inputs_
             _, start, inputs, _ = draw_start(topic, (), Random(seed))
             function = ast.parse(start.splitlines()[0] + " pass").body[0]
             assert len(function.args.args) == len(read_arguments(inputs[0])[0])
-            assert start[-1] not in " (", "a prompt must end where a token ends"
+            # An indent is a token that leaves its last space to the next word.
+            assert start.removesuffix("\n" + " " * 7)[-1] not in " (", "it ends within a token"
 
 
 def test_a_yes_or_no_method_is_sometimes_returned_and_sometimes_branched_on():

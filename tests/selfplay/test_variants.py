@@ -99,12 +99,12 @@ def test_dead_code_is_not_novelty():
     ],
 )
 def test_a_collapse_is_warned_of_once(metric, healthy, collapsed, word):
-    rows, watch = [{metric: healthy}] * 20 + [{metric: collapsed}] * 20, MetricAlerts()
+    rows, watch = [{metric: healthy}] * 20 + [{metric: collapsed}] * 20, MetricAlerts(40)
     (warning,) = [finding for row in rows for finding in watch.note(row)]
-    assert word in warning and alerts_of(rows)
-    assert not alerts_of(rows[:20]) and not alerts_of(rows + rows[:20])
+    assert word in warning and alerts_of(rows, 40)
+    assert not alerts_of(rows[:20], 40) and not alerts_of(rows + rows[:20], 40)
 
 
 def test_a_count_of_cut_off_proposals_is_not_read_as_a_share():
-    assert not alerts_of([{"rejected/cut_off": 2, "propose/code_o/cut_off": 0.2}] * 8)
-    assert alerts_of([{"rejected/cut_off": 8, "propose/code_o/cut_off": 0.8}] * 8)
+    assert not alerts_of([{"rejected/cut_off": 2, "propose/code_o/cut_off": 0.2}] * 8, 40)
+    assert alerts_of([{"rejected/cut_off": 8, "propose/code_o/cut_off": 0.8}] * 8, 40)

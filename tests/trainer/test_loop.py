@@ -318,11 +318,11 @@ def test_checkpoints_can_come_by_time(tmp_path):
 def test_steps_that_are_not_finite_are_skipped_and_several_stop_the_run(tmp_path, monkeypatch):
     real, step = Learner.update, [0]
 
-    def update(learner, batch, number):
+    def update(learner, batch, number, pace):
         step[0] = number
         for sample in batch if number != 2 else ():
             sample.advantages = torch.full([sample.episode.trained_tokens], torch.nan)
-        return real(learner, batch, number)
+        return real(learner, batch, number, pace)
 
     monkeypatch.setattr(Learner, "update", update)
     with pytest.raises(azr.RunError, match="not finite in 2 steps in a row"):

@@ -132,10 +132,10 @@ def test_the_report_draws_a_line_and_a_band_for_each_arm(sweep):
         errors = []
         page.on("pageerror", lambda error: errors.append(error))
         page.goto((sweep[0] / "report.html").as_uri())
-        plot = page.locator("#learning .plot").first
+        plot = page.locator("#learning .card").first
         plot.scroll_into_view_if_needed()
-        plot.locator(".legendtext").first.wait_for()
-        assert plot.locator(".legendtext").all_text_contents() == [
+        plot.locator(".main-svg").first.wait_for()
+        assert plot.locator(".legend span").all_text_contents() == [
             "ablation=none",
             "ablation=seeds_only",
         ]

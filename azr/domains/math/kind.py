@@ -133,8 +133,11 @@ class Mathematics(DomainKind):
             return Verdict("error", "the question has no program, so it needs a vote", "task")
         return self._compared(right, answer, "the program's")
 
+    def can_grade(self, task: Task) -> bool:
+        return "program" in task.data
+
     def score(self, task: Task, answers: Sequence[str], verifier: Verifier) -> list[Score]:
-        if task.outputs or len(answers) < 2:
+        if self.can_grade(task):
             return super().score(task, answers, verifier)
         if (majority := self._vote(answers)) is None:
             return [Score(Verdict("wrong", "no answer has a majority", "no_majority"), 0.0)] * len(

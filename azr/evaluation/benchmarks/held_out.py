@@ -26,8 +26,12 @@ def problems(
 ) -> list[Problem]:
     """Return the set's problems for a model that was trained on these kinds, or on the usual."""
     stand_ins = [name for kind in kinds for name in kind.scored_as]
+    own = [kind for kind in kinds if not kind.scored_as]
+    if any(kind.scored_as and any(map(kind.shares_with, own)) for kind in kinds):
+        # It only supplies a game's programs, so kinds that are not played would dilute the score.
+        stand_ins = [kind.name for kind in kinds if kind.name in stand_ins]
     names = list(dict.fromkeys(stand_ins)) if kinds else SelfPlayConfig().kinds
-    scored = [*make_kinds(SelfPlayConfig(names)), *(kind for kind in kinds if not kind.scored_as)]
+    scored = [*make_kinds(SelfPlayConfig(names)), *own]
     with closing(start_verifier(sandbox)) as verifier:
         for kind in scored:
             kind.prepare(verifier)

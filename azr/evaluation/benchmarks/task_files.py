@@ -64,4 +64,6 @@ def _drafts(
                 f"{'selfplay.' if prefix else ''}kinds"
             )
         drafts += ((record, kinds[name], draft) for name, draft in seed.meant.items())
-    return drafts
+    if not (gradable := [(r, kind, draft) for r, kind, draft in drafts if kind.can_grade(draft)]):
+        raise records[0].error("only a vote could answer this task, or any other in the file")
+    return gradable
