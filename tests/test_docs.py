@@ -42,7 +42,6 @@ QUICK = {name: code for name, code in SHELL.items() if re.match(r"azr \w+ experi
 # The tutorial's blocks build on each other. Its first installs azr, and its last needs a download.
 TUTORIAL = [name for name in SHELL if name.startswith("tutorial")][1:-1]
 QUICK = {name: code for name, code in QUICK.items() if name not in TUTORIAL}
-QUICK["tutorial"] = "".join(SHELL[name] for name in TUTORIAL)
 HELP = [arguments for module in COMMANDS.values() for arguments in commands(module.__doc__)]
 
 
@@ -58,6 +57,16 @@ def test_the_python_examples_run(name, tmp_path):
 def test_the_quick_commands_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert {main(arguments) for arguments in commands(QUICK[name])} == {0}
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_its_comparison_shows_a_difference(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    *training, comparison = commands("".join(SHELL[name] for name in TUTORIAL))
+    assert {main(arguments) for arguments in training} == {0}
+    capsys.readouterr()
+    assert main(comparison) == 0
+    assert re.search(r"^heldout .* a loss$", capsys.readouterr().out, re.MULTILINE)
 
 
 @pytest.mark.parametrize(
