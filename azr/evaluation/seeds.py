@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 def mean_over_seeds(scores: Scores) -> Estimate:
     """Estimate what a new seed would score on new problems of the same sort, on average."""
     by_problem = _by_problem(scores)
-    mean, reach = fmean(by_problem), _reach([by_problem, _by_seed(scores)])
+    mean, reach = fmean(by_problem), reach_of([by_problem, _by_seed(scores)])
     # Near 0 and 1 the spread says too little, as when no problem was solved.
     low, high = wilson_interval(mean, len(by_problem) * len(scores))
     return Estimate(mean, max(0.0, min(low, mean - reach)), min(1.0, max(high, mean + reach)))
@@ -40,7 +40,7 @@ def difference_over_seeds(before: Scores, after: Scores) -> Estimate:
     """
     changes = [new - old for old, new in zip(_by_problem(before), _by_problem(after), strict=True)]
     mean = fmean(changes)
-    reach = _reach([changes, _by_seed(before), _by_seed(after)]) if len(changes) > 1 else 2.0
+    reach = reach_of([changes, _by_seed(before), _by_seed(after)]) if len(changes) > 1 else 2.0
     # So large a share of all problems could differ without one of them being among these.
     reach = max(reach, wilson_interval(0, len(changes))[1])
     if sum(change != 0 for change in changes) < _LEAST_CHANGED:
@@ -59,7 +59,7 @@ def t_quantile(freedom: float) -> float:
     return float(mpmath.findroot(excess, (1.9, 13), solver="ridder", tol=1e-12, verify=False))
 
 
-def _reach(samples: Sequence[Sequence[float]]) -> float:
+def reach_of(samples: Sequence[Sequence[float]]) -> float:
     """Return the half-width for a sum of these samples' errors (Welch and Satterthwaite).
 
     Chance at one seed and one problem shows in both samples, so the interval errs on the wide side.

@@ -6,11 +6,14 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
+from azr.data.files import read_json, write_json
 from azr.errors import UserError
 from azr.evaluation.folder import EvalFolder, is_same_problem
 from azr.evaluation.seeds import Estimate, Scores, difference_over_seeds, mean_over_seeds
 from azr.runs.naming import names_of
 from azr.runs.stored import StoredRun
+
+_SWEEP_FILE, _SWEEP_FORMAT = "sweep.json", 1
 
 
 @dataclass
@@ -66,12 +69,18 @@ def runs_in(paths: Sequence[Path]) -> list[StoredRun]:
     """Open each run, and each of the runs in a sweep's folder."""
     folders = []
     for path in (path.expanduser() for path in paths):
-        inside = [] if StoredRun(path).exists else sorted(path.glob("*/run.json"))
-        folders += [file.parent for file in inside] or [path]
+        inside = [] if StoredRun(path).exists else _swept_folders(path)
+        folders += inside or [path]
     runs = list(map(StoredRun, {folder.resolve(): folder for folder in folders}.values()))
     for run in runs:
         run.record()  # raises if it is no run
     return runs
+
+
+def record_order(sweep: Path, runs: Sequence[StoredRun]) -> None:
+    """Keep the order of a sweep's command, which its arms' names and colours follow."""
+    names = [run.path.name for run in runs]
+    write_json(sweep / _SWEEP_FILE, {"format": _SWEEP_FORMAT, "runs": names})
 
 
 def arms_of(runs: Sequence[StoredRun]) -> list[Arm]:
@@ -91,9 +100,11 @@ def named(arms: list[Arm], names: Sequence[str]) -> list[Arm]:
 
 def study_of(runs: Sequence[StoredRun], names: Sequence[str] = ()) -> Study:
     """Compare the arms by their runs' last evaluations, on the problems that all of them scored."""
-    arms, scores, contrasts = named(arms_of(runs), names), [], []
+    found = arms_of(runs)
+    arms, scores, contrasts = named(found, names), [], []
     last = {run: _last_evaluation(run) for run in runs}
-    notes = [
+    notes = [f'"{name}" is {arm.name}.' for name, arm in zip(names, found, strict=False)]
+    notes += [
         f"{run.path} has no score at its last step." for run in runs if not last[run].results()
     ]
     scored = {run: folder for run, folder in last.items() if folder.results()}
@@ -111,6 +122,18 @@ def study_of(runs: Sequence[StoredRun], names: Sequence[str] = ()) -> Study:
             change, covers = difference_over_seeds(theirs, own), min(len(own), len(theirs)) > 1
             contrasts.append(Contrast(name, other, benchmark, change, covers))
     return Study(arms, scores, contrasts, notes)
+
+
+def _swept_folders(sweep: Path) -> list[Path]:
+    """Return the runs of the sweep's latest command in its order, and then any others by name."""
+    places = {}
+    if (file := sweep / _SWEEP_FILE).exists():
+        record = read_json(file)
+        if record.get("format") != _SWEEP_FORMAT or not isinstance(record.get("runs"), list):
+            raise UserError(f"{file} is damaged, or was written by a newer azr.")
+        places = {str(name): place for place, name in enumerate(record["runs"])}
+    folders = sorted(file.parent for file in sweep.glob("*/run.json"))
+    return sorted(folders, key=lambda folder: places.get(folder.name, len(places)))
 
 
 def _without_twins(arm: Arm) -> Iterator[Arm]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from azr.data.files import read_json, read_lines
 from azr.errors import UserError
+from azr.evaluation.seeds import reach_of
 from azr.runs.stored import StoredRun
 from azr.types import Metrics
 
@@ -36,24 +37,31 @@ def climb_of(
     if signs := [name for sign in _SIGNS_OF_COLLAPSE for name in matching(alerts, sign)]:
         return _verdict("collapse", f"The curriculum collapses. {alerts[signs[0]].split('. ')[0]}.")
     sizes = [row["propose/program_size"] for row in rows if "propose/program_size" in row]
-    third, size = len(sizes) // 3, ""
-    if third:
-        early, late = fmean(sizes[:third]), fmean(sizes[-third:])
-        size = f"The live size of new tasks goes from {early:.1f} to {late:.1f}."
+    trend, size = _by_sizes(sizes)
     if matrix and len(matrix["stretches"]) > 1:
         trend, evidence = _by_scores(matrix)
         return _verdict(trend, f"{_WORDS[trend]} {evidence} {size}".strip())
-    if not third:
-        return _verdict("unknown", "Whether the tasks harden is unknown: run `azr curriculum`.")
-    trend = "harden" if late >= _CLEAR_GROWTH * early else "flat"
-    return _verdict(trend, f"{_WORDS[trend]} {size} `azr curriculum` tells more than size does.")
+    return _verdict(trend, " ".join(filter(None, (_WORDS[trend], size, _BETTER_EVIDENCE))))
 
 
 _WORDS = {
     "harden": "The tasks harden.",
     "flat": "The tasks stay flat.",
     "ease": "The tasks get easier.",
+    "unknown": "The run is too short for the tasks' sizes to show a trend.",
 }
+_BETTER_EVIDENCE = "To judge by scores, run: azr curriculum RUN"
+
+
+def _by_sizes(sizes: Sequence[float]) -> tuple[str, str]:
+    """Compare the first third of the steps with the last, against the spread within each."""
+    if (third := len(sizes) // 3) < 2:
+        return "unknown", ""
+    first, last = sizes[:third], sizes[-third:]
+    early, late = fmean(first), fmean(last)
+    has_grown = late >= _CLEAR_GROWTH * early and late - early > reach_of([first, last])
+    evidence = f"The live size of new tasks goes from {early:.1f} to {late:.1f}."
+    return "harden" if has_grown else "flat", evidence
 
 
 def _by_scores(matrix: Mapping[str, Any]) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from azr.config.overrides import grid
 from azr.config.schema import Config
 from azr.data.text import printable
 from azr.errors import RunError, UserError
-from azr.runs.arms import study_of
+from azr.runs.arms import record_order, study_of
 from azr.runs.history import LENGTH_KEYS, matters, settings_of
 from azr.runs.report.figures import write_scores
 from azr.runs.report.page import write_report
@@ -85,6 +85,7 @@ def plan_sweep(
 
 def run_sweep(folder: Path, cells: Sequence[Cell], command: Command) -> None:
     """Train each run that is not done, and compare them. One that fails does not stop the rest."""
+    record_order(folder, [cell.run for cell in cells])
     failed = []
     for number, cell in enumerate(cells, 1):
         name, is_done = cell.run.path.name, cell.is_done

@@ -65,6 +65,19 @@ def test_the_report_of_a_scripted_run_names_its_trend(
     assert ("Novelty has collapsed" in said) == (trend == "collapse")
 
 
+@pytest.mark.parametrize(
+    ("trend", "sizes"),
+    [
+        ("unknown", [10, 12, 14, 16, 18]),
+        ("flat", [8, 14, 12, 12, 11, 19]),  # a third larger, but the steps differ as much
+        ("flat", [10, 10, 10, 10, 11, 11]),
+        ("harden", [10, 11, 13, 15, 17, 18]),
+    ],
+)
+def test_sizes_show_a_trend_only_beyond_their_noise(trend, sizes):
+    assert climb_of([{"propose/program_size": size} for size in sizes], {}, None)["trend"] == trend
+
+
 def matrix_of(*rows):
     stretches = [{"first_step": a, "last_step": a + 9, "tasks": 100} for a in (1, 11)]
     checkpoints = [{"step": step, "scores": scores} for step, scores in rows]

@@ -45,6 +45,13 @@ def test_a_metrics_curve_over_seeds_is_exported(sweep, tmp_path, axis, last):
     assert tuple(float(row[name]) for name in (axis, "mean", "low", "high")) == last
 
 
+@pytest.mark.parametrize("text", ['{"format": 2, "runs": []}', '{"format": 1, "runs": 3}', "{"])
+def test_a_damaged_order_of_a_sweep_is_named(sweep, tmp_path, capsys, text):
+    (sweep / "sweep.json").write_text(text)
+    assert compare(sweep, "--csv", tmp_path / "curve.csv") == 2
+    assert "sweep.json is damaged" in capsys.readouterr().err
+
+
 def test_figures_hold_the_names_as_text(sweep, tmp_path):
     svg, pdf = tmp_path / "curve.svg", tmp_path / "curve.pdf"
     assert compare(sweep, "--svg", svg, "--pdf", pdf, "--names", "_ours,$x$ <b>") == 0

@@ -73,12 +73,12 @@ def test_the_intervals_cover_the_truth_whether_or_not_the_seeds_differ(spread):
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
-    """Two arms by two seeds. The second arm's processes die at first."""
+    """Two arms by two seeds. The first arm's processes die at first, and its name sorts last."""
     folder = tmp_path_factory.mktemp("sweep")
     (folder / "kind.py").write_text(FRAGILE)
     arguments = ["train", "-m", "experiment=smoke", "run.steps=1", "eval.limit=4"]
     arguments += [f"selfplay.kinds={folder / 'kind.py'}:Kind", "selfplay.max_seeds=8"]
-    arguments += ["ablation=none,seeds_only", "run.seed=0,1", f"run.dir={folder / 'runs'}"]
+    arguments += ["ablation=seeds_only,none", "run.seed=0,1", f"run.dir={folder / 'runs'}"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CRASH", "1")
         first = azr(*arguments)
@@ -93,12 +93,12 @@ def test_a_sweep_survives_failed_runs_and_then_does_only_those(sweep):
     assert second.returncode == 0 and second.stderr.count("is done already") == 2
     rows = list(csv.DictReader((folder / "summary.csv").open()))
     assert [(row["arm"], row["seeds"]) for row in rows] == [
-        ("ablation=none", "2"),
         ("ablation=seeds_only", "2"),
+        ("ablation=none", "2"),
     ]
     results = folder.glob("ablation=none*/eval/step-000001/results.json")
     scores = [json.loads(file.read_text())["heldout"]["pass@1"] for file in results]
-    assert float(rows[0]["low"]) < float(rows[0]["mean"]) == pytest.approx(sum(scores) / 2)
+    assert float(rows[1]["low"]) < float(rows[1]["mean"]) == pytest.approx(sum(scores) / 2)
     assert "ablation=seeds_only" in "".join(
         ElementTree.parse(folder / "summary.svg").getroot().itertext()
     )
@@ -108,10 +108,16 @@ def test_a_sweep_survives_failed_runs_and_then_does_only_those(sweep):
 def test_compare_tests_arm_against_arm_and_counts_no_copy_as_a_seed(sweep, tmp_path, capsys):
     assert main(["compare", str(sweep[0]), "--json", "--svg", str(tmp_path / "figure.svg")]) == 0
     (contrast,) = json.loads(capsys.readouterr().out)["contrasts"]
-    assert (contrast["arm"], contrast["against"]) == ("ablation=seeds_only", "ablation=none")
+    assert (contrast["arm"], contrast["against"]) == ("ablation=none", "ablation=seeds_only")
     copy = shutil.copytree(next(sweep[0].glob("ablation=none*")), tmp_path / "copy")
     assert main(["compare", str(sweep[0]), str(copy), "--json"]) == 0
-    assert [arm["seeds"] for arm in json.loads(capsys.readouterr().out)["arms"]] == [1, 1, 1, 2]
+    assert [arm["seeds"] for arm in json.loads(capsys.readouterr().out)["arms"]] == [2, 1, 1, 1]
+
+
+@pytest.mark.slow
+def test_names_follow_the_order_of_the_sweeps_command_and_say_whose_they_are(sweep, capsys):
+    assert main(["compare", str(sweep[0]), "--names", "control,ours"]) == 0
+    assert '"control" is ablation=seeds_only.\n"ours" is ablation=none.' in capsys.readouterr().out
 
 
 @pytest.mark.slow
@@ -136,8 +142,10 @@ def test_the_report_draws_a_line_and_a_band_for_each_arm(sweep):
         plot.scroll_into_view_if_needed()
         plot.locator(".main-svg").first.wait_for()
         assert plot.locator(".legend span").all_text_contents() == [
-            "ablation=none",
             "ablation=seeds_only",
+            "ablation=none",
         ]
         assert plot.locator(".js-fill").count() == 2 and not errors
         assert "difference (95%)" in page.inner_text("#arms")
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.locator("#arms .card").evaluate("card => card.scrollWidth <= card.clientWidth")

@@ -94,10 +94,10 @@ function legend(traces) {
   return element("p", "legend", ...(keys.length > 1 ? keys : []));
 }
 
-function chart(section, title, note, traces, { xaxis, yaxis, ...more } = {}) {
+function chart(section, title, note, traces, { xaxis, yaxis, keys = traces, ...more } = {}) {
   if (!traces.length) return;
   const plot = element("div", "plot");
-  const card = element("div", "card", element("h3", "", title), element("p", "note", note), legend(traces), plot);
+  const card = element("div", "card", element("h3", "", title), element("p", "note", note), legend(keys), plot);
   document.querySelector(`#${section} > .grid`).append(card);
   drawers.set(plot, () => {
     const style = getComputedStyle(document.body);
@@ -165,7 +165,11 @@ function curveChart(section, title, pattern, yaxis) {
     }),
   );
   const note = window > 1 ? `The mean of the last ${window} steps.` : "By step.";
-  chart(section, title, note + BAND, traces, { xaxis: stepAxis(traces), yaxis });
+  // A key for each arm and each part is shorter than one for each of their pairs.
+  const colours = arms.map((arm, number) => ({ name: label(arm.name), line: { color: colour(number) } }));
+  const dashes = parts.map((part, place) => ({ name: label(part), line: { color: "currentColor", dash: DASHES[place % DASHES.length] } }));
+  const keys = arms.length > 1 && parts.length > 1 ? [...colours, ...dashes] : traces;
+  chart(section, title, note + BAND, traces, { xaxis: stepAxis(traces), yaxis, keys });
 }
 
 function totalsChart(section, title, note, pattern, unit = 1) {
