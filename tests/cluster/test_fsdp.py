@@ -13,6 +13,7 @@ from azr.learner.parallel import ParallelContext
 from azr.model.hardware import choose_kernels, group_backend
 from azr.model.lora import merged_weights
 from azr.model.policy import Policy
+from azr.types import Episode
 from tests.learner.batches import config_for, gradient_of_update, plain_gradient, uneven_batch
 from tests.tiny import tiny_folder, tiny_policy
 
@@ -78,6 +79,18 @@ def step_and_weights(learner):
     return metrics, torch.cat([w.flatten().cpu() for _, w in merged_weights(learner.policy.model)])
 
 
+def log_likelihoods(device, ranks=None):
+    """Of labels that are each their own group. There are enough for several passes on each rank."""
+    labels = [
+        Episode.demonstration(one.prompt, one.tokens, str(place), weight=1.0)
+        for place, one in enumerate(uneven_batch()[0])
+    ]
+    learner = Learner(config_for(micro_batch_tokens=40), policy_for("llama", device)[0], ranks)
+    learner.update(learner.compute_logprobs(labels), 1)
+    found = learner.likelihoods()
+    return torch.tensor([found[label.group] for label in labels]).clamp(min=1e-30).log()
+
+
 def mixed_precision_gradients(device):
     """In float32 and bfloat16, with frozen weights beside an adapter."""
     gradients = []
@@ -112,6 +125,7 @@ def rank_main(rank, folder, device):
     results["experts"] = step_and_weights(with_adapter(policy, ParallelContext(True)))
     results["mixed precision"] = mixed_precision_gradients(device)
     for width in (2, 1):
+        results[f"likelihoods {width}"] = log_likelihoods(device, ParallelContext(True, width))
         learner = with_peers(folder, device, width)
         learner.load(folder / "from one")
         results[f"resumed at width {width}"] = step_and_weights(learner)
@@ -147,6 +161,11 @@ def test_the_gradient_is_that_of_one_process(two_ranks, case):
     architecture, _, count = CASES[case]
     expected = plain_gradient(policy_for(architecture)[1], *batch_of(count), 0.001)
     assert (two_ranks[1][case] - expected).norm() < 1e-5 * expected.norm()
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_the_likelihoods_are_those_of_one_process(two_ranks, width):
+    assert torch.allclose(two_ranks[1][f"likelihoods {width}"], log_likelihoods("cpu"), atol=1e-3)
 
 
 def test_mixed_precision_gives_nearly_the_same_gradient(two_ranks):
