@@ -8,6 +8,7 @@ from azr_sandbox.rewards import trl_reward, verl_reward
 from azr_sandbox.rows import Verifier
 from azr_sandbox.sandbox import Sandbox
 from azr_sandbox.scripts import Script, ScriptResult
+from azr_sandbox.syntax import parse_expression
 from azr_sandbox.verdict import Verdict
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Verdict",
     "Verifier",
     "fenced",
+    "parse_expression",
     "trl_reward",
     "verl_reward",
 ]

@@ -13,6 +13,7 @@ from azr.errors import RejectedError, raise_if_ours
 from azr.tasks.kind import DomainKind
 from azr.tasks.task import Task
 from azr_sandbox.rows import Verifier
+from azr_sandbox.syntax import parse_program
 
 _START_WEIGHTS = {
     grammar.TEXT: 7,
@@ -125,7 +126,9 @@ class _Writer:
 def _tidy(expression: str) -> str:
     """Drop the parentheses that nesting added and precedence does not need."""
     return re.sub(
-        r"(\w)\(\((.* for [^()]*(?:\([^()]*\))?)\)\)", r"\1(\2)", ast.unparse(ast.parse(expression))
+        r"(\w)\(\((.* for [^()]*(?:\([^()]*\))?)\)\)",
+        r"\1(\2)",
+        ast.unparse(parse_program(expression)),
     )
 
 

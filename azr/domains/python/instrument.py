@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from azr_sandbox.syntax import parse_program
+from azr_sandbox.syntax import parse_expression, parse_program
 
 _MAX_CHARACTERS = 6000  # of a trace
 _LONGEST_LABEL = 32  # of a part of an expression. A longer one is written as `..`
@@ -41,7 +41,7 @@ class _Functions(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
         readers = ", ".join(f"{name!r}: lambda: {name}" for name in _variables(node))
-        entry = ast.parse(f"{_FRAME} = _azr_enter({node.name!r}, {{{readers}}})").body
+        entry = parse_program(f"{_FRAME} = _azr_enter({node.name!r}, {{{readers}}})").body
         docstring = node.body[:1] if ast.get_docstring(node) is not None else []
         node.body = [*docstring, *entry, *_block(node.body)]
         return node
@@ -103,7 +103,7 @@ def _steps(node: ast.stmt) -> list[ast.stmt]:
                 head = f"except {ast.unparse(handler.type)}" if handler.type else "except"
                 handler.type = handler.type or ast.Name("BaseException", ast.Load())
                 handler.name = handler.name or "_azr_error"
-                raised = ast.parse(f"_azr_raised({handler.name})").body
+                raised = parse_program(f"_azr_raised({handler.name})").body
                 handler.body = [*raised, _line(head), *_block(handler.body)]
             node.body, node.orelse = _block(node.body), _block(node.orelse)
             node.finalbody = _block(node.finalbody)
@@ -161,16 +161,14 @@ def _assigned(target: ast.expr) -> list[str]:
 
 
 def _call(step: str, *arguments: ast.expr | str | tuple[str, ...]) -> ast.Call:
-    nodes = [
-        a if isinstance(a, ast.expr) else ast.parse(repr(a), mode="eval").body for a in arguments
-    ]
+    nodes = [a if isinstance(a, ast.expr) else parse_expression(repr(a)) for a in arguments]
     return ast.Call(
         ast.Name(f"_azr_{step}", ast.Load()), [ast.Name(_FRAME, ast.Load()), *nodes], []
     )
 
 
 def _show_all(names: list[str]) -> ast.Call:
-    pairs = (ast.parse(f"({name + '='!r}, {name})", mode="eval").body for name in names)
+    pairs = (parse_expression(f"({name + '='!r}, {name})") for name in names)
     return _call("show_all", *pairs)
 
 
@@ -185,7 +183,8 @@ def _changes(assigned: list[str] | None = None) -> ast.stmt:
 @cache
 def _recorder() -> str:
     """Return the recorder's source without its types and docstring, and a line that starts it."""
-    tree = ast.parse(Path(__file__).with_name("recorder.py").read_text(encoding="utf-8")).body[-1]
+    source = Path(__file__).with_name("recorder.py").read_text(encoding="utf-8")
+    tree = parse_program(source).body[-1]
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
             node.body, node.returns = node.body[1:] if ast.get_docstring(node) else node.body, None

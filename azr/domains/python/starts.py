@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from azr.domains.python.fresh_inputs import FreshInputs
 from azr.domains.python.topics import Topic
+from azr_sandbox.syntax import parse_expression
 
 # For each type, the parameters that may stand for a value of it, each with a value as its model.
 _FIRST_PARAMETERS: dict[type, dict[str, str]] = {
@@ -127,7 +128,9 @@ def _draw_text(topic: Topic, random: Random) -> tuple[str, str]:
     result = results.get(signature, next(iter(results.values()), object))
     if roll < _FREE_STARTS + _LOOP_STARTS:
         return f"{header}\n    {_draw_loop(topic, first, result, random)}", signature.models
-    lead = random.choice(_leads(result, type(literal_eval(f"{signature.models},")[0]), first))
+    lead = random.choice(
+        _leads(result, type(literal_eval(parse_expression(f"{signature.models},"))[0]), first)
+    )
     call = f"{first}.{name}" if is_method else name
     return f"{header}\n    {lead}{call}", signature.models
 
@@ -174,7 +177,9 @@ def _results(topic: Topic) -> dict[Signature, type]:
     results = {}
     for signature in _signatures(topic):
         with suppress(TypeError, ValueError, LookupError):
-            results[signature] = type(function(*literal_eval(f"{signature.models},")))
+            results[signature] = type(
+                function(*literal_eval(parse_expression(f"{signature.models},")))
+            )
     return results
 
 

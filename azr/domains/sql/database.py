@@ -12,7 +12,7 @@ from azr.domains.sql import runner
 from azr.domains.sql.rewrites import with_ties_broken
 from azr.domains.sql.runner import Tables
 from azr.domains.sql.text import RESERVED, is_ordered
-from azr_sandbox import Limits, SandboxError, Script, Verdict, Verifier
+from azr_sandbox import Limits, SandboxError, Script, Verdict, Verifier, parse_expression
 
 Rows = list[tuple[Any, ...]]
 
@@ -99,8 +99,8 @@ def read_rows(text: str) -> Rows | None:
     if len(text) > _MAX_CHARACTERS:
         return None
     try:
-        rows = ast.literal_eval(_NullAsNone().visit(ast.parse(text.strip(), mode="eval")))
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
+        rows = ast.literal_eval(_NullAsNone().visit(parse_expression(text)))
+    except (ValueError, TypeError, MemoryError, RecursionError, OverflowError):
         return None
     if not isinstance(rows, list):
         return None
