@@ -78,6 +78,10 @@ class Signature(NamedTuple):
     parameters: str
     models: str
 
+    @property
+    def values(self) -> tuple[object, ...]:
+        return tuple(literal_eval(parse_expression(f"{self.models},")))
+
 
 class Start(NamedTuple):
     """The beginning of a function, and inputs of the types that it takes."""
@@ -128,9 +132,7 @@ def _draw_text(topic: Topic, random: Random) -> tuple[str, str]:
     result = results.get(signature, next(iter(results.values()), object))
     if roll < _FREE_STARTS + _LOOP_STARTS:
         return f"{header}\n    {_draw_loop(topic, first, result, random)}", signature.models
-    lead = random.choice(
-        _leads(result, type(literal_eval(parse_expression(f"{signature.models},"))[0]), first)
-    )
+    lead = random.choice(_leads(result, type(signature.values[0]), first))
     call = f"{first}.{name}" if is_method else name
     return f"{header}\n    {lead}{call}", signature.models
 
@@ -177,9 +179,7 @@ def _results(topic: Topic) -> dict[Signature, type]:
     results = {}
     for signature in _signatures(topic):
         with suppress(TypeError, ValueError, LookupError):
-            results[signature] = type(
-                function(*literal_eval(parse_expression(f"{signature.models},")))
-            )
+            results[signature] = type(function(*signature.values))
     return results
 
 
